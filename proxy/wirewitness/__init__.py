@@ -1,0 +1,1 @@
+"""Did the model send less, or did the agent lose it?"""

@@ -1,0 +1,3 @@
+from wirewitness.cli import main
+
+main(prog_name="wirewitness")

@@ -1,0 +1,57 @@
+"""What an agent saved, in the terms that the audit, the statistics and the viewer share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from wirewitness.model import Part, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    path: Path
+    line: int | None = None
+    row: str | None = None  # In a database or one JSON document: "turns row 3", "messages[4]".
+
+    def __str__(self) -> str:
+        if self.line is not None:
+            return f"{self.path}:{self.line}"
+        return f"{self.path} ({self.row})" if self.row else str(self.path)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message. An assistant turn is one reply, however many records hold it."""
+
+    role: Literal["system", "user", "assistant", "tool", "meta"]
+    parts: tuple[Part, ...]
+    place: Place
+    thread: str = ""  # The id of its conversation; a sub-agent has its own.
+    subagent: bool = False
+    response_id: str | None = None  # The provider's id for the reply, never a local one.
+    model: str | None = None
+    usage: Usage = Usage()
+    stop_reason: str | None = None
+    failed: bool = False  # The agent marks it as an error or as aborted.
+    time: float | None = None
+    streamed: tuple[Part, ...] | None = None  # In an event stream: what its deltas add up to.
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The strings of a record that is no turn, nested JSON strings included."""
+
+    strings: tuple[str, ...]
+    place: Place
+    role: str | None = None  # Whose words they seem to be, where the record says.
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    agent: str  # "generic" where no reader knows the file: then all of it is in `unread`.
+    path: Path
+    turns: tuple[Turn, ...] = ()
+    view: Literal["disk", "events"] = "disk"
+    unread: tuple[Record, ...] = ()  # Records and fields that the reader doesn't know.
+    asides: tuple[Record, ...] = ()  # Titles and summaries: what side calls leave behind.
+    damaged: tuple[Record, ...] = ()  # Lines that don't parse, each as one string.

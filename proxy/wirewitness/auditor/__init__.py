@@ -1,0 +1,1 @@
+"""Verdicts: the wire against what the agent saved and what it sent back."""

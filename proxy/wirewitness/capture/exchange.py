@@ -1,0 +1,59 @@
+"""A call as it crossed the wire, before any decoding. Every capture format yields these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from wirewitness.model import Headers
+
+# "complete" is HTTP's view. Whether the reply is whole is for its dialect to say.
+type Ending = Literal[
+    "complete", "client closed", "server closed", "timeout", "recorder stopped", "damaged"
+]
+
+
+class Read(NamedTuple):
+    time: float  # Seconds since the epoch.
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One request and its response. Bodies keep their content encoding."""
+
+    method: str
+    url: str
+    started: float
+    request_headers: Headers = ()
+    request: bytes = b""
+    status: int | None = None
+    response_headers: Headers = ()
+    reads: tuple[Read, ...] = ()  # On a WebSocket, one per message.
+    ended: float | None = None
+    ending: Ending | None = None  # None while the call is in flight.
+    websocket: bool = False
+    masked: bool = False  # A credential was masked in one of the bodies.
+    decoded: bool = False  # The source, such as a HAR file, has removed the content encoding.
+
+
+class Traffic(NamedTuple):
+    """What went to one host and was not stored."""
+
+    requests: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class About:
+    """What a capture knows of the run that it recorded."""
+
+    started: float | None = None
+    ended: float | None = None
+    mode: str | None = None  # "forward", "reverse", "replay", …
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    exit_status: int | None = None
+    transcripts: tuple[str, ...] = ()  # What the run found, relative to the capture or absolute.
+    live: bool = False  # A recorder is still writing it.
+    gaps: tuple[str, ...] = ()  # Why traffic may be missing: damage, a full disk, a kill.
+    hosts: Mapping[str, Traffic] = field(default_factory=dict)

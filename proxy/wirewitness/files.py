@@ -1,0 +1,52 @@
+"""Reading the files that users hand us, and writing files that only they can read."""
+
+import gzip
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+from wirewitness.errors import UserError
+
+SIZE_LIMIT = 1 << 30
+_STEP = 1 << 24
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzip. Trouble of any kind is a UserError."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(2)[:2] != b"\x1f\x8b":
+                _check_size(path, os.fstat(file.fileno()).st_size)
+                return file.read(SIZE_LIMIT)
+            with gzip.open(file) as packed:
+                # Measure before keeping anything, so that a compression bomb costs no memory.
+                while packed.read(_STEP):
+                    _check_size(path, packed.tell())
+                packed.seek(0)
+                return packed.read()
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read {path}: {reason}.") from error
+
+
+def read_text(path: Path) -> str:
+    """A file's text without its byte-order mark. Bytes that aren't text become U+FFFD."""
+    data = read_bytes(path)
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > SIZE_LIMIT:
+        raise UserError(f"{path} holds more than {SIZE_LIMIT >> 30} GiB, the limit for one file.")
+
+
+def create_private(path: Path) -> BinaryIO:
+    """Open a file for writing from its start; a new file is private to the user."""
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def write_private(path: Path, data: bytes) -> None:
+    with create_private(path) as file:
+        file.write(data)

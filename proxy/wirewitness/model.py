@@ -1,0 +1,211 @@
+"""The values that every layer shares: parts, replies and prompts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+from wirewitness.jsonio import Json
+
+type Headers = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """Reasoning. The text is empty for a block that is signed but not shown."""
+
+    kind: ClassVar = "thinking"
+    text: str
+    field: str | None = None  # Where the wire carried it, such as "reasoning_content" or "<think>".
+    summary: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A signature, placed after the part that it signs, or encrypted reasoning."""
+
+    kind: ClassVar = "opaque"
+    data: str
+    field: str | None = None
+    signature: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    kind: ClassVar = "text"
+    text: str
+    phase: str | None = None  # The label of an OpenAI Responses message.
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    kind: ClassVar = "refusal"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call for the client to run. `arguments` is None where `raw` is not valid JSON."""
+
+    kind: ClassVar = "tool_call"
+    id: str | None
+    name: str
+    arguments: Json
+    raw: str | None = None  # The arguments as text, where they came as text.
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    kind: ClassVar = "tool_result"
+    id: str | None
+    text: str
+    name: str | None = None
+    error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ServerTool:
+    """A call to one of the provider's own tools, or its result."""
+
+    kind: ClassVar = "server_tool"
+    name: str
+    raw: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    kind: ClassVar = "citation"
+    raw: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image, a sound or a document, as base64 or a URL."""
+
+    kind: ClassVar = "media"
+    data: str
+    media_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """A field, block or record that we don't know, kept as it came."""
+
+    kind: ClassVar = "unknown"
+    raw: Json
+
+
+type Part = (
+    Thinking
+    | Opaque
+    | Text
+    | Refusal
+    | ToolCall
+    | ToolResult
+    | ServerTool
+    | Citation
+    | Media
+    | Unknown
+)
+
+
+def thinking_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Thinking))
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts as the provider reports them; None where it doesn't."""
+
+    input: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    input_total: int | None = None  # The whole prompt: some providers leave the cache out of input.
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    parts: tuple[Part, ...] = ()
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None  # In the provider's own words.
+    usage: Usage = Usage()
+    error: str | None = None
+    finished: bool = False  # The protocol's final event arrived.
+    out_of_tokens: bool = False
+    alternatives: tuple[tuple[Part, ...], ...] = ()  # The choices after the first.
+
+
+class Frame(NamedTuple):
+    """One SSE event, NDJSON line, AWS event, WebSocket message or whole body."""
+
+    name: str
+    data: bytes
+    start: int  # Offsets in the body, content encoding removed.
+    end: int
+    time: float  # Seconds from the start of the call to the read that completed it.
+
+
+class Delta(NamedTuple):
+    """A piece of a part: of its text, its data, or a tool call's arguments."""
+
+    part: int  # An index into Reply.parts.
+    kind: str
+    text: str
+    frame: int  # An index into Stream.frames.
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """A reply with the evidence of how it arrived."""
+
+    reply: Reply
+    deltas: tuple[Delta, ...]
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One item of a request's history. Tool results alone make a "tool" message, never "user"."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    parts: tuple[Part, ...]
+    cached: bool = False  # It carries a cache marker.
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str = ""
+    schema: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    model: str | None = None
+    system: str = ""
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    thinking: Mapping[str, Json] = field(default_factory=dict)  # Every switch, as sent.
+    thinking_mode: Literal["on", "off", "default"] = "default"
+    sampling: Mapping[str, Json] = field(default_factory=dict)
+    cache_markers: tuple[str, ...] = ()  # Where they stand, such as "system[1]".
+    stream: bool = False
+    continues: str | None = None  # The id of a reply or conversation that the server holds.
+    purpose: str | None = None  # Set where no reply is asked for: "token count", "warm-up".
+    other: Mapping[str, Json] = field(default_factory=dict)  # Every remaining field, as sent.
+
+
+def to_json(value: object) -> Json:
+    """The JSON form of any value here, with every field: reports and pages share it."""
+    if is_dataclass(value):
+        kind = {"kind": value.kind} if hasattr(value, "kind") else {}
+        return kind | {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, tuple):
+        return [to_json(item) for item in value]
+    return value

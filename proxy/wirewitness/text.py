@@ -1,0 +1,34 @@
+"""Recorded text, made whole and made safe to show."""
+
+import re
+from collections.abc import Iterable
+
+# Control characters but tab and newline, marks that reorder or end a line, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
+)
+
+
+def join(pieces: Iterable[str]) -> str:
+    """Join streamed pieces, uniting the halves of a surrogate pair that arrived apart."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def printable(text: str) -> str:
+    """Spell out every character that could drive a terminal or fail to encode."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int = 80) -> str:
+    """A printable preview of at most about `limit` characters."""
+    line = " ".join(text[: limit * 4].split())
+    cut = len(line) > limit or len(text) > limit * 4
+    return printable(line[: limit - 1] + "…" if cut else line)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """Such as "1 call" and "1,259 characters"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,35 @@
+"""What tests of every layer need: the command line, and the corpus of real recordings."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+CORPUS = Path(os.environ.get("WIREWITNESS_CORPUS", ROOT.parent / "shared"))
+WIREWITNESS = [sys.executable, "-m", "wirewitness"]
+NO_CORPUS = f"no corpus of third-party recordings at {CORPUS}; set WIREWITNESS_CORPUS"
+
+
+def wirewitness(*arguments, **options):
+    """Run the real command in a process of its own."""
+    options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL} | options
+    return subprocess.run([*WIREWITNESS, *map(str, arguments)], check=False, **options)
+
+
+def corpus(path):
+    """One file or folder of the corpus; the test skips without it."""
+    if not (CORPUS / path).exists():
+        pytest.skip(NO_CORPUS)
+    return CORPUS / path
+
+
+def corpus_files(pattern):
+    """Parameters for every match in the corpus, or one that skips."""
+    found = [
+        pytest.param(path, id=path.relative_to(CORPUS).as_posix())
+        for path in sorted(CORPUS.glob(pattern))
+    ]
+    return found or [pytest.param(None, marks=pytest.mark.skip(reason=NO_CORPUS))]
