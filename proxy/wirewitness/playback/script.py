@@ -1,0 +1,135 @@
+"""What a script is given and what it gives back. Nothing here touches a socket."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
+
+from wirewitness import dialects, jsonio
+from wirewitness.dialects import Dialect, Style
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Prompt, Reply, ToolCall
+
+JSON: Headers = (("content-type", "application/json"),)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One HTTP request, or one message on a WebSocket."""
+
+    method: str
+    url: str  # As the client meant it: the host is that of its Host header.
+    headers: Headers = ()  # Names are in lower case.
+    body: bytes = b""  # Content encoding removed.
+    websocket: bool = False
+    number: int = 0  # Counts the requests that reach the script, from 1.
+
+    @cached_property
+    def json(self) -> Json:
+        """The parsed body; None where it isn't JSON."""
+        try:
+            return jsonio.loads(self.body)
+        except ValueError:
+            return None
+
+    @cached_property
+    def dialect(self) -> Dialect | None:
+        return dialects.recognise(self.url, self.json)
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return self.dialect.prompt(self.url, self.json) if self.dialect else Prompt()
+
+    def header(self, name: str) -> str | None:
+        return dict(self.headers).get(name.lower())
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """Bytes to serve. Each chunk is one write, or one message on a WebSocket.
+
+    Chunks are drawn one at a time, each after the last has left, so a generator may wait or act
+    between them.
+    """
+
+    chunks: Iterable[bytes]
+    status: int = 200
+    headers: Headers = JSON
+    cut: bool = False  # Drop the connection after the last chunk, leaving the body unfinished.
+
+    def split(self, pieces: int | Callable[[bytes], Iterable[bytes]]) -> Self:
+        """The same body in other writes: of a fixed size, or as a function cuts the whole."""
+        body = b"".join(self.chunks)
+        if isinstance(pieces, int):
+            return replace(self, chunks=[body[i : i + pieces] for i in range(0, len(body), pieces)])
+        return replace(self, chunks=list(pieces(body)))
+
+    def between(self, hook: Callable[[int], object]) -> Self:
+        """Call `hook(n)` once the nth chunk has been written, the last included."""
+
+        def chunks() -> Iterator[bytes]:
+            for written, chunk in enumerate(self.chunks, 1):
+                yield chunk
+                hook(written)
+
+        return replace(self, chunks=chunks())
+
+    def paced(self, seconds: float) -> Self:
+        """Pause after each chunk, so that the client reads them apart."""
+        return self.between(lambda _: time.sleep(seconds))
+
+    def cut_after(self, chunks: int) -> Self:
+        return replace(self, chunks=islice(self.chunks, chunks), cut=True)
+
+
+type Script = Callable[[Request], Reply | Response]
+
+
+def words(text: str) -> list[str]:
+    """Cut a text before each word, much as a tokenizer does."""
+    return re.findall(r"\s*\S+|\s+", text)
+
+
+def encoded(request: Request, reply: Reply, **style: Any) -> Response:
+    """A reply in the request's dialect, streamed if it asks. `style` overrides fields of Style."""
+    if request.dialect is None:
+        return failure(request, 404, "This is not a model call in any dialect that we know.")
+    asked = Style(request.prompt.stream or request.websocket, words, websocket=request.websocket)
+    body = request.dialect.encode(_completed(reply, request), replace(asked, **style))
+    return Response(body.frames, headers=(("content-type", body.content_type),))
+
+
+def _completed(reply: Reply, request: Request) -> Reply:
+    """Give a reply and its tool calls the ids that the script left out, and the model asked for."""
+    serial = f"{time.time_ns():x}{request.number}"
+    parts = tuple(
+        replace(part, id=f"call_{serial}{index}")
+        if isinstance(part, ToolCall) and part.id is None
+        else part
+        for index, part in enumerate(reply.parts)
+    )
+    model = reply.model or request.prompt.model
+    return replace(reply, parts=parts, id=reply.id or f"reply_{serial}", model=model)
+
+
+def failure(request: Request, status: int, message: str, headers: Headers = ()) -> Response:
+    """An error status, with the body that the request's dialect gives it."""
+    dialect = request.dialect or dialects.named("openai-chat")
+    body = dialect.encode_error(status, message)
+    if request.websocket:
+        event = {"type": "error", "status": status, "headers": dict(headers)}
+        body = jsonio.dumps(jsonio.loads(body) | event)
+    return Response([body], status, JSON + headers)
+
+
+def in_turn(*answers: Reply | Response | Script) -> Script:
+    """A script that gives each answer once, and the last from then on."""
+
+    def script(request: Request) -> Reply | Response:
+        answer = answers[min(request.number, len(answers)) - 1]
+        return answer(request) if callable(answer) else answer
+
+    return script
