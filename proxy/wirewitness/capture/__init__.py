@@ -1,0 +1,32 @@
+"""Captures: our own store, HAR files and mitmproxy flow files, all read as numbered calls."""
+
+import os
+from pathlib import Path
+
+from wirewitness.capture.base import Capture
+from wirewitness.capture.call import Call, Outcome
+from wirewitness.capture.locate import is_capture
+from wirewitness.capture.log import LOG
+from wirewitness.capture.reader import StoredCapture
+from wirewitness.errors import UserError
+
+__all__ = ["Call", "Capture", "Outcome", "open_capture"]
+
+
+def open_capture(path: str | os.PathLike[str]) -> Capture:
+    """Open a capture folder, a HAR file or a mitmproxy flow file."""
+    path = Path(path)
+    try:
+        if is_capture(path):
+            return StoredCapture(path)
+        if path.name == LOG and path.is_file():
+            return StoredCapture(path.parent)
+        if path.is_dir():
+            raise UserError(f"{path} is not a capture: it holds no file named {LOG}.")
+        if not path.exists():
+            raise UserError(f"There is no capture at {path}.", "`wirewitness ls` lists them.")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    from wirewitness.capture.imported import ImportedCapture
+
+    return ImportedCapture(path)

@@ -1,0 +1,182 @@
+"""One call, decoded on demand from the bytes that crossed the wire."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+from wirewitness import dialects, jsonio
+from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.exchange import Exchange, Read
+from wirewitness.dialects import Dialect, ReplyReader
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Prompt, Reply, Stream, to_json
+
+type Outcome = Literal["complete", "cut", "error", "in_flight"]
+
+
+class Call:
+    """A request and its reply. Nothing is unpacked or parsed until it is asked for."""
+
+    def __init__(
+        self, number: int, head: Exchange, request: Callable[[], bytes | None] | None = None
+    ) -> None:
+        """`request` fetches the body that `head` lacks, and gives None where that is lost."""
+        self.number = number
+        self.head = head  # The exchange, perhaps without its request: reading it costs nothing.
+        self._fetch_request = request
+
+    def __repr__(self) -> str:
+        return f"<Call {self.number}: {self.head.method} {self.url}>"
+
+    @cached_property
+    def exchange(self) -> Exchange:
+        """Both sides as stored, content encoding included."""
+        if self._fetch_request is None:
+            return self.head
+        if (request := self._fetch_request()) is None:
+            return replace(self.head, ending="damaged")
+        return replace(self.head, request=request)
+
+    @property
+    def url(self) -> str:
+        return self.head.url
+
+    @property
+    def status(self) -> int | None:
+        return self.head.status
+
+    def header(self, name: str) -> str | None:
+        return header(self.head.request_headers, name)
+
+    def response_header(self, name: str) -> str | None:
+        return header(self.head.response_headers, name)
+
+    @cached_property
+    def dialect(self) -> Dialect | None:
+        """None for traffic that is no model call."""
+        if self.head.method != "POST" and not self.head.websocket:
+            return None
+        return dialects.recognise(self.url, None) or dialects.recognise(self.url, self.request)
+
+    @cached_property
+    def request_body(self) -> bytes:
+        return self._decoder(self.head.request_headers).feed(self.exchange.request)
+
+    @cached_property
+    def request(self) -> Json:
+        """The parsed body; None where it is not JSON."""
+        with suppress(ValueError):
+            return jsonio.loads(self.request_body)
+        return None
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        if self.dialect and isinstance(self.request, dict):
+            return self.dialect.prompt(self.url, self.request)
+        return Prompt()
+
+    def _decoder(self, headers: Headers) -> Decoder:
+        plain = self.head.decoded or self.head.websocket
+        return Decoder(None if plain else header(headers, "content-encoding"))
+
+    def response_decoder(self) -> Decoder:
+        return self._decoder(self.head.response_headers)
+
+    def body_reads(self) -> tuple[Read, ...]:
+        """The response read by read, content encoding removed."""
+        if not self.response_header("content-encoding"):
+            return self.head.reads
+        decoder = self.response_decoder()
+        return tuple(Read(time, decoder.feed(data)) for time, data in self.head.reads)
+
+    @property
+    def response_body(self) -> bytes:
+        """Content encoding removed. The messages of a WebSocket come one to a line."""
+        pieces = [read.data for read in self.body_reads()]
+        return b"\n".join([*pieces, b""]) if self.head.websocket else b"".join(pieces)
+
+    def reply_reader(self) -> ReplyReader | None:
+        if self.dialect is None:
+            return None
+        return ReplyReader(self.dialect, status=self.status or 200, websocket=self.head.websocket)
+
+    @cached_property
+    def reply(self) -> Reply:
+        if not (reader := self.reply_reader()):
+            return Reply()
+        for _, data in self.body_reads() if self.head.websocket else [(0, self.response_body)]:
+            reader.feed(data)
+        if self.head.ending:
+            reader.finish()
+        return reader.reply()
+
+    def stream(self) -> Stream:
+        """The reply with its frames and deltas, and when each came. It is built on every call."""
+        if not (reader := self.reply_reader()):
+            return Stream(Reply(), (), ())
+        for time, data in self.body_reads():
+            reader.feed(data, time - self.head.started)
+        if self.head.ending:
+            reader.finish()
+        return reader.stream()
+
+    @property
+    def model(self) -> str | None:
+        """The model that answered; failing that, the one that was asked for."""
+        return self.reply.model or self.prompt.model
+
+    @property
+    def outcome(self) -> Outcome:
+        """A reply is complete when its final event has come, whoever hangs up after that."""
+        if (self.status or 0) >= 400 or self.reply.error is not None:
+            return "error"
+        if self.reply.finished if self.dialect else self.head.ending == "complete":
+            return "complete"
+        return "cut" if self.head.ending else "in_flight"
+
+    @property
+    def duration(self) -> float | None:
+        """Seconds from the start of the request to the last read, or else to the end."""
+        last = self.head.reads[-1].time if self.head.reads else self.head.ended
+        return None if last is None else last - self.head.started
+
+    @cached_property
+    def first_token(self) -> float | None:
+        """Seconds to the first piece of the reply. None where a file has lost the reads' times."""
+        untimed = self.head.decoded and not self.head.websocket and len(self.head.reads) == 1
+        if untimed or not (reader := self.reply_reader()):
+            return None
+        for time, data in self.body_reads():
+            if any(delta.text for delta in reader.feed(data)):
+                return time - self.head.started
+        return self.duration if self.reply.parts else None
+
+    def to_json(self) -> Json:
+        """The object that `show --json` prints."""
+        exchange = self.exchange
+        return {
+            "call": self.number,
+            "dialect": self.dialect and self.dialect.name,
+            "method": exchange.method,
+            "url": self.url,
+            "status": self.status,
+            "model": self.model,
+            "outcome": self.outcome,
+            "ending": exchange.ending,
+            "websocket": exchange.websocket,
+            "masked": exchange.masked,
+            "started": exchange.started,
+            "first_token": self.first_token,
+            "duration": self.duration,
+            "prompt": to_json(self.prompt),
+            "reply": to_json(self.reply),
+        }
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """A header's value, whatever its letter case; repeated ones are joined as HTTP joins them."""
+    name = name.lower()
+    values = [value for key, value in headers if key.lower() == name]
+    return ", ".join(values) if values else None

@@ -1,0 +1,24 @@
+"""One request in another tool's file, before we know whether it is a model call."""
+
+from typing import NamedTuple
+
+from wirewitness.capture.exchange import Ending, Exchange, Read
+
+
+class Entry(NamedTuple):
+    exchange: Exchange
+    messages: tuple[tuple[bool, Read], ...] = ()  # On a WebSocket; True where the client sent it.
+
+    @property
+    def size(self) -> int:
+        reads = (*self.exchange.reads, *(message for _, message in self.messages))
+        return len(self.exchange.request) + sum(len(read.data) for read in reads)
+
+
+def ending_of(error: str) -> Ending:
+    """Read an error in the words of mitmproxy ("Client disconnected.") or of a browser."""
+    words = error.lower()
+    if "timeout" in words or "timed" in words:
+        return "timeout"
+    by_client = "client" in words or "err_aborted" in words or "binding_aborted" in words
+    return "client closed" if by_client else "server closed"

@@ -1,0 +1,105 @@
+"""Captures that other tools wrote. Their model calls are picked out, and credentials masked."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wirewitness import credentials, dialects
+from wirewitness.capture.base import Capture
+from wirewitness.capture.call import Call
+from wirewitness.capture.entry import Entry
+from wirewitness.capture.exchange import About, Exchange, Read, Traffic
+from wirewitness.files import read_bytes
+from wirewitness.text import count
+
+
+class ImportedCapture(Capture):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._gaps: list[str] = []
+        self._hosts: dict[str, Traffic] = {}
+        found = [exchange for entry in self._entries() for exchange in self._model_calls(entry)]
+        self._exchanges = sorted(map(_masked, found), key=lambda exchange: exchange.started)
+
+    def _entries(self) -> Iterable[Entry]:
+        data = read_bytes(self.path)
+        if re.match(rb"[0-9]{1,12}:[0-9]", data):
+            from wirewitness.capture.flows import flow_entries
+
+            return flow_entries(self.path, data, self._gaps)
+        from wirewitness.capture.har import har_entries
+
+        return har_entries(self.path, data)
+
+    def _model_calls(self, entry: Entry) -> list[Exchange]:
+        candidates = _turns(entry) if entry.messages else [entry.exchange]
+        calls = [exchange for exchange in candidates if _is_model_call(exchange)]
+        if not calls:
+            host = urlsplit(entry.exchange.url).hostname or "(no host)"
+            requests, size = self._hosts.get(host, (0, 0))
+            self._hosts[host] = Traffic(requests + 1, size + entry.size)
+        return calls
+
+    @property
+    def about(self) -> About:
+        gaps, exchanges = list(self._gaps), self._exchanges
+        if lacking := sum(exchange.ending == "damaged" for exchange in exchanges):
+            gaps.append(f"The file was saved without the whole body of {count(lacking, 'call')}.")
+        return About(
+            started=exchanges[0].started if exchanges else None,
+            ended=max((each.ended or each.started for each in exchanges), default=None),
+            mode="imported",
+            gaps=tuple(gaps),
+            hosts=self._hosts,
+        )
+
+    def __len__(self) -> int:
+        return len(self._exchanges)
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self._call, range(1, len(self) + 1))
+
+    def _call(self, number: int) -> Call:
+        return Call(number, self._exchanges[number - 1])
+
+
+def _is_model_call(exchange: Exchange) -> bool:
+    likely = exchange.websocket or dialects.by_path(exchange.url)
+    return likely and Call(0, exchange).dialect is not None
+
+
+def _turns(entry: Entry) -> list[Exchange]:
+    """A WebSocket's calls: each model request, with the messages that come back before the next."""
+    socket, turns = entry.exchange, list[tuple[Read, list[Read]]]()
+    for sent, message in entry.messages:
+        if not sent and turns:
+            turns[-1][1].append(message)
+        elif sent and _asks_a_model(socket, message.data):
+            turns.append((message, []))
+    return [
+        replace(
+            socket,
+            started=request.time,
+            request=request.data,
+            reads=tuple(reads),
+            ended=(reads or [request])[-1].time,
+            websocket=True,
+        )
+        for request, reads in turns
+    ]
+
+
+def _asks_a_model(socket: Exchange, message: bytes) -> bool:
+    body = Call(0, replace(socket, request=message, websocket=True)).request
+    return isinstance(body, dict) and dialects.recognise(socket.url, body) is not None
+
+
+def _masked(exchange: Exchange) -> Exchange:
+    return replace(
+        exchange,
+        url=credentials.mask_url(exchange.url),
+        request_headers=credentials.mask_headers(exchange.request_headers),
+        response_headers=credentials.mask_headers(exchange.response_headers),
+    )

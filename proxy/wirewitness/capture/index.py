@@ -1,0 +1,91 @@
+"""The index: what a walk over the log's headers finds, saved so that no reader need repeat it."""
+
+import io
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import BinaryIO
+
+from wirewitness import jsonio
+from wirewitness.capture.exchange import About, Traffic
+from wirewitness.capture.log import LOG, Batch, Lane, batches
+from wirewitness.files import write_private
+
+INDEX = "index"
+
+
+@dataclass(slots=True)
+class Index:
+    last: Batch = Batch(0, 0, Lane.GARBAGE)  # noqa: RUF009  # A tuple.
+    calls: int = 0
+    offsets: list[int] = field(default_factory=list)  # Of each segment of the events lane,
+    before: list[int] = field(default_factory=list)  # and how many calls began before it.
+    facts: dict[str, jsonio.Json] = field(default_factory=dict)
+
+    @property
+    def end(self) -> int:
+        """How much of the log it covers."""
+        return self.last.end
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.facts.get("closed"))
+
+    @property
+    def about(self) -> About:
+        known = {each.name for each in fields(About)} & self.facts.keys()
+        values = {name: self.facts[name] for name in known}
+        values |= {name: tuple(each) for name, each in values.items() if isinstance(each, list)}
+        values["hosts"] = {host: Traffic(*each) for host, each in values.get("hosts", {}).items()}
+        return About(**values)
+
+    def note(self, batch: Batch, payload: bytes | None) -> None:
+        if batch.lane == Lane.EVENTS:
+            if batch.first:
+                self.offsets.append(batch.offset)
+                self.before.append(self.calls)
+        elif batch.lane == Lane.ABOUT and payload:
+            self.facts |= jsonio.loads(payload)
+        self.calls = max(self.calls, batch.calls)
+        self.last = batch
+
+    def catch_up(self, log: BinaryIO) -> None:
+        for batch in batches(log, self.end, os.fstat(log.fileno()).st_size):
+            self.note(batch, batch.payload(log) if batch.lane == Lane.ABOUT else None)
+
+    def save(self, folder: Path) -> None:
+        """Where the folder is read-only or full, readers just walk the log."""
+        payload = jsonio.dumps([[*self.last], self.calls, self.offsets, self.before, self.facts])
+        draft = folder / f"{INDEX}.{os.getpid()}.{threading.get_ident()}"
+        try:
+            write_private(draft, Batch.of(payload, 0, Lane.ABOUT, 0).header() + payload)
+            draft.replace(folder / INDEX)
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def read_index(folder: Path, *, save: bool) -> Index:
+    """The index of the log as it is now, whatever state the saved one is in."""
+    with (folder / LOG).open("rb") as log:
+        index = _saved(folder, log) or Index()
+        covered = index.end
+        index.catch_up(log)
+    if save and index.end > covered:
+        index.save(folder)
+    return index
+
+
+def _saved(folder: Path, log: BinaryIO) -> Index | None:
+    """The saved index, if it is sound and its last batch stands in this log."""
+    try:
+        with (folder / INDEX).open("rb") as file:
+            (whole,) = batches(file, 0, file.seek(0, io.SEEK_END))
+            last, *rest = jsonio.loads(whole.payload(file) or b"")
+    except (OSError, ValueError):
+        return None
+    index = Index(Batch(*last), *rest)
+    found = batches(log, index.last.offset, os.fstat(log.fileno()).st_size)
+    return index if next(found, None) == index.last else None

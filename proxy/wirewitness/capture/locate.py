@@ -1,0 +1,92 @@
+"""Where captures live, and what the CAPTURE[:N] of a command means."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from wirewitness.capture.log import LOG
+from wirewitness.errors import UserError
+
+_RECENT = ".recent"  # A line for each capture that was made, the newest last.
+
+
+def data_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("wirewitness", appauthor=False)
+
+
+def captures_folder() -> Path:
+    chosen = os.environ.get("WIREWITNESS_CAPTURES")
+    return Path(chosen).expanduser().absolute() if chosen else data_folder() / "captures"
+
+
+def _made_captures_folder() -> Path:
+    folder = captures_folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def new_capture_path(label: str) -> Path:
+    """A new, empty folder of its own, even when several recorders start at once."""
+    slug = re.sub(r"[^\w.]+", "-", label)[:40].strip("-.") or "capture"
+    first = _made_captures_folder() / f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}"
+    paths = (first.with_name(f"{first.name}-{n}") if n > 1 else first for n in count(1))
+    return next(filter(_claim, paths))
+
+
+def _claim(path: Path) -> bool:
+    try:
+        path.mkdir(mode=0o700)
+    except FileExistsError:
+        return False
+    return True
+
+
+def remember(path: Path) -> None:
+    """Make this the capture that commands use when they are given none."""
+    with suppress(OSError):  # A read-only home must not stop a recording that goes elsewhere.
+        recent = _made_captures_folder() / _RECENT
+        recent.touch(0o600)
+        with recent.open("ab") as file:
+            file.write(os.fsencode(path.resolve()) + b"\n")
+
+
+def is_capture(path: Path) -> bool:
+    return os.path.isfile(path / LOG)  # noqa: PTH113  # Path.is_file raises without permission.
+
+
+def all_captures() -> list[Path]:
+    """Oldest first: those that were only put in the captures folder, then those remembered."""
+    folder, lines = captures_folder().resolve(), []
+    with suppress(OSError):
+        lines = (folder / _RECENT).read_bytes().splitlines()
+    paths = [*sorted(folder.glob("*")), *(Path(os.fsdecode(line)) for line in lines if line)]
+    return list(filter(is_capture, dict.fromkeys(reversed(paths))))[::-1]
+
+
+def newest() -> Path:
+    if captures := all_captures():
+        return captures[-1]
+    hint = "Record one with `wirewitness run -- YOUR_AGENT`, or try `wirewitness demo`."
+    raise UserError("There is no capture yet.", hint)
+
+
+def resolve(spec: str | None) -> tuple[Path, int | None]:
+    """Read CAPTURE, CAPTURE:N, N or nothing. CAPTURE may also be a name that `ls` prints."""
+    if not spec:
+        return newest(), None
+    found = re.fullmatch(r"(?:(.*):)?(-?[0-9]{1,12})", spec, re.DOTALL)
+    if not found or is_capture(Path(spec)) or (found[1] and os.path.exists(spec)):  # noqa: PTH110
+        return _named(spec), None
+    return _named(found[1]) if found[1] else newest(), int(found[2])
+
+
+def _named(name: str) -> Path:
+    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if not os.path.exists(path) and is_capture(captures_folder() / name):  # noqa: PTH110
+        return captures_folder() / name
+    return path

@@ -1,0 +1,173 @@
+"""The append-only log: checksummed batches, each the next piece of one lane's zstd segment.
+
+docs/capture-format.md is the specification.
+"""
+
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from wirewitness.capture.encoding import BODY_LIMIT, zstd
+from wirewitness.errors import UserError
+
+LOG = "log"
+VERSION = 1
+
+_MAGIC = b"\x89WW"
+_FIELDS = struct.Struct("<3sBB?III")  # Magic, version, lane, first, calls, size, checksum.
+_HEADER_SIZE = _FIELDS.size + 4
+_SEARCH_STEP = 1 << 16
+
+
+class Lane(IntEnum):
+    GARBAGE = 0  # Never written: it stands for bytes that are no batch.
+    ABOUT = 1
+    EVENTS = 2
+    REQUESTS = 3
+
+
+class Batch(NamedTuple):
+    offset: int
+    end: int
+    lane: int
+    first: bool = False  # It opens a segment.
+    calls: int = 0  # How many calls have begun, this batch included.
+    checksum: int = 0  # Of the segment's payloads so far, so that a missing batch shows too.
+
+    @classmethod
+    def of(
+        cls, payload: bytes, offset: int, lane: Lane, calls: int, after: "Batch | None" = None
+    ) -> "Batch":
+        """The batch that holds `payload`, following `after` in its segment or opening one."""
+        checksum = zlib.crc32(payload, after.checksum if after else 0)
+        return cls(offset, offset + _HEADER_SIZE + len(payload), lane, not after, calls, checksum)
+
+    @property
+    def size(self) -> int:
+        return self.end - self.offset - _HEADER_SIZE
+
+    def header(self) -> bytes:
+        values = self.lane, self.first, self.calls, self.size, self.checksum
+        fields = _FIELDS.pack(_MAGIC, VERSION, *values)
+        return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+    def payload(self, file: BinaryIO, after: "Batch | None" = None) -> bytes | None:
+        """What the batch holds; None if it, or its segment before it, is damaged."""
+        if not (self.first or after):
+            return None
+        file.seek(self.offset + _HEADER_SIZE)
+        payload = file.read(self.size)
+        start = after.checksum if after and not self.first else 0
+        return payload if zlib.crc32(payload, start) == self.checksum else None
+
+
+def batches(file: BinaryIO, offset: int, end: int) -> Iterator[Batch]:
+    """Walk the headers from `offset`. A last batch that is only partly there is left out."""
+    while offset + _HEADER_SIZE <= end:
+        batch = _batch_at(file, offset) or Batch(offset, _resume(file, offset, end), Lane.GARBAGE)
+        if batch.end > end:
+            return
+        yield batch
+        offset = batch.end
+
+
+def _batch_at(file: BinaryIO, offset: int) -> Batch | None:
+    file.seek(offset)
+    header = file.read(_HEADER_SIZE)
+    fields, checksum = header[: _FIELDS.size], header[_FIELDS.size :]
+    if zlib.crc32(fields).to_bytes(4, "little") != checksum or not fields.startswith(_MAGIC):
+        return None
+    _, version, lane, first, calls, size, running = _FIELDS.unpack(fields)
+    if version != VERSION:
+        problem = f"{file.name} has capture format {version}, and this release reads {VERSION}."
+        raise UserError(problem, "Upgrade wirewitness.")
+    return Batch(offset, offset + _HEADER_SIZE + size, lane, first, calls, running)
+
+
+def _resume(file: BinaryIO, offset: int, end: int) -> int:
+    """The offset of the next sound header, or `end`."""
+    for start in range(offset, end, _SEARCH_STEP):
+        file.seek(start)
+        block, at = file.read(_SEARCH_STEP + len(_MAGIC)), 0
+        while (at := block.find(_MAGIC, at + 1)) > 0:
+            if _batch_at(file, start + at):
+                return start + at
+    return end
+
+
+def first_damage(path: Path, end: int) -> int | None:
+    """The offset of the first batch that fails its checksum. Nothing is unpacked."""
+    latest: dict[int, Batch] = {}
+    with path.open("rb") as file:
+        for batch in batches(file, 0, end):
+            if batch.payload(file, latest.get(batch.lane)) is None:
+                return batch.offset
+            latest[batch.lane] = batch
+    return None
+
+
+class Cursor:
+    """Unpacks one lane, from the start of a segment onwards."""
+
+    def __init__(self, path: Path, lane: Lane, offset: int) -> None:
+        self.path, self.lane, self.offset = path, lane, offset
+        self._latest: Batch | None = None
+        self._zstd = zstd.ZstdDecompressor()
+
+    def read(self, end: int) -> Iterator[tuple[Batch, bytes | None]]:
+        """The lane's batches up to `end`, with their content, or None where it is lost."""
+        with self.path.open("rb") as file:
+            for batch in batches(file, self.offset, end):
+                self.offset = batch.end
+                if batch.lane == Lane.GARBAGE:
+                    yield batch, None
+                elif batch.lane == self.lane:
+                    content = self._unpack(batch.payload(file, self._latest), batch.first)
+                    self._latest = None if content is None else batch
+                    yield batch, content
+
+    def _unpack(self, payload: bytes | None, first: bool) -> bytes | None:
+        if payload is None:
+            return None
+        if first:
+            self._zstd = zstd.ZstdDecompressor()
+        try:
+            content = self._zstd.decompress(payload, BODY_LIMIT)
+        except (zstd.ZstdError, EOFError):
+            return None
+        return content if len(content) < BODY_LIMIT else None
+
+
+# The writer holds a lock on the log, which the system drops however the process ends.
+if sys.platform == "win32":
+    import msvcrt
+
+    def lock(file: BinaryIO, *, wait: bool) -> None:
+        """Locks here keep readers out, so take a byte far past any content."""
+        position = file.tell()
+        file.seek(1 << 40)
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+        except PermissionError as error:
+            raise BlockingIOError from error
+        finally:
+            file.seek(position)
+
+else:
+    import fcntl
+
+    def lock(file: BinaryIO, *, wait: bool) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+
+def is_locked(path: Path) -> bool:
+    with path.open("rb", buffering=0) as file:
+        try:
+            lock(file, wait=False)
+        except OSError as error:  # Any other error means a file system without locks.
+            return isinstance(error, BlockingIOError)
+    return False
