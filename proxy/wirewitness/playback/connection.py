@@ -7,9 +7,9 @@ from http.client import responses
 
 import h11
 import wsproto
-from mitmproxy.net import encoding
 from wsproto import events
 
+from wirewitness.capture.encoding import Decoder
 from wirewitness.model import Headers
 from wirewitness.playback.script import Request, Response
 
@@ -67,8 +67,8 @@ class Connection:
         url = head.target.decode("latin-1")
         if url.startswith("/"):
             url = self._origin(named.get("host", "")) + url
-        plain = encoding.decode(bytes(body), named.get("content-encoding", "identity"))
-        return Request(head.method.decode(), url, headers, bytes(plain))  # type: ignore[arg-type]
+        plain = Decoder(named.get("content-encoding")).feed(bytes(body))
+        return Request(head.method.decode(), url, headers, plain)
 
     def _respond(self, request: Request, response: Response) -> None:
         reason = responses.get(response.status, "")

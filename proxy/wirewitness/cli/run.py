@@ -1,0 +1,111 @@
+"""`wirewitness run`: run an agent through the proxy and audit what it saved."""
+
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wirewitness import files, jsonio
+from wirewitness.capture import locate, open_capture
+from wirewitness.cli.options import recorder_options
+from wirewitness.text import printable
+
+if TYPE_CHECKING:
+    from wirewitness.launch import Run
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND…")
+@click.option(
+    "--transcript",
+    "transcripts",
+    type=PATH,
+    multiple=True,
+    help="A file or folder that the agent will write; may repeat. Known agents need none.",
+)
+@click.option("--agent", metavar="NAME", help="Read the transcripts as this agent's.")
+@click.option(
+    "--accept", metavar="PART|CAUSE", multiple=True, help="A known loss to allow; may repeat."
+)
+@click.option(
+    "--fail-on-loss",
+    is_flag=True,
+    help="If the agent succeeds, exit as the audit does: 1 for a loss, 3 if inconclusive.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Report as one line of JSON, on stderr.")
+@click.option("--json-file", type=PATH, help="Write that JSON to a file as well.")
+@click.option("--playback", metavar="CAPTURE", help="Answer from a capture; reach no provider.")
+@click.option("--timing", is_flag=True, help="With --playback, keep the recorded pace.")
+@click.option("--strict", is_flag=True, help="With --playback, answer only unchanged requests.")
+@recorder_options
+def command(
+    words: tuple[str, ...],
+    transcripts: tuple[Path, ...],
+    agent: str | None,
+    accept: tuple[str, ...],
+    fail_on_loss: bool,
+    as_json: bool,
+    json_file: Path | None,
+    playback: str | None,
+    timing: bool,
+    strict: bool,
+    out: Path | None,
+    **options: Any,
+) -> None:
+    """Run an agent through the proxy, find what it saved, and audit it.
+
+    \b
+      wirewitness run -- pi -p "What is 17*23?"
+      wirewitness run --transcript chat.jsonl --fail-on-loss -- python agent.py
+
+    The agent has the terminal, stdin and stdout. The report goes to stderr once it has ended, and
+    the exit status is the agent's.
+    """
+    from wirewitness import launch
+    from wirewitness.playback import Playback
+    from wirewitness.recorder import Settings
+
+    if (timing or strict) and not playback:
+        raise click.UsageError("--timing and --strict go with --playback.")
+    with ExitStack() as stack:
+        player = None
+        if playback:
+            player = Playback(
+                open_capture(locate.resolve(playback)[0]), timing=timing, strict=strict
+            )
+            options["stand_in"] = stack.enter_context(player.provider()).port
+        settings = Settings(out or locate.new_capture_path(Path(words[0]).stem), **options)
+        run = launch.run(
+            words,
+            settings,
+            transcripts=transcripts,
+            agent=agent,
+            accept=accept,
+            on_start=lambda _: locate.remember(settings.out),
+        )
+    problems = [*map(str, player.unmatched if player else ()), *run.problems]
+    document = run.audit.to_json() | {"exit_status": run.status, "problems": problems}
+    if json_file:
+        files.write_private(json_file, jsonio.dumps(document) + b"\n")
+    with suppress(OSError):  # After a hang-up there is no terminal to write to.
+        if as_json:
+            click.echo(jsonio.dumps(document), err=True)
+        else:
+            _report(run, problems)
+    sys.exit(run.status or (run.audit.exit_status if fail_on_loss else 0))
+
+
+def _report(run: "Run", problems: list[str]) -> None:
+    from wirewitness.auditor import report
+
+    click.echo(err=True)
+    report.terminal(run.audit, sys.stderr)
+    for problem in problems:
+        click.echo(f"\n{printable(problem)}", err=True)
+    if run.status:
+        click.echo(f"\nThe agent exited with status {run.status}.", err=True)
+    click.echo(f"\nThe capture is in {printable(str(run.capture))}", err=True)

@@ -1,0 +1,87 @@
+"""One run: start the proxy, run the agent through it, and audit what it saved."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wirewitness import recorder
+from wirewitness.auditor import Audit
+from wirewitness.capture.store import amend
+from wirewitness.errors import UserError
+from wirewitness.launch import child, program
+from wirewitness.launch.diagnosis import explain
+from wirewitness.launch.signals import SignalRelay
+from wirewitness.launch.verdict import SETTLE, settled_audit
+from wirewitness.recorder import Diagnosis, Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    status: int  # The agent's, as a shell gives it: 128 + n for signal n.
+    capture: Path
+    audit: Audit
+    diagnosis: Diagnosis
+    problems: tuple[str, ...] = ()  # Why calls or transcripts are missing, and what to try.
+    timed_out: bool = False
+    stdout: bytes = b""  # Kept only for a run with a timeout.
+    stderr: bytes = b""
+
+
+def run(
+    command: Sequence[str],
+    settings: Settings,
+    *,
+    env: Mapping[str, str] | None = None,
+    transcripts: Sequence[Path] = (),
+    agent: str | None = None,
+    accept: Sequence[str] = (),
+    timeout: float | None = None,
+    on_start: child.OnStart = lambda child: None,
+    settle: float = SETTLE,
+) -> Run:
+    """Run `command` in `settings.cwd`, with `env` as its whole environment but for the proxy's.
+
+    Without a timeout the agent has our terminal and our signals. With one it runs unattended, from
+    any thread: it has no input, its output is kept, and its whole process group ends with it.
+    `on_start` is given the Child, to signal it later.
+    """
+    env = dict(os.environ if env is None else env)
+    cwd = str(Path(settings.cwd or ".").absolute())
+    settings = replace(settings, command=tuple(command), cwd=cwd)
+    with _no_empty_folder(settings.out):
+        argv = program.resolve(command, env, cwd)
+        with SignalRelay(active=timeout is None) as relay, recorder.Proxy(settings) as proxy:
+            proxied = env | recorder.environment(proxy.url, proxy.ca_file, env)
+            if timeout is None:
+                ended = child.attended(argv, proxied, cwd, relay.attach, on_start)
+            else:
+                ended = child.unattended(argv, proxied, cwd, timeout, on_start)
+    _note(settings.out, exit_status=ended.status)
+    audit, unread = settled_audit(settings.out, transcripts, agent, env, accept, settle)
+    _note(settings.out, transcripts=_portable(audit.transcripts, settings.out))
+    problems = (*explain(proxy.diagnosis), *unread)
+    return Run(ended.status, settings.out, audit, proxy.diagnosis, problems, *ended[1:])
+
+
+@contextmanager
+def _no_empty_folder(out: Path) -> Iterator[None]:
+    """A run that never started leaves nothing behind."""
+    try:
+        yield
+    except UserError:
+        with suppress(OSError):
+            out.rmdir()
+        raise
+
+
+def _note(capture: Path, **about: object) -> None:
+    with suppress(OSError):  # On a full disk the agent's status and the verdict still matter.
+        amend(capture, **about)
+
+
+def _portable(paths: Sequence[Path], capture: Path) -> tuple[str, ...]:
+    """A transcript inside the capture moves with it."""
+    root, full = capture.resolve(), [path.resolve() for path in paths]
+    return tuple(p.relative_to(root).as_posix() if p.is_relative_to(root) else str(p) for p in full)

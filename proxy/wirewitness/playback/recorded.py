@@ -1,0 +1,166 @@
+"""A capture as a script: each request gets the response that was recorded for it."""
+
+import hashlib
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wirewitness.capture import Call, Capture
+from wirewitness.errors import UserError
+from wirewitness.model import Prompt, Text, ToolResult
+from wirewitness.playback.provider import Provider
+from wirewitness.playback.routine import answer as routine_answer
+from wirewitness.playback.script import Request, Response, failure
+
+# These describe the recorded connection and its coding, or the recording user's session.
+NOT_SERVED = {
+    *("connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"),
+    *("alt-svc", "set-cookie", "trailer", "upgrade"),
+}
+UNMATCHED = 400  # No client retries it, and each shows its message.
+
+
+class Moment(NamedTuple):
+    """Where a request stands in its conversation. A request and its recording agree on all of it.
+
+    It leaves out what changes from run to run (the date and folder in a system prompt, session
+    ids, what tools return) and what a fix changes (the replies that are sent back).
+    """
+
+    dialect: str | None
+    websocket: bool
+    stream: bool
+    purpose: str | None
+    model: str | None
+    continues: str | None
+    has_tools: bool
+    user_turns: int
+    tool_results: int
+    last_words: str
+
+    @classmethod
+    def of(cls, dialect: str | None, websocket: bool, prompt: Prompt) -> "Moment":
+        turns = [message for message in prompt.messages if message.role == "user"]
+        said = [part.text for turn in turns for part in turn.parts if isinstance(part, Text)]
+        parts = (part for message in prompt.messages for part in message.parts)
+        results = sum(isinstance(part, ToolResult) for part in parts)
+        asked = (prompt.stream, prompt.purpose, prompt.model, prompt.continues, bool(prompt.tools))
+        return cls(dialect, websocket, *asked, len(turns), results, "".join(said[-1:]))
+
+
+class Details(NamedTuple):
+    """Digests of the rest of a request, by which we choose among calls of one Moment."""
+
+    system: bytes
+    tools: bytes
+    messages: bytes
+    settings: bytes
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "Details":
+        settings = [sorted(each.items()) for each in (prompt.thinking, prompt.sampling)]
+        values = (prompt.system, prompt.tools, prompt.messages, settings)
+        return cls(*(hashlib.sha1(ascii(value).encode()).digest() for value in values))
+
+    def differences(self, other: "Details") -> tuple[str, ...]:
+        return tuple(name for name in self._fields if getattr(self, name) != getattr(other, name))
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """What became of one request."""
+
+    request: int
+    call: int | None  # The recorded call that answered it.
+    differences: tuple[str, ...] = ()  # Fields of Details in which the two differ.
+    problem: str = ""  # Why none did.
+
+    def __str__(self) -> str:
+        if self.call is None:
+            return f"Request {self.request}: {self.problem}"
+        aside = f" (other {', '.join(self.differences)})" if self.differences else ""
+        return f"Request {self.request}: served call {self.call}{aside}."
+
+
+class Playback:
+    """A script that serves a capture. With `strict`, a request's Details have to agree too."""
+
+    def __init__(
+        self,
+        capture: Capture,
+        *,
+        timing: bool = False,
+        strict: bool = False,
+        on_request: Callable[[Served], object] = lambda served: None,
+    ) -> None:
+        self.unmatched: list[Served] = []
+        self._capture, self._timing, self._strict = capture, timing, strict
+        self._on_request = on_request
+        self._lock = threading.Lock()
+        self._uses: Counter[int] = Counter()
+        self._calls: defaultdict[Moment, dict[int, Details]] = defaultdict(dict)
+        for call in capture:
+            if call.dialect:
+                moment = Moment.of(call.dialect.name, call.head.websocket, call.prompt)
+                self._calls[moment][call.number] = Details.of(call.prompt)
+        if not self._calls:
+            raise UserError(f"{capture.path} holds no model call to play back.")
+
+    def provider(self) -> Provider:
+        """Where the recording has no WebSocket an upgrade is refused, and clients fall back."""
+        websocket = any(moment.websocket for moment in self._calls)
+        return Provider(self, routine=False, websocket=websocket)
+
+    def __call__(self, request: Request) -> Response:
+        name = request.dialect and request.dialect.name
+        moment = Moment.of(name, request.websocket, request.prompt)
+        with self._lock:
+            served = self._match(request, moment)
+            if served is None:
+                return routine_answer(request) or self._refuse(request, moment)
+            self._on_request(served)
+            return self._response(self._capture.call(served.call or 0))
+
+    def _match(self, request: Request, moment: Moment) -> Served | None:
+        """The closest call. Equally close ones, such as a failure and its retry, take turns."""
+        details = Details.of(request.prompt)
+        calls = {n: details.differences(d) for n, d in self._calls.get(moment, {}).items()}
+        number = min(calls, key=lambda n: (len(calls[n]), self._uses[n]), default=None)
+        if number is None or (self._strict and calls[number]):
+            return None
+        self._uses[number] += 1
+        return Served(request.number, number, calls[number])
+
+    def _refuse(self, request: Request, moment: Moment) -> Response:
+        def distance(other: Moment) -> int:
+            return sum(mine != theirs for mine, theirs in zip(moment, other, strict=True))
+
+        nearest = min(self._calls[min(self._calls, key=distance)], key=self._uses.__getitem__)
+        problem = _difference(self._capture.call(nearest), request)
+        served = Served(request.number, None, problem=problem)
+        self.unmatched.append(served)
+        self._on_request(served)
+        return failure(request, UNMATCHED, f"wirewitness playback: {problem}")
+
+    def _response(self, call: Call) -> Response:
+        exchange = call.head
+        if exchange.status is None and not exchange.websocket:
+            return Response([b'{"error":{"message":"The recorded call got no response."}}'], 502)
+        headers = [h for h in exchange.response_headers if h[0].lower() not in NOT_SERVED]
+        cut = call.outcome != "complete" and exchange.ending != "complete"
+        return Response(
+            self._chunks(call, time.time()), exchange.status or 200, tuple(headers), cut
+        )
+
+    def _chunks(self, call: Call, began: float) -> Iterator[bytes]:
+        for read in call.body_reads():
+            if self._timing:
+                time.sleep(max(0, began + read.time - call.head.started - time.time()))
+            yield read.data
+
+
+def _difference(call: Call, request: Request) -> str:
+    return f"no recorded call matches this request. The nearest is call {call.number}."
