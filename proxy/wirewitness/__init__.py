@@ -1,1 +1,87 @@
-"""Did the model send less, or did the agent lose it?"""
+"""Did the model send less, or did the agent lose it?
+
+    for call in wirewitness.open("run.har"):
+        print(call.model, wirewitness.thinking_of(call.reply.parts))
+
+Each name is imported when it is first used, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wirewitness.api import audit, open, watch
+    from wirewitness.auditor.result import Audit, Finding
+    from wirewitness.capture import Call, Capture
+    from wirewitness.errors import UserError
+    from wirewitness.launch.session import witness
+    from wirewitness.model import (
+        Citation,
+        Media,
+        Message,
+        Opaque,
+        Part,
+        Prompt,
+        Refusal,
+        Reply,
+        ServerTool,
+        Text,
+        Thinking,
+        Tool,
+        ToolCall,
+        ToolResult,
+        Unknown,
+        Usage,
+        text_of,
+        thinking_of,
+    )
+
+__all__ = [
+    "Audit",
+    "Call",
+    "Capture",
+    "Citation",
+    "Finding",
+    "Media",
+    "Message",
+    "Opaque",
+    "Part",
+    "Prompt",
+    "Refusal",
+    "Reply",
+    "ServerTool",
+    "Text",
+    "Thinking",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "Unknown",
+    "Usage",
+    "UserError",
+    "audit",
+    "open",
+    "text_of",
+    "thinking_of",
+    "watch",
+    "witness",
+]
+
+# Those of `__all__` that are not in wirewitness.model.
+_HOMES = {
+    **dict.fromkeys(("open", "audit", "watch"), "api"),
+    **dict.fromkeys(("Capture", "Call"), "capture"),
+    **dict.fromkeys(("Audit", "Finding"), "auditor.result"),
+    "UserError": "errors",
+    "witness": "launch.session",
+}
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'model')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,7 +11,7 @@ from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Exchange, Read
 from wirewitness.dialects import Dialect, ReplyReader
 from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Reply, Stream, to_json
+from wirewitness.model import Headers, Prompt, Reply, Stream, Usage, to_json
 
 type Outcome = Literal["complete", "cut", "error", "in_flight"]
 
@@ -56,9 +56,21 @@ class Call:
     @cached_property
     def dialect(self) -> Dialect | None:
         """None for traffic that is no model call."""
-        if self.head.method != "POST" and not self.head.websocket:
+        asks = self.head.method == "POST" or self.head.websocket
+        if not asks or not (likely := dialects.for_path(self.url)):
             return None
-        return dialects.recognise(self.url, None) or dialects.recognise(self.url, self.request)
+        if self._answers_like(likely):
+            return likely
+        if self.request is None and self.exchange.ending != "complete":
+            return likely  # The upload broke off, so the path is all there is to go by.
+        return dialects.recognise(self.url, self.request)
+
+    def _answers_like(self, dialect: Dialect) -> bool:
+        """A stream or a count of tokens settles it, and spares us parsing the request."""
+        content_type = self.response_header("content-type") or ""
+        if self.head.websocket or "stream" in content_type or "ndjson" in content_type:
+            return True
+        return self._fed(self._reader(dialect)).reply().usage != Usage()
 
     @cached_property
     def request_body(self) -> bytes:
@@ -98,29 +110,33 @@ class Call:
         return b"\n".join([*pieces, b""]) if self.head.websocket else b"".join(pieces)
 
     def reply_reader(self) -> ReplyReader | None:
-        if self.dialect is None:
-            return None
-        return ReplyReader(self.dialect, status=self.status or 200, websocket=self.head.websocket)
+        """A reader for this call's response, with nothing fed to it."""
+        return self._reader(self.dialect) if self.dialect else None
+
+    def _reader(self, dialect: Dialect) -> ReplyReader:
+        return ReplyReader(dialect, status=self.status or 200, websocket=self.head.websocket)
+
+    def _fed(self, reader: ReplyReader, timed: bool = False) -> ReplyReader:
+        if timed or self.head.websocket:
+            for time, data in self.body_reads():
+                reader.feed(data, time - self.head.started)
+        else:
+            reader.feed(self.response_body)
+        if self.head.ending:
+            reader.finish()
+        return reader
 
     @cached_property
     def reply(self) -> Reply:
-        if not (reader := self.reply_reader()):
-            return Reply()
-        for _, data in self.body_reads() if self.head.websocket else [(0, self.response_body)]:
-            reader.feed(data)
-        if self.head.ending:
-            reader.finish()
-        return reader.reply()
+        reader = self.reply_reader()
+        return self._fed(reader).reply() if reader else Reply()
 
     def stream(self) -> Stream:
         """The reply with its frames and deltas, and when each came. It is built on every call."""
-        if not (reader := self.reply_reader()):
-            return Stream(Reply(), (), ())
-        for time, data in self.body_reads():
-            reader.feed(data, time - self.head.started)
-        if self.head.ending:
-            reader.finish()
-        return reader.stream()
+        reader = self.reply_reader()
+        stream = self._fed(reader, timed=True).stream() if reader else Stream(Reply(), (), ())
+        self.reply = stream.reply
+        return stream
 
     @property
     def model(self) -> str | None:

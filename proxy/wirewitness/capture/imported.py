@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from wirewitness import credentials, dialects
+from wirewitness import dialects
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
 from wirewitness.capture.entry import Entry
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
+from wirewitness.credentials import mask_headers, mask_url
 from wirewitness.files import read_bytes
 from wirewitness.text import count
 
@@ -66,8 +67,7 @@ class ImportedCapture(Capture):
 
 
 def _is_model_call(exchange: Exchange) -> bool:
-    likely = exchange.websocket or dialects.by_path(exchange.url)
-    return likely and Call(0, exchange).dialect is not None
+    return Call(0, exchange).dialect is not None
 
 
 def _turns(entry: Entry) -> list[Exchange]:
@@ -99,7 +99,7 @@ def _asks_a_model(socket: Exchange, message: bytes) -> bool:
 def _masked(exchange: Exchange) -> Exchange:
     return replace(
         exchange,
-        url=credentials.mask_url(exchange.url),
-        request_headers=credentials.mask_headers(exchange.request_headers),
-        response_headers=credentials.mask_headers(exchange.response_headers),
+        url=mask_url(exchange.url),
+        request_headers=mask_headers(exchange.request_headers),
+        response_headers=mask_headers(exchange.response_headers),
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from wirewitness.capture.log import LOG
+from wirewitness.capture.log import LOG, starts_as_log
 from wirewitness.errors import UserError
 
 _RECENT = ".recent"  # A line for each capture that was made, the newest last.
@@ -76,17 +76,27 @@ def newest() -> Path:
 
 
 def resolve(spec: str | None) -> tuple[Path, int | None]:
-    """Read CAPTURE, CAPTURE:N, N or nothing. CAPTURE may also be a name that `ls` prints."""
+    """Read CAPTURE, CAPTURE:N, N or nothing."""
     if not spec:
         return newest(), None
     found = re.fullmatch(r"(?:(.*):)?(-?[0-9]{1,12})", spec, re.DOTALL)
     if not found or is_capture(Path(spec)) or (found[1] and os.path.exists(spec)):  # noqa: PTH110
-        return _named(spec), None
-    return _named(found[1]) if found[1] else newest(), int(found[2])
+        return named(spec), None
+    return named(found[1]) if found[1] else newest(), int(found[2])
 
 
-def _named(name: str) -> Path:
+def named(name: str) -> Path:
+    """A path, or a name in the captures folder as `ls` prints it."""
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     if not os.path.exists(path) and is_capture(captures_folder() / name):  # noqa: PTH110
         return captures_folder() / name
     return path
+
+
+def name_of(path: Path) -> str:
+    """The shortest way to give a capture to a command."""
+    return path.name if named(path.name).resolve() == path.resolve() else str(path)
+
+
+def captures_under(folder: Path) -> list[Path]:
+    return sorted(log.parent for log in folder.rglob(LOG) if starts_as_log(log))

@@ -171,3 +171,12 @@ def is_locked(path: Path) -> bool:
         except OSError as error:  # Any other error means a file system without locks.
             return isinstance(error, BlockingIOError)
     return False
+
+
+def starts_as_log(path: Path) -> bool:
+    """Many a file is named "log"."""
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return False

@@ -106,6 +106,7 @@ class Assembly:
             case Kind.ANSWERED:
                 status, headers = jsonio.loads(record.data)
                 self._head = replace(head, status=status, response_headers=_headers(headers))
+                self._reads.clear()
             case Kind.MASKED:
                 self._head = replace(head, masked=True)
             case Kind.END:

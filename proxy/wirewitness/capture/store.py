@@ -72,6 +72,8 @@ class Writer:
                 self.flush()
 
     def answered(self, call: int, time: float, status: int, headers: Headers) -> None:
+        """Start the response. A second answer replaces the first, and its reads."""
+        self._reads.pop(call, None)
         self._heads.append(pack(Kind.ANSWERED, call, time, jsonio.dumps([status, headers])))
 
     def received(self, call: int, time: float, data: bytes) -> None:

@@ -1,0 +1,42 @@
+"""The functions of the Python API. docs/python-api.md describes them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wirewitness import live
+from wirewitness.capture import Capture, locate, open_capture
+
+if TYPE_CHECKING:
+    from wirewitness.auditor.result import Audit
+
+type AnyPath = str | os.PathLike[str]
+
+
+def open(path: AnyPath | None = None) -> Capture:
+    """Open a capture folder, a HAR file or a mitmproxy flow file; by default the newest capture."""
+    return open_capture(locate.newest() if path is None else locate.named(os.fspath(path)))
+
+
+def audit(
+    capture: Capture | AnyPath | None = None,
+    *transcripts: AnyPath | Iterable[AnyPath],
+    agent: str | None = None,
+    accept: Iterable[str] = (),
+) -> "Audit":
+    """Compare the wire with what the agent saved and sent back, as `wirewitness audit` does."""
+    from wirewitness.auditor import audit_run
+
+    groups = ([each] if isinstance(each, str | os.PathLike) else each for each in transcripts)
+    paths = [Path(path) for group in groups for path in group]
+    return audit_run(_opened(capture), paths, agent=agent, accept=tuple(accept))
+
+
+def watch(capture: Capture | AnyPath | None = None) -> Iterator[live.Event]:
+    """The events of `wirewitness watch --json`, from the first call until the recorder stops."""
+    return live.follow(_opened(capture).path)
+
+
+def _opened(capture: Capture | AnyPath | None) -> Capture:
+    return capture if isinstance(capture, Capture) else open(capture)

@@ -1,0 +1,70 @@
+"""wirewitness ls"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from wirewitness.capture import locate
+from wirewitness.capture.log import LOG
+from wirewitness.capture.reader import StoredCapture
+from wirewitness.cli import output
+from wirewitness.errors import UserError
+from wirewitness.jsonio import Json
+from wirewitness.text import one_line, printable
+
+
+@click.command("ls")
+@click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
+@output.json_option
+def command(folder: Path | None, as_json: bool) -> None:
+    """List captures, the newest last: yours, or those under FOLDER.
+
+    \b
+      wirewitness ls
+      wirewitness ls captures/ --json
+
+    Any command takes a capture by the name in the last column.
+    """
+    paths = locate.captures_under(folder) if folder else locate.all_captures()
+    entries = [_entry(path) for path in paths]
+    if as_json:
+        for entry in entries:
+            output.print_json(entry)
+    elif entries:
+        headings = ["started", ">calls", ">size", "state", "command", "capture"]
+        output.page(output.table(headings, map(_row, entries)))
+    else:
+        where = printable(str(folder or locate.captures_folder()))
+        click.echo(f"No captures in {where}. Try `wirewitness demo`.", err=True)
+
+
+def _entry(path: Path) -> Json:
+    entry = {"path": str(path), "name": locate.name_of(path)}
+    try:
+        capture = StoredCapture(path)
+    except (OSError, UserError):
+        return entry | {"state": "unreadable"}
+    about = capture.noted
+    return entry | {
+        "state": "recording" if about.live else "incomplete" if about.gaps else "finished",
+        "calls": len(capture),
+        "size": (path / LOG).stat().st_size,
+        "started": about.started,
+        "ended": about.ended,
+        "mode": about.mode,
+        "command": about.command,
+        "exit_status": about.exit_status,
+    }
+
+
+def _row(entry: Json) -> list[str]:
+    colour = {"finished": None, "recording": "green"}.get(entry["state"], "yellow")
+    return [
+        output.moment(entry.get("started")),
+        output.number(entry.get("calls")),
+        output.size(entry["size"]) if "size" in entry else output.MISSING,
+        output.styled(entry["state"], fg=colour),
+        one_line(shlex.join(entry.get("command", ())) or f"({entry.get('mode') or '?'})", 40),
+        printable(entry["name"]),
+    ]

@@ -1,0 +1,107 @@
+"""Printing for every command: tables, a pager and JSON lines. It is light, so commands start fast.
+
+Nothing here makes text safe. Recorded text goes through `text.printable` or `one_line` first.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+from unicodedata import combining, east_asian_width
+
+import click
+
+from wirewitness import jsonio
+
+MISSING = "–"
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
+
+
+def print_json(value: jsonio.Json) -> None:
+    """One value on one line, at once."""
+    data = jsonio.dumps(value)
+    if sys.stdout.isatty():  # JSON may leave C1 controls bare, and a terminal obeys them.
+        import json
+
+        data = json.dumps(jsonio.loads(data), separators=(",", ":")).encode()
+    click.echo(data)
+
+
+def styled(text: str, **style: Any) -> str:
+    """click.style, for stdout, where colour is wanted."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain or not text or not sys.stdout.isatty() else click.style(text, **style)
+
+
+def echo(text: str, end: str = "\n") -> None:
+    """Print, spelling out what the terminal's encoding lacks."""
+    click.echo(_encodable(text + end), nl=False)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def page(lines: Iterable[str]) -> None:
+    """Print lines, through the user's pager once they overflow a terminal."""
+    rest, shown, rows = iter(lines), [], 0
+    if sys.stdout.isatty() and sys.stdin.isatty():
+        columns, height = shutil.get_terminal_size()
+        for line in rest:
+            shown.append(line)
+            rows += sum(1 + len(row) // columns for row in click.unstyle(line).split("\n"))
+            if rows >= height:
+                return click.echo_via_pager(_encodable(f"{it}\n") for it in chain(shown, rest))
+    for line in chain(shown, rest):
+        echo(line)
+    return None
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Aligned lines. A heading that starts with ">" marks a column of numbers."""
+    right = [heading.startswith(">") for heading in headings]
+    body = [[styled(heading.lstrip(">"), bold=True) for heading in headings], *rows]
+    widths = [max(map(_width, column)) for column in zip(*body, strict=True)]
+    for row in body:
+        yield "  ".join(map(_padded, row, widths, right)).rstrip()
+
+
+def _padded(cell: str, width: int, right: bool) -> str:
+    padding = " " * (width - _width(cell))
+    return padding + cell if right else cell + padding
+
+
+def _width(cell: str) -> int:
+    text = click.unstyle(cell) if "\x1b" in cell else cell
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(it) in "WF" else not combining(it) for it in text)
+
+
+def number(value: float | None) -> str:
+    return MISSING if value is None else f"{value:,.0f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:,.1f} s"
+
+
+def size(value: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if value < 999.5:
+            return f"{value:.{unit != 'B' and value < 10:d}f} {unit}"
+        value /= 1000
+    return f"{value:,.1f} GB"
+
+
+def moment(time: float | None) -> str:
+    """Local time, to the second."""
+    from datetime import datetime
+
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}" if time else MISSING

@@ -1,0 +1,79 @@
+"""wirewitness show"""
+
+import sys
+from collections.abc import Iterable, Iterator
+
+import click
+
+from wirewitness.capture import Call, locate, open_capture
+from wirewitness.cli import call_text, capture_text, output
+from wirewitness.errors import UserError
+from wirewitness.text import printable
+
+
+@click.command("show")
+@click.argument("spec", metavar="[CAPTURE[:N]]", required=False)
+@click.option("--system", is_flag=True, help="The system prompt.")
+@click.option("--tools", is_flag=True, help="The tools on offer, with their schemas.")
+@click.option("--messages", is_flag=True, help="The whole history in the request.")
+@click.option("--thinking", is_flag=True, help="The reply's thinking.")
+@click.option("--events", is_flag=True, help="The raw events, with their times.")
+@click.option("--headers", is_flag=True, help="The URL and both sides' headers, as stored.")
+@click.option("--request", is_flag=True, help="The request's exact bytes.")
+@click.option("--response", is_flag=True, help="The response's exact bytes.")
+@output.json_option
+def command(spec: str | None, request: bool, response: bool, as_json: bool, **asked: bool) -> None:
+    """Show a capture as a table, or one call.
+
+    \b
+      wirewitness show                  the newest capture
+      wirewitness show 3 --thinking     the thinking of its third call
+      wirewitness show run.har:1 --request > request.json
+
+    CAPTURE is a capture folder, a HAR file or a mitmproxy flow file. Without :N, the options
+    apply to every call. Exact bytes come with their content encoding removed.
+    """
+    sections = [name for name in call_text.SECTIONS if asked[name]]
+    if request + response + as_json + bool(sections) > 1:
+        raise click.UsageError("--request, --response and --json each go with no other option.")
+    path, number = locate.resolve(spec)
+    capture = open_capture(path)
+    if request or response:
+        if number is None and len(capture) != 1:
+            raise UserError("Exact bytes need one call.", "Add its number, as in CAPTURE:1.")
+        return _write_body(capture.call(1 if number is None else number), request)
+    calls = capture if number is None else [capture.call(number)]
+    if as_json:
+        for call in calls:
+            output.print_json(call.to_json())
+    elif sections:
+        output.page(_sections(calls, sections, titled=number is None or len(sections) > 1))
+    else:
+        output.page(capture_text.lines(capture) if number is None else call_text.lines(*calls))
+    if number is None and (as_json or sections):
+        for gap in capture.about.gaps:
+            click.echo(f"Warning: {printable(gap)}", err=True)
+    return None
+
+
+def _write_body(call: Call, request: bool) -> None:
+    body = call.request_body if request else call.response_body
+    if sys.stdout.isatty():
+        output.page([printable(body.decode("utf-8", "backslashreplace").replace("\r\n", "\n"))])
+    else:
+        click.echo(body, nl=False)
+    if (call.exchange if request else call.head).ending == "damaged":
+        raise UserError(f"Call {call.number} is damaged, so these may not be all of its bytes.")
+
+
+def _sections(calls: Iterable[Call], names: list[str], titled: bool) -> Iterator[str]:
+    for call in calls:
+        for name in names:
+            lines = list(call_text.SECTIONS[name](call))
+            if titled:
+                yield call_text.heading(f"Call {call.number}: {name}")
+                yield from (*(lines or ["(none)"]), "")
+            elif lines:
+                yield from lines
+            else:
+                click.echo(f"Call {call.number} has nothing to show for --{name}.", err=True)

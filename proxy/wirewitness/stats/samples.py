@@ -1,0 +1,101 @@
+"""The measurements of one reply, whether it comes from the wire or from a transcript."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from wirewitness.agents.transcript import Transcript
+from wirewitness.capture import Call, is_recording, open_capture
+from wirewitness.errors import UserError
+from wirewitness.model import Opaque, Part, Thinking, ToolCall, Usage, text_of, thinking_of
+
+UNKNOWN_MODEL = "(unknown)"
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    model: str
+    thinking_chars: int  # Readable thinking, in code points.
+    hidden_blocks: int  # Thinking blocks that are empty or encrypted.
+    text_chars: int
+    tool_calls: int
+    usage: Usage
+    failed: bool = False
+    answered: bool = True  # False for a call that failed before the model said anything.
+    time: float | None = None
+    first_token: float | None = None
+    duration: float | None = None
+    call: int | None = None
+    url: str | None = None
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        """The whole prompt, cached or not."""
+        usage = self.usage
+        if usage.input_total is not None or usage.input is None:
+            return usage.input_total
+        return usage.input + (usage.cache_read or 0) + (usage.cache_write or 0)
+
+
+def samples_of(path: Path, agent: str | None = None) -> Iterable[Sample]:
+    """Of a capture, a transcript, or a folder of either."""
+    if is_recording(path):
+        return samples_of_capture(open_capture(path))
+    if path.is_dir() and (captures := sorted(filter(is_recording, path.iterdir()))):
+        return (each for found in captures for each in samples_of_capture(open_capture(found)))
+    from wirewitness.agents import read_transcripts
+
+    transcripts = read_transcripts([path], agent)
+    if all(transcript.agent == "generic" for transcript in transcripts):
+        raise UserError(f"{path} is neither a capture nor the transcript of an agent that we know.")
+    return samples_of_transcripts(transcripts)
+
+
+def samples_of_capture(calls: Iterable[Call]) -> Iterator[Sample]:
+    """Token counts, warm-ups and calls that still wait for their reply are left out."""
+    for call in calls:
+        parts, outcome = call.reply.parts, call.outcome
+        if not call.dialect or not (parts or (outcome != "in_flight" and not call.prompt.purpose)):
+            continue
+        yield Sample(
+            call.model or UNKNOWN_MODEL,
+            *_sizes(parts),
+            call.reply.usage,
+            failed=outcome in ("error", "cut"),
+            answered=bool(parts) or outcome == "complete",
+            time=call.head.started,
+            first_token=call.first_token,
+            duration=(call.duration or None) if outcome == "complete" else None,
+            call=call.number,
+            url=call.url,
+        )
+
+
+def samples_of_transcripts(transcripts: Iterable[Transcript]) -> Iterator[Sample]:
+    """A reply counts once, though a resumed session or an event stream holds it again."""
+    seen: set[str | None] = set()
+    for transcript in transcripts:
+        turns = [it for it in transcript.turns if it.role == "assistant"]
+        for turn in turns:
+            if turn.response_id not in seen:
+                model, sizes = turn.model or UNKNOWN_MODEL, _sizes(turn.parts)
+                yield Sample(model, *sizes, turn.usage, failed=turn.failed, time=turn.time)
+        seen |= {turn.response_id for turn in turns if turn.response_id}
+
+
+def _sizes(parts: Sequence[Part]) -> tuple[int, int, int, int]:
+    thinking = thinking_of(parts)
+    return (
+        len(thinking) if thinking.strip() else 0,
+        sum(_is_hidden(*pair) for pair in pairwise((None, *parts))),
+        len(text_of(parts)),
+        sum(isinstance(part, ToolCall) for part in parts),
+    )
+
+
+def _is_hidden(before: Part | None, part: Part | None) -> bool:
+    """Encrypted reasoning that follows its own thinking block is not a second block."""
+    if isinstance(part, Opaque):
+        return not part.signature and not isinstance(before, Thinking)
+    return isinstance(part, Thinking) and not part.text.strip()
