@@ -11,7 +11,7 @@ from typing import Any, Self
 from wirewitness import dialects, jsonio
 from wirewitness.dialects import Dialect, Style
 from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Reply, ToolCall
+from wirewitness.model import Headers, Prompt, Reply
 
 JSON: Headers = (("content-type", "application/json"),)
 
@@ -97,22 +97,11 @@ def encoded(request: Request, reply: Reply, **style: Any) -> Response:
     """A reply in the request's dialect, streamed if it asks. `style` overrides fields of Style."""
     if request.dialect is None:
         return failure(request, 404, "This is not a model call in any dialect that we know.")
-    asked = Style(request.prompt.stream or request.websocket, words, websocket=request.websocket)
-    body = request.dialect.encode(_completed(reply, request), replace(asked, **style))
+    stream = request.prompt.stream or request.websocket
+    asked = Style(stream, words, websocket=request.websocket, url=request.url)
+    reply = replace(reply, model=reply.model or request.prompt.model)
+    body = request.dialect.encode(reply, replace(asked, **style))
     return Response(body.frames, headers=(("content-type", body.content_type),))
-
-
-def _completed(reply: Reply, request: Request) -> Reply:
-    """Give a reply and its tool calls the ids that the script left out, and the model asked for."""
-    serial = f"{time.time_ns():x}{request.number}"
-    parts = tuple(
-        replace(part, id=f"call_{serial}{index}")
-        if isinstance(part, ToolCall) and part.id is None
-        else part
-        for index, part in enumerate(reply.parts)
-    )
-    model = reply.model or request.prompt.model
-    return replace(reply, parts=parts, id=reply.id or f"reply_{serial}", model=model)
 
 
 def failure(request: Request, status: int, message: str, headers: Headers = ()) -> Response:
