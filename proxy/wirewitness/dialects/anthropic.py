@@ -1,0 +1,323 @@
+"""Anthropic messages, direct and on Vertex."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wirewitness.dialects.base import Decoder, Dialect, ends_with, path_of
+from wirewitness.dialects.drafts import Draft
+from wirewitness.dialects.encoding import (
+    SSE,
+    Encoded,
+    Style,
+    arguments_text,
+    new_id,
+    signed,
+    stop_reason,
+    with_tags,
+)
+from wirewitness.dialects.fold import TEXT, Fold
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, present
+from wirewitness.dialects.tools import function_fields, function_tool, put_result
+from wirewitness.framing import sse
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Media,
+    Opaque,
+    Part,
+    Refusal,
+    Reply,
+    ServerTool,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    Usage,
+)
+
+_THINKING, _SIGNATURE = Thinking("", "thinking"), Opaque("", "signature", signature=True)
+_VERTEX_MODEL = re.compile(r"(?<=/models/)[^/:]+(?=:\w+$)")
+_DELTA_TEXT = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "input_json_delta": "partial_json",
+}
+_SERVER_BLOCKS = (
+    "_tool_use",
+    "_tool_result",
+    "_tool_listing",
+    "compaction",
+    "container_upload",
+    "fallback",
+)
+_BLOCK_FIELDS = {
+    "type", "text", "citations", "thinking", "signature", "data", "id", "name", "input", "caller",
+    "toolset_name", "cache_control", "parsed_output",
+}  # fmt: skip
+_MESSAGE_FIELDS = {
+    "type", "id", "role", "model", "content", "usage", "stop_reason", "stop_sequence",
+    "stop_details", "container", "context_management", "diagnostics", "input_transformations",
+    "amazon-bedrock-invocationMetrics", "amazon-bedrock-guardrailAction", "amazon-bedrock-trace",
+}  # fmt: skip
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+def read_block(block: Json, fold: Fold) -> Draft:
+    """Open a content block with whatever it already holds, and return it for more."""
+    block = {"type": "text", "text": block} if isinstance(block, str) else block
+    match block["type"]:
+        case "text":
+            (draft := fold.open(TEXT)).add(block.get("text"))
+            for citation in as_list(block.get("citations")):
+                fold.put(Citation(citation))
+        case "thinking":
+            (draft := fold.open(_THINKING)).add(block.get("thinking"))
+            if signature := block.get("signature"):
+                fold.open(_SIGNATURE).add(signature)
+        case "redacted_thinking":
+            (draft := fold.open(Opaque("", "redacted_thinking"))).add(block.get("data"))
+        case "tool_use":
+            draft = fold.call(block.get("id"), block.get("name"), block.get("input"))
+        case _:
+            return _read_other_block(block, fold)
+    fold.rest(block, _BLOCK_FIELDS)
+    return draft
+
+
+def _read_other_block(block: Object, fold: Fold) -> Draft:
+    kind, source = block["type"], as_object(block.get("source"))
+    if kind == "tool_result":
+        inner = Fold(by_model=False)
+        for each in as_list(block.get("content")):
+            read_block(each, inner)
+        result = ToolResult(
+            as_string(block.get("tool_use_id")), "", error=bool(block.get("is_error"))
+        )
+        return put_result(fold, result, inner)
+    if data := as_string(source.get("data") or source.get("url") or source.get("file_id")):
+        return fold.put(Media(data, as_string(source.get("media_type"))))
+    if kind.endswith(_SERVER_BLOCKS):
+        return fold.put(ServerTool(as_text(block.get("name") or kind), block))
+    return fold.put(Unknown(block))
+
+
+class AnthropicDecoder(Decoder):
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold)
+        self._blocks: dict[Json, Draft] = {}
+        self._signatures: dict[Draft, Draft] = {}
+
+    def event(self, name: str, value: Object) -> None:
+        match value.get("type", name):
+            case "content_block_delta":
+                self._read_delta(value.get("index"), value["delta"])
+            case "content_block_start":
+                self._blocks[value.get("index")] = read_block(value["content_block"], self.fold)
+            case "message_start":
+                self._read_message(value["message"])
+            case "message_delta":
+                self._read_message(as_object(value.get("delta")))
+                self._count(value.get("usage"))
+            case "message_stop":
+                self.fold.finished = True
+            case "content_block_stop" | "ping":
+                pass
+            case kind:
+                self._read_body(kind, value)
+
+    def _read_body(self, kind: Json, value: Object) -> None:
+        if "input_tokens" in value:
+            self._count(value)
+        elif kind == "message" or "content" in value:
+            self._read_message(value)
+        else:
+            self.fold.unknown(as_text(kind) or "event", value)
+            return
+        self.fold.finished = True
+
+    def _read_delta(self, index: Json, delta: Object) -> None:
+        kind, draft = delta["type"], self._blocks.get(index)
+        if key := _DELTA_TEXT.get(kind):
+            if key != "partial_json" and (not draft or draft.kind != key):
+                # A gateway that translates from another API may not announce a block.
+                draft = self._blocks[index] = self.fold.open(TEXT if key == "text" else _THINKING)
+            self._blocks[index].add(delta[key])
+        elif kind == "signature_delta":
+            self._sign(draft or self.fold.open(_THINKING), delta["signature"])
+        elif kind == "citations_delta":
+            self.fold.put(Citation(delta["citation"]))
+        elif kind == "compaction_delta" and draft and isinstance(draft.part, ServerTool):
+            draft.part = replace(draft.part, raw=draft.part.raw | delta | {"type": "compaction"})
+        else:
+            self.fold.unknown(kind, delta)
+
+    def _sign(self, block: Draft, piece: Json) -> None:
+        if piece:
+            if block not in self._signatures:
+                self._signatures[block] = self.fold.open(_SIGNATURE)
+            self._signatures[block].add(piece)
+
+    def _read_message(self, message: Object) -> None:
+        fold = self.fold
+        fold.id, fold.model = message.get("id") or fold.id, message.get("model") or fold.model
+        fold.stop_reason = message.get("stop_reason") or fold.stop_reason
+        for block in as_list(message.get("content")):
+            read_block(block, fold)
+        self._count(message.get("usage"))
+        fold.rest(message, _MESSAGE_FIELDS)
+
+    def _count(self, usage: Json) -> None:
+        self.fold.count(
+            input=dig(usage, "input_tokens"),
+            output=dig(usage, "output_tokens"),
+            reasoning=dig(usage, "output_tokens_details", "thinking_tokens"),
+            cache_read=dig(usage, "cache_read_input_tokens"),
+            cache_write=dig(usage, "cache_creation_input_tokens"),
+            cache_apart=True,
+        )
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    path = "/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict"
+    count_path = "/messages/count_tokens|/count-tokens:rawPredict"
+    decoder = AnthropicDecoder
+    sends = frozenset(
+        {"text", "thinking", "signature", "encrypted", "redacted_thinking", "tool_call"}
+    )
+
+    def is_surely(self, url: str) -> bool:
+        return not ends_with(url, "(?<!/v1)/messages")
+
+    def fits(self, url: str, body: Object) -> bool:
+        """Mail and chat services take lists of messages too, but those have no roles."""
+        roles = any("role" in as_object(item) for item in self.items(body))
+        return super().fits(url, body) and (roles or "model" in body)
+
+    def model(self, url: str, body: Json) -> str | None:
+        found = _VERTEX_MODEL.search(path_of(url))
+        return super().model(url, body) or (found[0] if found else None)
+
+    def continues(self, body: Object) -> str | None:
+        return as_string(dig(body, "thread", "previous_message_id"))
+
+    def read_message(self, item: Object, fold: Fold) -> None:
+        for block in as_list(item["content"]):
+            read_block(block, fold)
+
+    def read_tool(self, tool: Object) -> Tool:
+        return function_tool(tool)
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        body = {"model": model, "max_tokens": 16000, "messages": [self.user_item(prompt)]}
+        return "/v1/messages", body | {"stream": stream}
+
+    def auth(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key, "anthropic-version": "2023-06-01"}
+
+    def set_model(self, url: str, body: Object, model: str) -> str:
+        if "model" in body or not (found := _VERTEX_MODEL.search(path_of(url))):
+            return super().set_model(url, body, model)
+        return url[: found.start()] + model + url[found.end() :]
+
+    def write_tool(self, tool: Tool) -> Json:
+        return function_fields(tool, "input_schema")
+
+    def write_error(self, status: int, message: str) -> Json:
+        return _error(status, message)
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        if not style.stream:
+            return style.whole(whole_message(reply))
+        frames = [sse.encode(style.dumps(event), event["type"]) for event in events(reply, style)]
+        return Encoded(SSE, frames)
+
+
+def _error(status: int, message: str) -> Object:
+    error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
+    return {"type": "error", "error": error}
+
+
+def whole_message(reply: Reply) -> Object:
+    return {
+        "id": reply.id or new_id("msg_"),
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model or "",
+        "content": [block for block, _ in _blocks(reply)],
+        "stop_reason": stop_reason(reply, end="end_turn", tools="tool_use", limit="max_tokens"),
+        "stop_sequence": None,
+        "usage": _usage(reply.usage),
+    }
+
+
+def _usage(usage: Usage) -> Object:
+    return present(
+        input_tokens=usage.input or 0,
+        output_tokens=usage.output or 0,
+        cache_read_input_tokens=usage.cache_read,
+        cache_creation_input_tokens=usage.cache_write,
+        output_tokens_details=present(thinking_tokens=usage.reasoning) or None,
+    )
+
+
+def _blocks(reply: Reply) -> Iterator[tuple[Object, Part]]:
+    for part, signature in signed(with_tags(reply.parts)):
+        match part:
+            case Thinking(text=text):
+                data = signature.data if signature else ""
+                yield {"type": "thinking", "thinking": text, "signature": data}, part
+            case Opaque(data=data):
+                yield {"type": "redacted_thinking", "data": data}, part
+            case Text(text=text) | Refusal(text=text):
+                yield {"type": "text", "text": text}, part
+            case ToolCall(id=id, name=name, arguments=arguments):
+                call = {"id": id or new_id("toolu_"), "name": name, "input": arguments or {}}
+                yield {"type": "tool_use"} | call, part
+            case ServerTool(raw=raw):
+                yield raw, part
+
+
+def events(reply: Reply, style: Style) -> Iterator[Object]:
+    message = whole_message(reply)
+    usage = message["usage"]
+    empty = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
+    yield {"type": "message_start", "message": message | empty}
+    for index, (block, part) in enumerate(_blocks(reply)):
+        start, deltas = _streamed(block, part, style)
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield from (
+            {"type": "content_block_delta", "index": index, "delta": each} for each in deltas
+        )
+        yield {"type": "content_block_stop", "index": index}
+    if reply.error:
+        yield _error(529, reply.error)
+        return
+    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": stop, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+def _streamed(block: Object, part: Part, style: Style) -> tuple[Object, list[Object]]:
+    """A block as it starts, and the deltas that fill it."""
+    if isinstance(part, ToolCall):
+        pieces = ["", *style.pieces(arguments_text(part))]
+        return block | {"input": {}}, [
+            {"type": "input_json_delta", "partial_json": p} for p in pieces
+        ]
+    if (key := block["type"]) not in ("text", "thinking"):
+        return block, []
+    deltas = [{"type": f"{key}_delta", key: piece} for piece in style.pieces(block[key])]
+    if signature := block.get("signature"):
+        deltas.append({"type": "signature_delta", "signature": signature})
+    return dict.fromkeys(block, "") | {"type": key}, deltas

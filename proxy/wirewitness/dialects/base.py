@@ -1,0 +1,302 @@
+"""What a dialect is: all that we know of one API."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from types import EllipsisType
+from typing import ClassVar, Literal
+
+from wirewitness import jsonio
+from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.settings import sort_settings, thinking_mode
+from wirewitness.dialects.shapes import (
+    MISSHAPEN,
+    Object,
+    as_list,
+    as_object,
+    as_string,
+    assign,
+    without,
+)
+from wirewitness.jsonio import Json
+from wirewitness.model import Message, Opaque, Part, Prompt, Reply, Text, Thinking, Tool, Unknown
+
+type Role = Literal["system", "user", "assistant", "tool"]
+
+_ROLES: dict[Json, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_CACHE_MARKERS = ("cache_control", "cachePoint", "copilot_cache_control", "prompt_cache_breakpoint")
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls", "tool_stream", "toolConfig", "tool_config")
+
+
+class Decoder(ABC):
+    """Reads one response's events into a fold. An event that makes it raise is kept as unknown."""
+
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+
+    @abstractmethod
+    def event(self, name: str, value: Object) -> None:
+        """Read one event, or a whole body."""
+
+    def done(self) -> None:  # noqa: B027
+        """Read `data: [DONE]`, which means nothing to most APIs."""
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    path: ClassVar[str]  # A pattern for the end of a URL's path.
+    count_path: ClassVar[str] = "(?!)"  # The same, for token counts.
+    decoder: ClassVar[type[Decoder]]
+    history: ClassVar[str] = "messages"
+    # The request's fields that are no settings: they have their own place in a Prompt.
+    content: ClassVar[tuple[str, ...]] = ("system", "tools")
+    # The kinds of part that providers send, with "signature" and "encrypted" for opaque ones and
+    # "summary" for summarised thinking, and the fields in which they send them.
+    sends: ClassVar[frozenset[str]]
+    mixes: ClassVar[bool] = False  # One event can hold both thinking and text.
+
+    # Recognising a call
+
+    def serves(self, url: str) -> bool:
+        return ends_with(url, self.path) or self.counts_tokens(url)
+
+    def counts_tokens(self, url: str) -> bool:
+        return ends_with(url, self.count_path)
+
+    def is_surely(self, url: str) -> bool:
+        """Is this one of our paths that only model APIs use?"""
+        return True
+
+    def fits(self, url: str, body: Object) -> bool:
+        """Has a request to one of our paths the shape of ours?"""
+        return isinstance(self.inner(body).get(self.history), list)
+
+    # Reading a request
+
+    def prompt(self, url: str, body: Json) -> Prompt:
+        body = as_object(body)
+        inner = self.inner(body)
+        messages = [self.message(item) for item in self.items(body)]
+        leading = list(takewhile(lambda message: message.role == "system", messages))
+        system = [part for each in (*self._system(inner), *leading) for part in each.parts]
+        settings = sort_settings(without(inner, "model", "stream", self.history, *self.content))
+        return Prompt(
+            model=self.model(url, body),
+            system="\n\n".join(part.text for part in system if isinstance(part, Text)),
+            messages=tuple(messages[len(leading) :]),
+            tools=tuple(self.read_tool(as_object(tool)) for tool in self.tool_list(inner)),
+            thinking=settings.thinking,
+            thinking_mode=thinking_mode(settings.thinking),
+            sampling=settings.sampling,
+            cache_markers=tuple(self._cache_markers(inner)),
+            stream=self.streams(url, body),
+            continues=self.continues(inner),
+            purpose=self.purpose(url, body),
+            other=settings.other,
+        )
+
+    def message(self, item: Json) -> Message:
+        """One item of the history, on its own."""
+        try:
+            role = self.role(item)
+            fold = Fold(by_model=role == "assistant")
+            self.read_message(item, fold)
+            fold.flush()
+            parts = fold.parts()
+        except MISSHAPEN:
+            return Message("user", (Unknown(item),))
+        if role == "user" and parts and all(part.kind == "tool_result" for part in parts):
+            role = "tool"
+        return Message(role, parts, cached=any(True for _ in _marked(item, "")))
+
+    def items(self, body: Json) -> list[Json]:
+        """The history as sent, leading system items included."""
+        return as_list(self.inner(as_object(body)).get(self.history))
+
+    def inner(self, body: Object) -> Object:
+        """The request itself, where it travels in an envelope."""
+        return body
+
+    def model(self, url: str, body: Json) -> str | None:
+        return as_string(as_object(body).get("model"))
+
+    def streams(self, url: str, body: Object) -> bool:
+        return body.get("stream") is True
+
+    def continues(self, body: Object) -> str | None:
+        return None
+
+    def purpose(self, url: str, body: Object) -> str | None:
+        return "token count" if self.counts_tokens(url) else None
+
+    def role(self, item: Object) -> Role:
+        return _ROLES.get(item.get("role"), "user")
+
+    def system_item(self, body: Object) -> Json:
+        """A system prompt that stands outside the history, in the form of a history item."""
+        return {"role": "system", "content": body["system"]} if body.get("system") else None
+
+    def tool_list(self, body: Object) -> list[Json]:
+        return as_list(body.get("tools"))
+
+    @abstractmethod
+    def read_message(self, item: Object, fold: Fold) -> None: ...
+
+    @abstractmethod
+    def read_tool(self, tool: Object) -> Tool: ...
+
+    def _system(self, body: Object) -> list[Message]:
+        return [self.message(item)] if (item := self.system_item(body)) else []
+
+    def _cache_markers(self, body: Object) -> Iterator[str]:
+        yield from (marker for marker in _CACHE_MARKERS if body.get(marker))
+        lists = {"tools": body.get("tools") or as_object(body.get("toolConfig")).get("tools")}
+        for name, items in (
+            lists | {key: body.get(key) for key in ("system", self.history)}
+        ).items():
+            for index, item in enumerate(as_list(items)):
+                yield from _marked(item, f"{name}[{index}]")
+
+    # Writing a request
+
+    def edit(
+        self,
+        url: str,
+        body: Json,
+        *,
+        system: str | EllipsisType | None = ...,
+        tools: Sequence[Tool] | EllipsisType | None = ...,
+        prompt: str | EllipsisType | None = ...,
+        model: str | EllipsisType | None = ...,
+    ) -> tuple[str, Json]:
+        """A changed copy of a request. What is omitted stays; None or an empty value drops.
+
+        A tool that the request already has keeps its definition as sent. `prompt` replaces the last
+        text that the user wrote, and the turns that answered the old one go.
+        """
+        body = jsonio.loads(jsonio.dumps(body))
+        inner = self.inner(body)
+        if prompt is not ...:
+            self.set_prompt(inner, prompt or "")
+        if system is not ...:
+            self._drop_leading_system(inner)
+            self.set_system(inner, system or "")
+        if tools is not ...:
+            sent = [(self.read_tool(as_object(raw)), raw) for raw in self.tool_list(inner)]
+            kept = [next((raw for was, raw in sent if was == tool), None) for tool in tools or ()]
+            pairs = zip(kept, tools or (), strict=True)
+            self.set_tools(inner, [raw or self.write_tool(tool) for raw, tool in pairs])
+        if model is not ...:
+            url = self.set_model(url, body, model or "")
+        return url, body
+
+    @abstractmethod
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        """The path and the body of a request with one user message."""
+
+    def auth(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def user_item(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def set_prompt(self, body: Object, text: str) -> None:
+        items = self.items(body)
+        asked = [at for at, item in enumerate(items) if _is_question(self.message(item))]
+        at = asked[-1] if asked else len(items)
+        item = _reworded(items[at], text) if asked else None
+        body[self.history] = items[:at] + ([item or self.user_item(text)] if text else [])
+
+    def set_system(self, body: Object, text: str) -> None:
+        assign(body, "system", text)
+
+    def set_tools(self, body: Object, tools: list[Json]) -> None:
+        assign(body, "tools", tools)
+        for name in () if tools else _TOOL_SETTINGS:
+            body.pop(name, None)
+
+    def set_model(self, url: str, body: Object, model: str) -> str:
+        assign(body, "model", model)
+        return url
+
+    @abstractmethod
+    def write_tool(self, tool: Tool) -> Json: ...
+
+    def _drop_leading_system(self, body: Object) -> None:
+        items = body.get(self.history)
+        while isinstance(items, list) and items and self.message(items[0]).role == "system":
+            del items[0]
+
+    # Writing a reply
+
+    def encode(self, reply: Reply, style: Style) -> Encoded:
+        """A reply as a provider sends it. With `error` set, a stream ends in that error."""
+        if self.counts_tokens(style.url):
+            return style.whole(self.write_count(reply.usage.input or 0))
+        return self.write_reply(reply, style)
+
+    def carries(self, part: Part) -> bool:
+        """Do real providers of this dialect send such a part?"""
+        match part:
+            case Thinking(field=field, summary=summary):
+                return {"summary" if summary else "thinking", field or "text"} <= self.sends
+            case Opaque(field=field, signature=signature):
+                return {"signature" if signature else "encrypted", field or "text"} <= self.sends
+            case Text(phase=phase) if phase:
+                return "phase" in self.sends
+        return part.kind in self.sends
+
+    def encode_error(self, status: int, message: str) -> bytes:
+        return jsonio.dumps(self.write_error(status, message))
+
+    @abstractmethod
+    def write_reply(self, reply: Reply, style: Style) -> Encoded: ...
+
+    @abstractmethod
+    def write_error(self, status: int, message: str) -> Json: ...
+
+    def write_count(self, tokens: int) -> Json:
+        return {"input_tokens": tokens}
+
+
+def path_of(url: str) -> str:
+    return url.partition("?")[0].rstrip("/")
+
+
+def ends_with(url: str, pattern: str) -> bool:
+    return re.search(f"(?:{pattern})$", path_of(url)) is not None
+
+
+def _marked(item: Json, where: str) -> Iterator[str]:
+    if isinstance(item, dict):
+        if any(map(item.get, _CACHE_MARKERS)):
+            yield where
+        if isinstance(content := item.get("content"), list):
+            for index, block in enumerate(content):
+                yield from _marked(block, f"{where}.content[{index}]")
+
+
+def _is_question(message: Message) -> bool:
+    kinds = {part.kind for part in message.parts}
+    return message.role == "user" and "text" in kinds and "tool_result" not in kinds
+
+
+def _reworded(item: Json, text: str) -> Json:
+    """A user's item with new words in its last text block. Agents put their context before it."""
+    item = as_object(item)
+    if isinstance(item.get("content"), str):
+        return item | {"content": text}
+    for block in reversed(as_list(item.get("content") or item.get("parts"))):
+        if "text" in as_object(block):
+            block["text"] = text
+            return item
+    return None

@@ -1,0 +1,186 @@
+"""A reply as a chat completion, with its thinking in any of the fields that hosts use."""
+
+import time
+from collections.abc import Iterator
+
+from wirewitness.dialects.chat_message import PLAIN_THINKING
+from wirewitness.dialects.encoding import (
+    SSE,
+    Encoded,
+    Style,
+    arguments_text,
+    mix,
+    new_id,
+    signed,
+    stop_reason,
+    with_tags,
+)
+from wirewitness.dialects.shapes import (
+    Object,
+    present,
+)
+from wirewitness.framing import sse
+from wirewitness.model import (
+    Opaque,
+    Part,
+    Refusal,
+    Reply,
+    Text,
+    Thinking,
+    ToolCall,
+    Usage,
+)
+
+THINKING_FIELDS = frozenset({
+    "reasoning_content", "reasoning", "reasoning_text", "reasoning_details", "thinking_blocks",
+    "content",
+})  # fmt: skip
+
+
+def write_chat(reply: Reply, style: Style) -> Encoded:
+    if not style.stream:
+        choice = {"index": 0, "message": _message(reply, style), "finish_reason": _stop(reply)}
+        usage = _usage(reply.usage)
+        return style.whole(_head(reply, "") | {"choices": [choice], "usage": usage})
+    frames = [sse.encode(style.dumps(chunk)) for chunk in chunks(reply, style)]
+    return Encoded(SSE, frames if reply.error else [*frames, sse.encode(b"[DONE]")])
+
+
+def openai_error(status: int, message: str) -> Object:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    kind, code = ("requests", "rate_limit_exceeded") if status == 429 else (kind, None)
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def chunks(reply: Reply, style: Style) -> Iterator[Object]:
+    head = _head(reply, ".chunk")
+    deltas = list(_deltas(reply, style))
+    if style.mixed:
+        deltas = _mixed(deltas)
+    for delta in ({"role": "assistant", "content": ""}, *deltas):
+        yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    if reply.error:
+        yield openai_error(500, reply.error)
+        return
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _stop(reply)}]}
+    yield head | {"choices": [], "usage": _usage(reply.usage)}
+
+
+def _mixed(deltas: list[Object]) -> list[Object]:
+    for at in range(1, len(deltas)):
+        chunk, text = (delta.get("content") for delta in deltas[at - 1 : at + 1])
+        if isinstance(chunk, list) and isinstance(text, str):
+            both = {"content": [*chunk, {"type": "text", "text": text}]}
+            return [*deltas[: at - 1], both, *deltas[at + 1 :]]
+    return mix(deltas, (*PLAIN_THINKING, "reasoning_details", "thinking_blocks"))
+
+
+def _head(reply: Reply, suffix: str) -> Object:
+    id, model = reply.id or new_id("chatcmpl-"), reply.model or ""
+    return {
+        "id": id,
+        "object": "chat.completion" + suffix,
+        "created": int(time.time()),
+        "model": model,
+    }
+
+
+def _stop(reply: Reply) -> str:
+    return stop_reason(reply, end="stop", tools="tool_calls", limit="length")
+
+
+def _usage(usage: Usage) -> Object:
+    sent, got = usage.input or 0, usage.output or 0
+    return present(
+        prompt_tokens=sent,
+        completion_tokens=got,
+        total_tokens=sent + got,
+        prompt_tokens_details=present(cached_tokens=usage.cache_read) or None,
+        completion_tokens_details=present(reasoning_tokens=usage.reasoning) or None,
+    )
+
+
+def _deltas(reply: Reply, style: Style) -> Iterator[Object]:
+    calls = 0
+    for index, (part, signature) in enumerate(signed(with_tags(reply.parts))):
+        if isinstance(part, ToolCall):
+            yield from _call_deltas(part, signature, calls, style)
+            calls += 1
+        elif isinstance(part, Thinking):
+            yield from _thinking_deltas(part, signature, index, style)
+        else:
+            yield from _other_deltas(part, index, style)
+            yield from [_google(signature)] if signature else ()
+
+
+def _google(signature: Opaque) -> Object:
+    return {"extra_content": {"google": {"thought_signature": signature.data}}}
+
+
+def _call_deltas(
+    call: ToolCall, signature: Opaque | None, index: int, style: Style
+) -> Iterator[Object]:
+    pieces = style.pieces(arguments_text(call))
+    function = {"name": call.name, "arguments": "" if style.stream else "".join(pieces)}
+    head = {"id": call.id or new_id("call_"), "type": "function", "function": function}
+    place = {"index": index} if style.stream else {}
+    yield {"tool_calls": [place | head | (_google(signature) if signature else {})]}
+    for piece in pieces if style.stream else ():
+        yield {"tool_calls": [place | {"function": {"arguments": piece}}]}
+
+
+def _thinking_deltas(
+    part: Thinking, signature: Opaque | None, index: int, style: Style
+) -> Iterator[Object]:
+    default = "reasoning_details" if signature or part.summary else "reasoning_content"
+    field = part.field if part.field in THINKING_FIELDS else default
+    deltas = [_thinking_delta(part, field, piece, index) for piece in style.pieces(part.text)]
+    if signature and (signature.field == "reasoning_opaque" or field == "reasoning_text"):
+        deltas.append({"reasoning_opaque": signature.data})
+    elif signature:
+        name = "thinking_blocks" if field == "thinking_blocks" else "reasoning_details"
+        if style.stream or field != name or not deltas:
+            deltas.append({name: _thinking_delta(Thinking(""), name, "", index)[name]})
+        deltas[-1][name][0]["signature"] = signature.data
+    yield from deltas
+
+
+def _thinking_delta(part: Thinking, field: str, text: str, index: int) -> Object:
+    match field:
+        case "reasoning_details":
+            key = "summary" if part.summary else "text"
+            detail = {"type": f"reasoning.{key}", key: text, "format": "unknown", "index": index}
+            return {"reasoning": text, field: [detail]}
+        case "thinking_blocks":
+            return {"reasoning_content": text, field: [{"type": "thinking", "thinking": text}]}
+        case "content":
+            return {field: [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}
+    return {field: text}
+
+
+def _other_deltas(part: Part, index: int, style: Style) -> list[Object]:
+    match part:
+        case Text(text=text):
+            return [{"content": piece} for piece in style.pieces(text)]
+        case Refusal(text=text):
+            return [{"refusal": piece} for piece in style.pieces(text)]
+        case Opaque(data=data, field="thinking_blocks"):
+            return [{"thinking_blocks": [{"type": "redacted_thinking", "data": data}]}]
+        case Opaque(data=data, field="reasoning_opaque"):
+            return [{"reasoning_opaque": data}]
+        case Opaque(data=data):
+            detail = {"type": "reasoning.encrypted", "data": data, "id": new_id("rs_")}
+            return [{"reasoning_details": [detail | {"format": "unknown", "index": index}]}]
+    return []
+
+
+def _message(reply: Reply, style: Style) -> Object:
+    message: Object = {"role": "assistant", "content": None}
+    for delta in _deltas(reply, style):
+        for name, value in delta.items():
+            have = message.get(name)
+            if isinstance(have, list) and isinstance(value, str):
+                value = [{"type": "text", "text": value}]
+            joins = isinstance(have, str | list) and type(have) is type(value)
+            message[name] = have + value if joins else value
+    return message

@@ -1,0 +1,244 @@
+"""One choice of a chat completion: its deltas, its whole message, or that message sent back."""
+
+from dataclasses import replace
+
+from wirewitness.dialects.drafts import Draft, parse_arguments
+from wirewitness.dialects.fold import REFUSAL, TEXT, Fold
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Media,
+    Opaque,
+    Part,
+    ServerTool,
+    Thinking,
+    ToolCall,
+    Unknown,
+)
+from wirewitness.text import join
+
+PLAIN_THINKING = {
+    name: Thinking("", name)
+    for name in ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+}
+# The fields that are one run of text, and those that say nothing of the reply.
+_RUNS: dict[str, Part] = {**PLAIN_THINKING, "content": TEXT, "refusal": REFUSAL}
+_BOOKKEEPING = {
+    "role", "name", "index", "id", "channel", "token_id", "tool_call_id", "prefix", "partial",
+    "padding", "audio_content", "cache_control", "copilot_cache_control", "finish_reason",
+}  # fmt: skip
+_KNOWN = _BOOKKEEPING | _RUNS.keys() | {
+    "reasoning_details", "thinking_blocks", "reasoning_opaque", "encrypted_content", "tool_calls",
+    "function_call", "annotations", "images", "audio", "executed_tools", "extra_content",
+    "provider_specific_fields", "thought_signature", "thought_signatures",
+}  # fmt: skip
+_CALL_FIELDS = {
+    "index", "id", "type", "function", "custom", "extra_content", "provider_specific_fields",
+    "thought_signature", "cache_control",
+}  # fmt: skip
+
+
+class Choice:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        self._calls: list[tuple[Json, Draft]] = []  # Each with its `index` on the wire.
+        self._opaque: set[str] = set()
+        self._summary_index: Json = None
+
+    def read(self, delta: Object) -> None:
+        """Nearly every delta has one field with a value, and that needs no putting in order."""
+        only = None
+        for name, value in delta.items():
+            if value and name not in _BOOKKEEPING:
+                if only or name not in _RUNS or type(value) is not str:
+                    self._read_fields(delta)
+                    return
+                only = name
+        if only:
+            self.fold.run(_RUNS[only], delta[only])
+
+    def _read_fields(self, delta: Object) -> None:
+        if extra := as_object(delta.get("provider_specific_fields")):  # LiteLLM's, mostly mirrors.
+            delta = extra | {name: value for name, value in delta.items() if value}
+        self._read_thinking(delta)
+        self._sign(delta.get("reasoning_opaque"), "reasoning_opaque")
+        self._sign(delta.get("encrypted_content"), "encrypted_content", signature=False)
+        self.read_content(delta.get("content"))
+        self.fold.run(REFUSAL, delta.get("refusal"))
+        self._read_attachments(delta)
+        for call in as_list(delta.get("tool_calls")):
+            self._read_call(call)
+        if call := delta.get("function_call"):
+            self._read_call({"function": call})
+        self._read_google_signature(delta)
+        self.fold.rest(delta, _KNOWN)
+
+    def _read_thinking(self, delta: Object) -> None:
+        """Hosts repeat the same thinking in several fields. The richest one names it."""
+        plain = {name: delta[name] for name in PLAIN_THINKING if delta.get(name)}
+        lists = {
+            name: as_list(delta.get(name)) for name in ("reasoning_details", "thinking_blocks")
+        }
+        texts = {name: "".join(map(_block_text, blocks)) for name, blocks in lists.items()}
+        self._read_plain_thinking(plain, {_squeezed(text) for text in texts.values() if text})
+        for field, blocks in lists.items():
+            mirror = field == "thinking_blocks" and texts[field] == texts["reasoning_details"]
+            for block in blocks:
+                self._read_block(block, field, mirror=mirror or self._is_repeat(block, plain))
+
+    def _read_plain_thinking(self, plain: Object, seen: set[str]) -> None:
+        for name, text in plain.items():
+            if not isinstance(text, str):
+                self.fold.unknown(name, text, once=True)
+            elif _squeezed(text) not in seen:
+                seen.add(_squeezed(text))
+                self.fold.run(PLAIN_THINKING[name], text)
+
+    def _is_repeat(self, block: Object, plain: Object) -> bool:
+        """A signature can come with the whole text that it signs, after that text's deltas."""
+        running = self.fold.running
+        if plain or not (block.get("signature") and running and running.kind == "thinking"):
+            return False
+        return _block_text(block) == join(running.pieces)
+
+    def _read_block(self, block: Object, field: str, *, mirror: bool) -> None:
+        kind, fold = block.get("type"), self.fold
+        if kind in ("reasoning.encrypted", "redacted_thinking"):
+            self._sign(block.get("data"), field, signature=False)
+        elif kind in ("reasoning.text", "reasoning.summary", "thinking", None):
+            summary = kind == "reasoning.summary"
+            if not mirror and (text := _block_text(block)):
+                index = (block.get("index"),) if summary else None
+                if index != self._summary_index:
+                    fold.running, self._summary_index = None, index
+                fold.run(Thinking("", field, summary), text)
+            self._sign_thinking(block.get("signature"), field)
+        else:
+            fold.put(Unknown(block))
+
+    def _sign_thinking(self, signature: Json, field: str) -> None:
+        if signature and signature not in self._opaque:
+            kinds = (draft.kind for draft in reversed(self.fold.drafts))
+            if next((kind for kind in kinds if kind in ("thinking", "opaque")), "") != "thinking":
+                self.fold.put(Thinking("", field))
+            self._sign(signature, field)
+
+    def _sign(self, data: Json, field: str, *, signature: bool = True) -> None:
+        if data and data not in self._opaque:
+            self._opaque.add(data)
+            self.fold.open(Opaque("", field, signature)).add(data)
+
+    def _read_google_signature(self, holder: Object) -> None:
+        extra = as_object(holder.get("extra_content"))
+        for source in (extra.get("google"), holder.get("provider_specific_fields"), holder):
+            for data in as_list(
+                dig(source, "thought_signature") or dig(source, "thought_signatures")
+            ):
+                self._sign(data, "thought_signature")
+        self.fold.rest(extra, {"google"})
+
+    def read_content(self, content: Json) -> None:
+        for chunk in as_list(content):
+            if isinstance(chunk, str):
+                self.fold.run(TEXT, chunk)
+            else:
+                self._read_chunk(chunk)
+
+    def _read_chunk(self, chunk: Object) -> None:
+        match chunk.get("type"):
+            case "text" | "input_text" | "output_text":
+                self.fold.run(TEXT, chunk.get("text"))
+            case "refusal":
+                self.fold.run(REFUSAL, chunk.get("refusal"))
+            case "thinking" | "reasoning":  # Mistral's, and Databricks's with `summary`.
+                inner = as_list(chunk.get("thinking") or chunk.get("summary") or chunk.get("text"))
+                for piece in inner:
+                    text = piece if isinstance(piece, str) else piece.get("text")
+                    self.fold.run(Thinking("", "content"), text)
+                for holder in (*inner, chunk):
+                    self._sign_thinking(dig(holder, "signature"), "content")
+            case "redacted_thinking":
+                self._sign(chunk.get("data"), "content", signature=False)
+            case "reference":
+                self.fold.put(Citation(chunk))
+            case kind:
+                self.fold.put(_media(chunk.get(str(kind))) or Unknown(chunk))
+
+    def _read_attachments(self, delta: Object) -> None:
+        for annotation in as_list(delta.get("annotations")):
+            self.fold.put(Citation(annotation))
+        for tool in as_list(delta.get("executed_tools")):
+            self.fold.put(ServerTool(as_text(tool.get("type")), tool))
+        self.read_content(delta.get("images"))
+        if audio := delta.get("audio"):
+            self.fold.run(TEXT, audio.get("transcript"))
+            self.fold.run(Media("", "audio"), audio.get("data"))
+
+    def _read_call(self, call: Object) -> None:
+        function = call.get("function") or call.get("custom")
+        if function is None and call.get("type") not in ("function", "custom", None):
+            self.fold.put(ServerTool(as_text(call["type"]), call))
+            return
+        name, arguments = dig(function, "name"), dig(function, "arguments")
+        arguments = dig(function, "input") if arguments is None else arguments
+        if draft := self._continued(call, name, arguments):
+            _extend(draft, as_string(call.get("id")), name, arguments)
+        elif name or arguments or call.get("id"):
+            draft = self.fold.call(call.get("id"), name, "" if arguments is None else arguments)
+            self._calls.append((call.get("index"), draft))
+        if not call.keys() <= {"index", "id", "type", "function"}:
+            self._read_google_signature(call)
+            self.fold.rest(call, _CALL_FIELDS)
+
+    def _continued(self, call: Object, name: Json, arguments: Json) -> Draft | None:
+        """The call that a fragment belongs to. Hosts omit or repeat indexes, ids and names."""
+        id, index = call.get("id"), call.get("index")
+        earlier = [draft for at, draft in reversed(self._calls) if index in (None, at)]
+        named = [draft for draft in earlier if id and _call_of(draft).id == id]
+        if not (draft := next(iter(named or earlier), None)) or not name:
+            return draft
+        if id and not named and _call_of(draft).id:
+            return None
+        whole = isinstance(arguments, dict) or as_text(arguments).lstrip().startswith("{")
+        if index is None and not named:
+            return None
+        if draft.pieces and name != _call_of(draft).name and _call_of(draft).name:
+            return None
+        complete = whole and draft.pieces and parse_arguments(join(draft.pieces)) is not None
+        return None if complete else draft
+
+
+def _call_of(draft: Draft) -> ToolCall:
+    assert isinstance(draft.part, ToolCall)
+    return draft.part
+
+
+def _extend(draft: Draft, id: str | None, name: Json, arguments: Json) -> None:
+    call = _call_of(draft)
+    if (id and not call.id) or (name and name != call.name):
+        name = call.name if name in (None, call.name) else call.name + name
+        draft.part = replace(call, id=call.id or id, name=name)
+    draft.add(as_text(arguments))
+
+
+def _block_text(block: Object) -> str:
+    text: str = block.get("text") or block.get("summary") or block.get("thinking") or ""
+    return text
+
+
+def _squeezed(text: str) -> str:
+    """A mirror can differ from its source in the whitespace between blocks."""
+    return "".join(text.split())
+
+
+def _media(source: Json) -> Media | None:
+    places = (source, *map(as_object(source).get, ("url", "data", "file_data", "file_id")))
+    data = next(filter(None, map(as_string, places)), None)
+    return media(data) if data else None
+
+
+def media(data: str) -> Media:
+    """From a URL, or from base64 that may be dressed as one."""
+    head, comma, rest = data.partition(";base64,")
+    return Media(rest, head[5:]) if comma and head.startswith("data:") else Media(data)

@@ -1,0 +1,101 @@
+"""What every dialect's encoder shares."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wirewitness import jsonio
+from wirewitness.dialects.drafts import CLOSE, OPEN
+from wirewitness.dialects.shapes import as_text
+from wirewitness.jsonio import Json
+from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall
+
+JSON, SSE = "application/json", "text/event-stream"
+
+
+def _whole(text: str) -> list[str]:
+    return [text]
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """How a reply is to be sent."""
+
+    stream: bool
+    split: Callable[[str], list[str]] = _whole  # Cuts a part's text into deltas.
+    mixed: bool = False  # The last thinking delta and the first text delta share an event.
+    websocket: bool = False
+    ascii: bool = False
+    url: str = ""  # The request's. It tells a token count, and which of an API's forms is meant.
+
+    def dumps(self, value: Json) -> bytes:
+        data = jsonio.dumps(value)
+        if not self.ascii:
+            return data
+        return re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], data.decode()).encode()
+
+    def pieces(self, text: str) -> list[str]:
+        return self.split(text) if text and self.stream else [text] if text else []
+
+    def whole(self, value: Json) -> "Encoded":
+        return Encoded(JSON, [self.dumps(value)])
+
+
+class Encoded(NamedTuple):
+    content_type: str
+    frames: list[bytes]
+
+
+def new_id(prefix: str) -> str:
+    return prefix + os.urandom(12).hex()
+
+
+def arguments_text(call: ToolCall) -> str:
+    return as_text(call.arguments or {}) if call.raw is None else call.raw
+
+
+def stop_reason(reply: Reply, *, end: str, tools: str, limit: str) -> str:
+    calls = any(isinstance(part, ToolCall) for part in reply.parts)
+    return reply.stop_reason or (limit if reply.out_of_tokens else tools if calls else end)
+
+
+def signed(parts: Iterable[Part]) -> list[tuple[Part, Opaque | None]]:
+    """Each part with its signature. A signature with nothing before it signs empty thinking."""
+    pairs: list[tuple[Part, Opaque | None]] = []
+    for part in parts:
+        if not (isinstance(part, Opaque) and part.signature):
+            pairs.append((part, None))
+        elif pairs and not pairs[-1][1] and not isinstance(pairs[-1][0], Opaque):
+            pairs[-1] = pairs[-1][0], part
+        else:
+            pairs.append((Thinking(""), part))
+    return pairs
+
+
+def with_tags(parts: Iterable[Part]) -> Iterator[Part]:
+    """Put inline thinking back into the text that it opens."""
+    inline = ""
+    for part in parts:
+        if isinstance(part, Thinking) and part.field == OPEN:
+            inline += OPEN + part.text + CLOSE
+            continue
+        if inline and isinstance(part, Text):
+            part = Text(inline + part.text, part.phase)
+        elif inline:
+            yield Text(inline)
+        inline = ""
+        yield part
+    if inline:
+        yield Text(inline)
+
+
+def mix(deltas: list[dict[str, Json]], thinking: Iterable[str]) -> list[dict[str, Json]]:
+    """Join the first `content` delta to the thinking delta before it."""
+    for at in range(1, len(deltas)):
+        before, delta = deltas[at - 1 : at + 1]
+        if "content" in delta and not before.keys().isdisjoint(thinking):
+            return [*deltas[: at - 1], before | delta, *deltas[at + 1 :]]
+    return deltas

@@ -1,0 +1,159 @@
+"""The one fold: every dialect writes what it reads here, and replies and messages come out."""
+
+from collections.abc import Set
+
+from wirewitness.dialects.drafts import Draft, FirstText
+from wirewitness.dialects.shapes import Object, as_object, as_string, as_text
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Delta,
+    Media,
+    Opaque,
+    Part,
+    Refusal,
+    Reply,
+    Text,
+    Thinking,
+    ToolCall,
+    Unknown,
+    Usage,
+)
+from wirewitness.text import join
+
+TEXT, REFUSAL = Text(""), Refusal("")
+
+_OUT_OF_TOKENS = {
+    "length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded",
+}  # fmt: skip
+
+
+class Fold:
+    """Parts in wire order, the deltas that made them, and what else a reply reports."""
+
+    def __init__(self, *, by_model: bool = True) -> None:
+        self.by_model = by_model  # Only a model's text joins up and can hold thinking in tags.
+        self.drafts: list[Draft] = []
+        self.deltas: list[Delta] = []
+        self.frame = 0
+        self.running: Draft | None = None  # What a piece with no block of its own would continue.
+        self.id: Json = None
+        self.model: Json = None
+        self.stop_reason: Json = None
+        self.error: str | None = None
+        self.finished = False
+        self._first_text: FirstText | None = None
+        self._unknown: dict[str, tuple[Draft, list[Json]]] = {}
+        self._counts: dict[str, int] = {}
+        self._cache_apart = False
+        self._choices: dict[int, Fold] = {}
+
+    def open(self, part: Part) -> Draft:
+        """Start a part, whose text is then added to the draft."""
+        draft = Draft(self, part, len(self.drafts))
+        self.drafts.append(draft)
+        if draft.kind == "text" and self.by_model and not self._first_text:
+            draft = self._first_text = FirstText(self, draft)
+        if draft.kind not in ("unknown", "citation"):
+            self.running = draft
+        return draft
+
+    def run(self, part: Part, text: Json) -> None:
+        """Add a piece that belongs to no block: it continues a part of its kind, or starts one."""
+        if text:
+            draft = self.running
+            if not (draft and draft.kind == part.kind and self.by_model):
+                draft = self.open(part)
+            draft.add(text)
+
+    def put(self, part: Part) -> Draft:
+        """Add a part that came whole."""
+        draft = self.open(part)
+        match part:
+            case Thinking(text=text) | Refusal(text=text) | Opaque(data=text) | Media(data=text):
+                draft.add(text)
+            case ToolCall(arguments=arguments) if arguments:
+                draft.add(as_text(arguments))
+        return draft
+
+    def call(self, id: Json, name: Json, arguments: Json = None) -> Draft:
+        """Start a tool call. Its arguments are text so far, or a whole value."""
+        if not isinstance(arguments, str):
+            return self.put(ToolCall(as_string(id), as_text(name), arguments or {}))
+        draft = self.open(ToolCall(as_string(id), as_text(name), {}, ""))
+        draft.add(arguments)
+        return draft
+
+    def unknown(self, name: str, value: Json, *, once: bool = False) -> None:
+        """Keep a field that we don't know. Its repeats gather in one part."""
+        if not value:
+            return
+        if name not in self._unknown:
+            self._unknown[name] = self.open(Unknown({})), []
+        values = self._unknown[name][1]
+        if not (once and value in values):
+            values.append(value)
+
+    def rest(self, value: Object, known: Set[str]) -> None:
+        """Keep every field of an object but the known ones."""
+        if not value.keys() <= known:
+            for name, item in value.items():
+                if name not in known:
+                    self.unknown(name, item)
+
+    def choice(self, index: Json) -> "Fold":
+        if not index:
+            return self
+        return self._choices.setdefault(int(index), Fold())
+
+    def count(self, *, cache_apart: bool = False, **counts: Json) -> None:
+        """Take token counts; later ones replace earlier ones."""
+        self._cache_apart = cache_apart
+        self._counts |= {name: count for name, count in counts.items() if type(count) is int}
+
+    def fail(self, error: Json) -> None:
+        self.error = self.error or error_message(error) or "the provider reported an error"
+
+    def flush(self) -> None:
+        for fold in (self, *self._choices.values()):
+            if fold._first_text:
+                fold._first_text.flush()
+
+    def parts(self) -> tuple[Part, ...]:
+        for name, (draft, values) in self._unknown.items():
+            draft.part = Unknown({name: _gathered(values)})
+        return tuple(draft.build() for draft in self.drafts)
+
+    def reply(self) -> Reply:
+        stop_reason = as_string(self.stop_reason)
+        return Reply(
+            self.parts(),
+            as_string(self.id),
+            as_string(self.model),
+            stop_reason,
+            self._usage(),
+            self.error,
+            self.finished,
+            out_of_tokens=(stop_reason or "").lower() in _OUT_OF_TOKENS,
+            alternatives=tuple(fold.parts() for _, fold in sorted(self._choices.items())),
+        )
+
+    def _usage(self) -> Usage:
+        total = self._counts.get("input")
+        if total is not None and self._cache_apart:
+            total += self._counts.get("cache_read", 0) + self._counts.get("cache_write", 0)
+        return Usage(**self._counts, input_total=total)
+
+
+def _gathered(values: list[Json]) -> Json:
+    if all(isinstance(value, str) for value in values):
+        return join(values)
+    return values[0] if len(values) == 1 else list(values)
+
+
+def error_message(error: Json) -> str:
+    """The words of an error, wherever a provider puts them."""
+    for key in ("error", "message", "Message", "detail"):
+        if inner := as_object(error).get(key):
+            cause = as_string(as_object(error.get("metadata")).get("raw"))  # OpenRouter's upstream.
+            return error_message(inner) + (f": {cause}" if cause else "")
+    return as_text(error).strip()

@@ -1,0 +1,171 @@
+"""OpenAI chat completions, and the many hosts that speak it with additions of their own."""
+
+from wirewitness.dialects.base import Decoder, Dialect, ends_with
+from wirewitness.dialects.chat_encoding import THINKING_FIELDS, openai_error, write_chat
+from wirewitness.dialects.chat_message import Choice
+from wirewitness.dialects.encoding import (
+    Encoded,
+    Style,
+)
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.shapes import (
+    Object,
+    as_list,
+    as_object,
+    as_string,
+    dig,
+    first,
+)
+from wirewitness.dialects.tools import function_fields, function_tool, put_result
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Reply,
+    Tool,
+    ToolResult,
+)
+
+_CHOICE_FIELDS = {
+    "index", "delta", "message", "text", "finish_reason", "native_finish_reason", "stop_reason",
+    "matched_stop", "logprobs", "seed", "token_ids", "usage", "error", "content_filter_results",
+    "content_filter_result", "content_filter_offsets", "provider_specific_fields", "finish_details",
+}  # fmt: skip
+_SOURCES = ("citations", "search_results", "web_search")
+_RARE = frozenset(("x_groq", "base_resp", *_SOURCES))
+
+
+class ChatDecoder(Decoder):
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold)
+        self._choices: dict[Json, Choice] = {}
+        self._cited: list[Json] = []
+
+    def event(self, name: str, value: Object) -> None:
+        fold, choices = self.fold, value.get("choices")
+        fold.model = value.get("model") or fold.model
+        fold.id = fold.id or value.get("id")
+        for choice in choices or ():
+            self._read_choice(choice)
+        if usage := value.get("usage"):
+            self._count(usage)
+        if not _RARE.isdisjoint(value):
+            self._read_additions(value)
+        elif choices is None and not usage and not value.keys() & {"id", "choices"}:
+            fold.unknown(name or "event", None if value.get("type") == "ping" else value)
+
+    def done(self) -> None:
+        self.fold.finished = True
+
+    def _read_choice(self, choice: Object) -> None:
+        index = choice.get("index") or 0
+        if not (reader := self._choices.get(index)):
+            reader = self._choices[index] = Choice(self.fold.choice(index))
+        fold = reader.fold
+        if delta := choice.get("delta"):
+            reader.read(delta)
+        elif message := choice.get("message"):
+            fold.finished |= "delta" not in choice
+            if not fold.drafts:  # Some streams close with the whole message again.
+                reader.read(message)
+        elif text := choice.get("text"):
+            reader.read_content(text)
+        if reason := choice.get("finish_reason"):
+            self._stop(fold, reason, choice)
+        if not choice.keys() <= _CHOICE_FIELDS:
+            fold.rest(choice, _CHOICE_FIELDS)
+
+    def _stop(self, fold: Fold, reason: Json, choice: Object) -> None:
+        fold.stop_reason, fold.finished = reason, True
+        if choice.get("error") or reason in ("error", "network_error"):
+            self.fold.fail(choice.get("error") or f"the reply ended with finish_reason {reason}")
+        if usage := choice.get("usage"):  # Moonshot's place for it.
+            self._count(usage)
+
+    def _read_additions(self, value: Object) -> None:
+        if usage := dig(value, "x_groq", "usage"):
+            self._count(usage)
+        if error := dig(value, "x_groq", "error"):
+            self.fold.fail(error)
+        if dig(value, "base_resp", "status_code"):  # MiniMax fails with a status of 200.
+            self.fold.fail(dig(value, "base_resp", "status_msg"))
+        for source in (each for name in _SOURCES for each in as_list(value.get(name))):
+            if source not in self._cited:  # Perplexity repeats them in every chunk.
+                self._cited.append(source)
+                self.fold.put(Citation(source))
+
+    def _count(self, usage: Object) -> None:
+        details = as_object(usage.get("prompt_tokens_details"))
+        cached = ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens")
+        self.fold.count(
+            input=usage.get("prompt_tokens"),
+            output=usage.get("completion_tokens"),
+            reasoning=first(
+                dig(usage, "completion_tokens_details", "reasoning_tokens"),
+                usage.get("reasoning_tokens") or None,  # Some hosts always put 0 here.
+            ),
+            cache_read=first(details.get("cached_tokens"), *map(usage.get, cached)),
+            cache_write=first(
+                details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")
+            ),
+        )
+
+
+class OpenAIChat(Dialect):
+    name = "openai-chat"
+    path = (
+        "/(chat|agents)/completions|/text/chatcompletion_v2|/serving-endpoints/[^/]+/invocations"
+        "|/publishers/(?!anthropic/)[^/]+/models/[^/]+:(streamR|r)awPredict"
+    )
+    decoder = ChatDecoder
+    content = ("tools", "functions")
+    sends = THINKING_FIELDS | {
+        "text", "thinking", "summary", "signature", "encrypted", "refusal", "tool_call", "<think>",
+        "reasoning_opaque", "thought_signature",
+    }  # fmt: skip
+    mixes = True
+
+    def model(self, url: str, body: Json) -> str | None:
+        azure = ends_with(url, "/deployments/[^/]+/chat/completions")
+        deployment = url.partition("/deployments/")[2].partition("/")[0] if azure else None
+        return super().model(url, body) or deployment
+
+    def read_message(self, item: Object, fold: Fold) -> None:
+        if self.role(item) != "tool":
+            Choice(fold).read(item)
+            return
+        Choice(inner := Fold(by_model=False)).read_content(item.get("content"))
+        id, name = as_string(item.get("tool_call_id")), as_string(item.get("name"))
+        put_result(fold, ToolResult(id, "", name), inner)
+
+    def system_item(self, body: Object) -> Json:
+        return None
+
+    def tool_list(self, body: Object) -> list[Json]:
+        return as_list(body.get("tools") or body.get("functions"))
+
+    def read_tool(self, tool: Object) -> Tool:
+        return function_tool(tool)
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        body = {"model": model, "messages": [self.user_item(prompt)], "stream": stream}
+        usage = {"stream_options": {"include_usage": True}} if stream else {}
+        return "/v1/chat/completions", body | usage
+
+    def set_system(self, body: Object, text: str) -> None:
+        body["messages"] = [{"role": "system", "content": text}] * bool(text) + self.items(body)
+
+    def set_tools(self, body: Object, tools: list[Json]) -> None:
+        if body.pop("functions", None) and tools:
+            body["functions"] = [tool.get("function", tool) for tool in tools]
+        else:
+            body.pop("function_call", None)
+            super().set_tools(body, tools)
+
+    def write_tool(self, tool: Tool) -> Json:
+        return {"type": "function", "function": function_fields(tool, "parameters")}
+
+    def write_error(self, status: int, message: str) -> Json:
+        return openai_error(status, message)
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        return write_chat(reply, style)

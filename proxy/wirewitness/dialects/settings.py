@@ -1,0 +1,80 @@
+"""A request's settings, sorted into thinking switches, sampling and the rest.
+
+The tables serve every dialect, because hosts and gateways borrow each other's spellings.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from wirewitness.dialects.shapes import Object, as_list, without
+from wirewitness.jsonio import Json
+
+# Names are compared in lower case and without underscores.
+_GROUPS = {
+    "additionalmodelrequestfields", "extrabody", "generationconfig", "google", "inferenceconfig",
+    "options", "textgenerationconfig",
+}  # fmt: skip
+_SAMPLING = {
+    "candidatecount", "frequencypenalty", "logitbias", "maxcompletiontokens", "maxgenlen",
+    "maxnewtokens", "maxoutputtokens", "maxtokencount", "maxtokens", "maxtokenstosample", "minp",
+    "n", "numpredict", "presencepenalty", "randomseed", "repeatpenalty", "repetitionpenalty",
+    "seed", "stop", "stopsequences", "temperature", "topk", "topp",
+}  # fmt: skip
+_SWITCHES = ("think", "reasoning", "chattemplatekwargs")  # Any name that holds one of these.
+_DECIDING = {
+    "budgettokens", "effort", "enabled", "enablethinking", "maxtokens", "reasoning",
+    "reasoningconfig", "reasoningeffort", "think", "thinking", "thinkingbudget", "thinkinglevel",
+    "type",
+}  # fmt: skip
+_OFF = (False, "none", "off", "disabled", "between_tools")  # A budget of 0 equals False.
+_UNSET = (None, "", "default", "auto", "THINKING_LEVEL_UNSPECIFIED")
+
+
+class Settings(NamedTuple):
+    thinking: Object
+    sampling: Object
+    other: Object
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def sort_settings(fields: Object) -> Settings:
+    """Switches and sampling leave a group such as `generationConfig`; the rest stays in it."""
+    thinking, sampling, other = settings = Settings({}, {}, {})
+    for name, value in fields.items():
+        plain = _plain(name)
+        if plain in _GROUPS and isinstance(value, dict):
+            inner = sort_settings(value)
+            thinking |= inner.thinking
+            sampling |= inner.sampling
+            other |= {name: inner.other} if inner.other else {}
+        elif plain == "outputconfig" and isinstance(value, dict) and "effort" in value:
+            thinking[name] = {"effort": value["effort"]}
+            other |= {name: without(value, "effort")} if len(value) > 1 else {}
+        elif any(word in plain for word in _SWITCHES) or _asks_for_reasoning(name, value):
+            thinking[name] = value
+        else:
+            (sampling if plain in _SAMPLING else other)[name] = value
+    return settings
+
+
+def _asks_for_reasoning(name: str, value: Json) -> bool:
+    return name == "include" and "reasoning.encrypted_content" in as_list(value)
+
+
+def thinking_mode(switches: Object) -> Literal["on", "off", "default"]:
+    """One switch that says off outweighs the others. Those that only shape thinking say nothing."""
+    votes = set(_votes(without(switches, "output_config", "outputConfig")))
+    return "off" if False in votes else "on" if votes else "default"
+
+
+def _votes(switches: Object) -> Iterator[bool]:
+    for name, value in switches.items():
+        if isinstance(value, dict):
+            yield from _votes(value)
+        elif _plain(name) in _DECIDING and value not in _UNSET:
+            yield value not in _OFF
+        elif _plain(name) == "disablereasoning" and value is not None:
+            yield not value

@@ -1,0 +1,58 @@
+"""Reading JSON that may have any shape, and writing it without the fields that are unset."""
+
+from wirewitness import jsonio
+from wirewitness.jsonio import Json
+
+type Object = dict[str, Json]
+
+# What reading a value of an unexpected shape raises. The value then becomes an Unknown part.
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+
+def as_object(value: Json) -> Object:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    """A list as it is, and any other value but null as a list of one."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def as_string(value: Json) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and any other value but null as JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return jsonio.dumps(value).decode()
+
+
+def dig(value: Json, *keys: str) -> Json:
+    for key in keys:
+        value = as_object(value).get(key)
+    return value
+
+
+def first(*values: Json) -> Json:
+    """The first value that is not null: unlike with `or`, a zero counts."""
+    return next((value for value in values if value is not None), None)
+
+
+def present(**fields: Json) -> Object:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def without(value: Object, *keys: str) -> Object:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
+def assign(target: Object, key: str, value: Json) -> None:
+    """Set a field, or drop it where the value is empty."""
+    if value:
+        target[key] = value
+    else:
+        target.pop(key, None)

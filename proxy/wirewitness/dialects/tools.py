@@ -1,0 +1,42 @@
+"""Tool definitions and results, in the shapes that several APIs share."""
+
+from wirewitness.dialects.drafts import Draft
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.shapes import (
+    Object,
+    as_object,
+    as_text,
+    first,
+    present,
+)
+from wirewitness.model import (
+    Text,
+    Tool,
+    ToolResult,
+    text_of,
+)
+
+
+def put_result(fold: Fold, result: ToolResult, content: Fold) -> Draft:
+    """A tool's result with its content's text, and then whatever else that content holds."""
+    parts = content.parts()
+    draft = fold.put(ToolResult(result.id, text_of(parts), result.name, result.error))
+    for part in parts:
+        if not isinstance(part, Text):
+            fold.put(part)
+    return draft
+
+
+def function_tool(tool: Object) -> Tool:
+    """A function; or one of the provider's own tools, whose whole definition is its schema."""
+    inner = as_object(tool.get("function") or tool.get("custom")) or tool
+    schema = first(*map(inner.get, ("parameters", "input_schema", "format")))
+    if schema is None and tool.get("type") not in ("function", "custom", None):
+        schema = tool
+    name = inner.get("name") or tool.get("server_label") or tool.get("type")
+    return Tool(as_text(name), as_text(inner.get("description")), schema)
+
+
+def function_fields(tool: Tool, schema_key: str) -> Object:
+    schema = tool.schema or {"type": "object", "properties": {}}
+    return present(name=tool.name, description=tool.description or None) | {schema_key: schema}

@@ -1,0 +1,82 @@
+"""Bytes in, frames out. A body's kind is told from its first bytes: Content-Type can be absent."""
+
+from codecs import BOM_UTF8
+from typing import Protocol
+
+from wirewitness.framing.aws import AwsEvents
+from wirewitness.framing.documents import Documents
+from wirewitness.framing.sse import FIELDS, ServerEvents
+from wirewitness.model import Frame
+
+PLAIN = "text"  # The name of a frame that holds a whole body of no kind that we know.
+
+
+class Splitter(Protocol):
+    def feed(self, data: bytes, time: float) -> list[Frame]:
+        """Return the frames that these bytes complete, and hold the rest."""
+
+    def finish(self, time: float) -> list[Frame]:
+        """Return what is held as a last frame, which may be torn."""
+
+
+class Plain:
+    """Such as a gateway's HTML error page."""
+
+    def __init__(self, offset: int) -> None:
+        self._offset = offset
+        self._body = bytearray()
+
+    def feed(self, data: bytes, time: float) -> list[Frame]:
+        self._body += data
+        return []
+
+    def finish(self, time: float) -> list[Frame]:
+        body, self._body = bytes(self._body), bytearray()
+        return [Frame(PLAIN, body, self._offset, self._offset + len(body), time)] if body else []
+
+
+class Messages:
+    """A WebSocket, where each read is one message."""
+
+    def __init__(self) -> None:
+        self._offset = 0
+
+    def feed(self, data: bytes, time: float) -> list[Frame]:
+        start, self._offset = self._offset, self._offset + len(data)
+        return [Frame("", data, start, self._offset, time)]
+
+    def finish(self, time: float) -> list[Frame]:
+        return []
+
+
+class Body:
+    """An HTTP body of any kind."""
+
+    def __init__(self) -> None:
+        self._splitter: Splitter | None = None
+        self._head = b""
+        self._skipped = 0
+
+    def feed(self, data: bytes, time: float) -> list[Frame]:
+        if self._splitter:
+            return self._splitter.feed(data, time)
+        head = self._head + data
+        self._head = head.removeprefix(BOM_UTF8).lstrip()
+        self._skipped += len(head) - len(self._head)
+        self._splitter = _splitter_for(self._head, self._skipped)
+        return self._splitter.feed(self._head, time) if self._splitter else []
+
+    def finish(self, time: float) -> list[Frame]:
+        return self._splitter.finish(time) if self._splitter else []
+
+
+def _splitter_for(head: bytes, offset: int) -> Splitter | None:
+    if head.startswith(b"\0"):
+        return AwsEvents(offset)
+    if head.startswith((b"{", b"[")):
+        return Documents(offset)
+    if head.startswith(FIELDS):
+        return ServerEvents(offset)
+    if any(opening.startswith(head) for opening in (BOM_UTF8, *FIELDS)):
+        return None
+    return Plain(offset)
