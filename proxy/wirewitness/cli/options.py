@@ -1,0 +1,49 @@
+"""The options that `record` and `run` share. Each is named after a field of recorder.Settings."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+ca_dir_option = click.option(
+    "--ca-dir",
+    type=_FOLDER,
+    metavar="DIR",
+    help="Where the proxy's CA is kept; clients trust DIR/mitmproxy-ca-cert.pem.",
+)
+
+_OPTIONS = (
+    click.option("--out", type=_FOLDER, metavar="DIR", help="The capture: a new or empty folder."),
+    click.option(
+        "--include",
+        multiple=True,
+        metavar="HOST[/PATH]",
+        help="Store this traffic too, although it is no model call that we know. Repeatable.",
+    ),
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="HOST",
+        help="Pass this host and its subdomains through unopened. Repeatable.",
+    ),
+    ca_dir_option,
+    click.option(
+        "--upstream-ca",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Trust this CA for providers, beside the public ones.",
+    ),
+    click.option(
+        "--upstream-proxy",
+        metavar="URL",
+        help="Reach providers through this proxy; '' for none.  [default: HTTPS_PROXY]",
+    ),
+)
+
+
+def recorder_options[F: Callable[..., object]](command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

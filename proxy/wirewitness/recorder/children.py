@@ -1,0 +1,23 @@
+"""The variables that send a child process through the proxy."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from wirewitness.recorder import trust
+
+
+def environment(proxy_url: str, ca_file: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+    """What to lay over the inherited variables. Our CA joins the roots that the child trusts."""
+    # NO_PROXY is emptied because local models are recorded too; the proxy honours it upstream.
+    proxies = {"HTTPS_PROXY": proxy_url, "HTTP_PROXY": proxy_url, "NO_PROXY": ""}
+    variables = proxies | {name.lower(): value for name, value in proxies.items()}
+    variables["NODE_USE_ENV_PROXY"] = "1"
+
+    ours = trust.certificates(ca_file)
+    usual = trust.public_roots() + trust.inherited([inherited.get("SSL_CERT_FILE")])
+    for name in trust.BUNDLE_VARIABLES + trust.EXTRA_VARIABLES:
+        theirs = trust.inherited([inherited.get(name)])
+        if not theirs and name != "NODE_EXTRA_CA_CERTS":
+            theirs = usual
+        variables[name] = str(trust.bundle(ca_file.absolute().parent, ours + theirs))
+    return variables

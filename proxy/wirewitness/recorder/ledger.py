@@ -1,0 +1,75 @@
+"""The capture as the recorder sees it. Only the backlog's thread uses it."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from wirewitness import credentials
+from wirewitness.capture.exchange import About, Ending, Traffic
+from wirewitness.capture.store import Writer
+from wirewitness.recorder.settings import Settings
+from wirewitness.recorder.status import Diagnosis, Recorded
+
+HOST_LIMIT = 1000
+
+log = logging.getLogger("wirewitness.recorder")
+
+
+class Ledger:
+    def __init__(
+        self, settings: Settings, on_call: Callable[[Recorded], None] | None = None
+    ) -> None:
+        self.settings, self.on_call = settings, on_call
+        self.diagnosis = Diagnosis()
+        self.unfinished: dict[Callable[[float, Ending], None], None] = {}  # In order of arrival.
+        self._hosts: defaultdict[str, Traffic] = defaultdict(lambda: Traffic(0, 0))
+        self._changed: dict[str, object] = {}
+        self._gaps: list[str] = []
+        about = About(
+            started=time.time(),
+            mode="reverse" if settings.reverse else "forward",
+            command=credentials.mask_command(settings.command),
+            cwd=str(settings.cwd) if settings.cwd else None,
+        )
+        self.writer = Writer(settings.out, about)
+
+    def count(self, host: str, requests: int, size: int) -> None:
+        """Note traffic that is not stored."""
+        if host not in self._hosts and len(self._hosts) >= HOST_LIMIT:
+            host = "(others)"
+        before = self._hosts[host]
+        self._hosts[host] = Traffic(before.requests + requests, before.size + size)
+        self._changed["hosts"] = self._hosts
+
+    def gap(self, reason: str) -> None:
+        """Say, to the user and to every later audit, that calls may be missing."""
+        if reason not in self._gaps:
+            log.warning("The capture has a gap: %s.", reason)
+            self._gaps.append(reason)
+            self.writer.about(gaps=tuple(self._gaps))
+
+    def commit(self) -> None:
+        self.writer.about(**self._changed)
+        self._changed = {}
+        self.writer.flush()
+
+    def fail(self, error: Exception) -> None:
+        """Only the kind of a bug is kept, since its message may quote a credential."""
+        if isinstance(error, OSError):
+            reason = error.strerror or str(error)
+        else:
+            reason = f"a bug in wirewitness ({type(error).__name__})"
+        self.diagnosis.stopped = reason
+        bug = None if isinstance(error, OSError) else error
+        log.error("RECORDING HAS STOPPED: %s. Traffic still flows.", reason, exc_info=bug)
+        with suppress(OSError):  # A capture that was never closed reads as having a gap, too.
+            self.writer.about(gaps=(*self._gaps, f"recording stopped early: {reason}"))
+            self.writer.close()
+
+    def close(self, time: float, _: None) -> None:
+        for end in list(self.unfinished):
+            end(time, "recorder stopped")
+        self.commit()
+        self.writer.close()

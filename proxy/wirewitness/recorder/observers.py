@@ -1,0 +1,224 @@
+"""Reads the plaintext of a spliced tunnel after it was forwarded, and reports it to Taps."""
+
+from collections import deque
+from typing import Any, Protocol
+
+import httptools
+from mitmproxy.proxy.context import Context
+
+from wirewitness.capture.exchange import Ending
+from wirewitness.model import Headers
+from wirewitness.recorder import hosts
+from wirewitness.recorder.frames import Http2, Unreadable, WebSocket
+from wirewitness.recorder.ledger import Ledger
+from wirewitness.recorder.stored import Head, as_headers, header
+from wirewitness.recorder.taps import Tap, open_tap
+
+
+class Observer(Protocol):
+    def from_client(self, time: float, data: bytes) -> None: ...
+
+    def from_server(self, time: float, data: bytes) -> None: ...
+
+    def end(self, time: float, ending: Ending) -> None: ...
+
+
+class Tunnel:
+    """Hands each read to the observer of the protocol that the tunnel speaks at present."""
+
+    def __init__(self, ledger: Ledger, context: Context, opaque: bool) -> None:
+        assert context.server.address
+        self.ledger, self.authority = ledger, hosts.authority(*context.server.address[:2])
+        self.scheme = "https" if context.client.tls else "http"
+        self.understood = False
+        self.observer: Observer = Http2(self.open) if context.client.alpn == b"h2" else Http1(self)
+        if opaque:
+            self.observer = Opaque(self)
+
+    def open(self, time: float, method: str, host: str, target: str, headers: Headers) -> Tap:
+        self.understood = True
+        url = hosts.request_url(self.scheme, host or self.authority, target)
+        return open_tap(self.ledger, Head(time, method, url, headers))
+
+    def from_client(self, time: float, data: bytes) -> None:
+        try:
+            self.observer.from_client(time, data)
+        except Unreadable:
+            self._give_up(time, data)
+
+    def from_server(self, time: float, data: bytes) -> None:
+        try:
+            self.observer.from_server(time, data)
+        except Unreadable:
+            self._give_up(time, data)
+
+    def closed(self, time: float, ending: Ending) -> None:
+        """Only the first news counts: the other side closes because we close it."""
+        if ending == "server closed" and isinstance(self.observer, Http1):
+            self.observer.responses.at_eof(time)
+        self.observer.end(time, ending)
+
+    def broke(self, time: float, how: tuple[bool, bool]) -> None:
+        client, timeout = how
+        side: Ending = "client closed" if client else "server closed"
+        self.observer.end(time, "timeout" if timeout else side)
+
+    def _give_up(self, time: float, data: bytes) -> None:
+        """Bytes that were not parsed may hold a key, so they are only counted."""
+        self.observer.end(time, "damaged")
+        self.observer = Opaque(self, gap=self.understood)
+        self.observer.from_server(time, data)
+
+
+class Opaque:
+    """An excluded host, or a protocol that is not HTTP."""
+
+    def __init__(self, tunnel: Tunnel, gap: bool = False) -> None:
+        self.ledger, self.host = tunnel.ledger, tunnel.authority.removesuffix(":443")
+        self.gap, self.requests = gap, int(not tunnel.understood)
+
+    def from_client(self, time: float, data: bytes) -> None:
+        if self.gap:
+            self.ledger.gap(f"a connection to {self.host} went on after breaking the rules of HTTP")
+        self.from_server(time, data)
+
+    def from_server(self, time: float, data: bytes) -> None:
+        self.ledger.count(self.host, self.requests, len(data))
+        self.requests = 0
+
+    def end(self, time: float, ending: Ending) -> None:
+        pass
+
+
+class Http1:
+    def __init__(self, tunnel: Tunnel) -> None:
+        self.waiting: deque[Tap] = deque()  # Requests whose responses have not ended.
+        self.requests = _Requests(tunnel, self.waiting)
+        self.responses = _Responses(tunnel, self.waiting)
+        self.from_client, self.from_server = self.requests.feed, self.responses.feed
+
+    def end(self, time: float, ending: Ending) -> None:
+        while self.waiting:
+            self.waiting.popleft().end(time, ending)
+
+
+class _Messages:
+    """One direction. httptools calls the methods whose names start with `on_`."""
+
+    kind: Any
+
+    def __init__(self, tunnel: Tunnel, waiting: deque[Tap]) -> None:
+        self.tunnel, self.waiting = tunnel, waiting
+        self.fields: list[tuple[bytes, bytes]] = []
+        self.body: list[bytes] = []  # What the present read holds of it.
+        self.on_body = self.body.append
+        self.time, self.target = 0.0, b""
+        self.restart()
+
+    def restart(self) -> None:
+        self.parser = self.kind(self)
+        # It is for the two ends to refuse what they dislike; we only follow.
+        self.parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_keep_alive=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
+
+    def feed(self, time: float, data: bytes) -> None:
+        self.time = time
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self.upgraded(data[upgrade.args[0] :])
+        except httptools.HttpParserCallbackError as error:
+            raise error.__context__ or error from None
+        except httptools.HttpParserError as error:
+            raise Unreadable from error
+        finally:
+            self.pass_body()
+
+    def on_message_begin(self) -> None:
+        self.fields, self.target = [], b""
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.fields.append((name, value.rstrip()))
+
+    def pass_body(self) -> None:
+        if self.body:
+            self.deliver(b"".join(self.body))
+            self.body.clear()
+
+    def deliver(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def upgraded(self, rest: bytes) -> None:
+        raise NotImplementedError
+
+
+class _Requests(_Messages):
+    kind = httptools.HttpRequestParser
+    tap: Tap
+
+    def on_url(self, part: bytes) -> None:
+        self.target += part
+
+    def on_headers_complete(self) -> None:
+        method, headers = self.parser.get_method().decode(), as_headers(self.fields)
+        host, target = header(headers, "host"), self.target.decode("latin-1")
+        self.tap = self.tunnel.open(self.time, method, host, target, headers)
+        self.waiting.append(self.tap)
+
+    def deliver(self, data: bytes) -> None:
+        self.tap.sent(self.time, data)
+
+    def on_message_complete(self) -> None:
+        self.pass_body()
+        self.tap.sent_all(self.time)
+
+    def upgraded(self, rest: bytes) -> None:
+        """It is only a wish so far."""
+        if rest:
+            self.feed(self.time, rest)
+
+
+class _Responses(_Messages):
+    kind = httptools.HttpResponseParser
+    tap: Tap | None = None
+    headers: Headers = ()
+
+    def on_headers_complete(self) -> None:
+        status, self.headers = self.parser.get_status_code(), as_headers(self.fields)
+        if not self.waiting or (status < 200 and status != 101):
+            return
+        self.tap = self.waiting[0]
+        self.tap.answered(self.time, (status, self.headers))
+        if self.tap.head.method == "HEAD":  # The parser would wait for a body.
+            self.on_message_complete()
+            self.restart()
+
+    def deliver(self, data: bytes) -> None:
+        if self.tap:
+            self.tap.received(self.time, data)
+
+    def on_message_complete(self) -> None:
+        self.pass_body()
+        if self.tap and self.parser.get_status_code() != 101:
+            self.tap = None
+            self.waiting.popleft().end(self.time, "complete")
+
+    def at_eof(self, time: float) -> None:
+        """A body with no stated length ends when its connection does."""
+        framed = header(self.headers, "content-length") or header(self.headers, "transfer-encoding")
+        if self.waiting and not framed:
+            self.time = time
+            self.on_message_complete()
+
+    def upgraded(self, rest: bytes) -> None:
+        if self.tap and header(self.headers, "upgrade").lower() == "websocket":
+            extensions = header(self.headers, "sec-websocket-extensions")
+            self.tunnel.observer = WebSocket(self.tap, extensions)
+        else:
+            self.tunnel.observer = Opaque(self.tunnel)
+        self.tunnel.from_server(self.time, rest)

@@ -1,0 +1,83 @@
+"""The recorder as a script for stock mitmdump and mitmweb, where it takes the ordinary route."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from mitmproxy import addonmanager, ctx, http
+
+from wirewitness import dialects
+from wirewitness.capture import locate
+from wirewitness.errors import UserError
+from wirewitness.recorder import standing, trust
+from wirewitness.recorder.addon import Recorder
+from wirewitness.recorder.ledger import Ledger, log
+from wirewitness.recorder.settings import IDLE_TIMEOUT, Settings
+
+
+class Stock:
+    name = "wirewitness"
+
+    def __init__(self) -> None:
+        self.addons: list[object] = []
+        self._cleanup = ExitStack()
+
+    def load(self, loader: addonmanager.Loader) -> None:
+        loader.add_option("wirewitness_out", str, "", "The capture: a new or empty folder.")
+        loader.add_option(
+            "wirewitness_include", Sequence[str], [], "HOST[/PATH] to store besides model calls."
+        )
+        # Unless told otherwise, mitmproxy serves the whole network and ends replies that pause.
+        for name, value in {"listen_host": "127.0.0.1", "tcp_timeout": IDLE_TIMEOUT}.items():
+            if not ctx.options.has_changed(name):
+                ctx.options.update(**{name: value})
+
+    def running(self) -> None:
+        options = ctx.options
+        out = Path(options.wirewitness_out or locate.new_capture_path("mitmproxy")).expanduser()
+        reverse = next((mode for mode in options.mode if mode.startswith("reverse:")), None)
+        settings = Settings(
+            out,
+            include=options.wirewitness_include,
+            reverse=reverse,
+            idle_timeout=options.tcp_timeout,
+        )
+        try:
+            self.addons += Recorder(Ledger(settings)), Bodies()
+        except UserError as error:
+            log.error("%s", error)  # At start-up, this makes mitmproxy exit.
+            return
+        locate.remember(out)
+        ca_file = Path(options.confdir, trust.CERTIFICATE_FILE).expanduser().absolute()
+        for host, port, *_ in ctx.master.addons.get("proxyserver").listen_addrs()[:1]:
+            self._cleanup.enter_context(standing.announced(host, port, ca_file, out))
+        log.info("Recording to %s", out)
+
+    def done(self) -> None:
+        self._cleanup.close()
+
+
+class Bodies:
+    """mitmproxy forgets what it streams. Other addons and the UI get model calls' bodies back."""
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        _keep(flow, flow.request)
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        _keep(flow, flow.response)
+
+
+def _keep(flow: http.HTTPFlow, message: Any) -> None:
+    copy: Callable[[bytes], bytes] = message.stream
+    parts: list[bytes] = []
+
+    def keep(data: bytes) -> bytes:
+        parts.append(data)
+        if not data:
+            message.raw_content = b"".join(parts)
+            parts.clear()
+        return copy(data)
+
+    if callable(copy) and dialects.by_path(flow.request.pretty_url):
+        message.stream = keep

@@ -1,0 +1,180 @@
+"""The one recording path. Each route reports what a request does to the Tap made for it."""
+
+from collections import deque
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from wirewitness import credentials, dialects, jsonio
+from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.exchange import Ending
+from wirewitness.errors import UserError
+from wirewitness.model import Headers
+from wirewitness.recorder import hosts, sniff
+from wirewitness.recorder.ledger import Ledger
+from wirewitness.recorder.stored import Head, StoredCall, header
+
+BLOCK = 4 << 20  # A request is looked at, and stored, when it ends or has sent this much.
+OVERLAP = 1 << 16  # The end of a block waits for the next, so that no field is seen in part.
+
+
+def open_tap(ledger: Ledger, head: Head) -> "Tap":
+    included = hosts.includes(ledger.settings.include, head.url)
+    if included or dialects.by_path(head.url):
+        if header(head.headers, "upgrade").lower() == "websocket":
+            return SocketTap(ledger, head, included)
+        if included or head.method == "POST":
+            return CallTap(ledger, head, included)
+    tap = Tap(ledger, head)
+    tap.pass_by()
+    return tap
+
+
+class Tap:
+    """Traffic that is not stored: only its host, count and size are noted."""
+
+    def __init__(self, ledger: Ledger, head: Head) -> None:
+        self.ledger, self.head = ledger, head
+        self.host = urlsplit(head.url).netloc.rpartition("@")[2]
+
+    def pass_by(self, size: int = 0) -> None:
+        self.ledger.count(self.host, 1, size)
+        if self.head.method == "POST":
+            url = credentials.mask_url(self.head.url.partition("?")[0])
+            self.ledger.diagnosis.unrecognised.note(url)
+
+    def sent(self, time: float, data: bytes) -> None:
+        self.ledger.count(self.host, 0, len(data))
+
+    def sent_all(self, time: float, _: None = None) -> None:
+        pass
+
+    def answered(self, time: float, answer: tuple[int, Headers]) -> None:
+        pass
+
+    def received(self, time: float, data: bytes) -> None:
+        self.ledger.count(self.host, 0, len(data))
+
+    def end(self, time: float, ending: Ending) -> None:
+        pass
+
+
+class CallTap(Tap):
+    """A request to a model's path. It is held until its body shows whether it is a call."""
+
+    def __init__(self, ledger: Ledger, head: Head, included: bool) -> None:
+        super().__init__(ledger, head)
+        self.included = included
+        self.call: StoredCall | None = None
+        self.passing = False
+        self.encoding = header(head.headers, "content-encoding")
+        self.held: list[bytes] = []
+        self.size, self.limit = 0, BLOCK
+        ledger.unfinished[self.end] = None
+
+    def sent(self, time: float, data: bytes) -> None:
+        if self.passing:
+            super().sent(time, data)
+            return
+        self.held.append(data)
+        self.size += len(data)
+        if self.size >= self.limit and not self.encoding:
+            self._release(time, last=False)
+
+    def sent_all(self, time: float, _: None = None) -> None:
+        if self.held or not (self.call or self.passing):
+            self._release(time, last=True)
+
+    def answered(self, time: float, answer: tuple[int, Headers]) -> None:
+        self.sent_all(time)  # A server may answer before the upload ends.
+        if self.call:
+            self.call.answered(time, *answer)
+            self.received = self.call.received  # type: ignore[method-assign]
+
+    def end(self, time: float, ending: Ending) -> None:
+        if self.end in self.ledger.unfinished:
+            del self.ledger.unfinished[self.end]
+            self.sent_all(time)
+            if self.call:
+                self.call.end(time, ending)
+
+    def _release(self, time: float, last: bool) -> None:
+        raw, self.held, self.size = b"".join(self.held), [], 0
+        try:
+            body = Decoder(self.encoding).feed(raw)
+        except UserError:  # A compression bomb can be neither recognised nor masked.
+            return self._let_pass(raw)
+        if not (self.call or self.included or sniff.is_call(self.head.url, body)):
+            if last or not sniff.may_be_call(body):
+                return self._let_pass(raw)
+            self.held, self.size, self.limit = [raw], len(raw), 4 * len(raw)
+            return None
+        self.limit = BLOCK
+        if not self.call:
+            self.call = StoredCall(self.ledger, self.head)
+        if self.encoding:
+            return self.call.sent_packed(time, raw, body)
+        self.call.search(raw)
+        if not last:
+            raw, self.held = raw[:-OVERLAP], [raw[-OVERLAP:]]
+        return self.call.sent(time, raw, last)
+
+    def _let_pass(self, raw: bytes) -> None:
+        self.passing = True
+        self.pass_by(len(raw))
+
+
+class SocketTap(Tap):
+    """A WebSocket, on which `sent` and `received` take whole messages. Each turn is a call."""
+
+    def __init__(self, ledger: Ledger, head: Head, included: bool) -> None:
+        super().__init__(ledger, replace(head, url="ws" + head.url.removeprefix("http")))
+        self.included = included
+        self.handshake: Headers = ()
+        self.lanes: dict[str | None, deque[StoredCall]] = {}  # The open turns, oldest first.
+        ledger.unfinished[self.end] = None
+
+    def answered(self, time: float, answer: tuple[int, Headers]) -> None:
+        status, self.handshake = answer
+        if status != 101:
+            self.pass_by()
+
+    def sent(self, time: float, data: bytes) -> None:
+        if not sniff.is_call(self.head.url, data):
+            if not self.included or dialects.by_path(self.head.url):
+                return self.pass_by(len(data))
+            self._end_turns(time, "complete")  # Only the next message ends an unknown turn.
+        call = StoredCall(self.ledger, replace(self.head, time=time), websocket=True)
+        call.search(data)
+        call.sent(time, data, last=True)
+        call.answered(time, 101, self.handshake)
+        return self.lanes.setdefault(_lane(data), deque()).append(call)
+
+    def received(self, time: float, data: bytes) -> None:
+        lane = _lane(data) if any(self.lanes) else None
+        if not (turns := self.lanes.get(lane)):
+            return super().received(time, data)
+        turns[0].message(time, data)
+        if dialects.ends_turn(data):
+            turns.popleft().end(time, "complete")
+        if not turns:
+            del self.lanes[lane]
+        return None
+
+    def end(self, time: float, ending: Ending) -> None:
+        self.ledger.unfinished.pop(self.end, None)
+        self._end_turns(time, ending)
+
+    def _end_turns(self, time: float, ending: Ending) -> None:
+        for turns in self.lanes.values():
+            for call in turns:
+                call.end(time, ending)
+        self.lanes.clear()
+
+
+def _lane(message: bytes) -> str | None:
+    """One socket may carry several conversations at once, each under a stream_id."""
+    try:
+        lane = jsonio.loads(message).get("stream_id") if b'"stream_id"' in message else None
+    except (ValueError, AttributeError):
+        return None
+    return lane if isinstance(lane, str) and lane else None

@@ -1,0 +1,109 @@
+"""Our certificate authority, and bundles in which it joins the roots already trusted."""
+
+import contextlib
+import hashlib
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import certifi
+
+from wirewitness.capture.locate import data_folder
+from wirewitness.errors import UserError
+from wirewitness.files import read_bytes, read_text
+
+# mitmproxy's names, so that stock mitmdump can share the folder.
+KEY_FILE = "mitmproxy-ca.pem"
+CERTIFICATE_FILE = "mitmproxy-ca-cert.pem"
+
+# Each of these replaces a client's roots.
+BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "PIP_CERT",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HERMES_CA_BUNDLE",
+)
+# Each of these adds to them.
+EXTRA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "DENO_CERT")
+
+_CERTIFICATE = re.compile(r"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----")
+
+
+def ensure_ca(folder: Path | None) -> Path:
+    """Create the authority unless it exists, and return its certificate's file."""
+    folder = (folder or data_folder() / "ca").absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    key_file, ca_file = folder / KEY_FILE, folder / CERTIFICATE_FILE
+    if not key_file.exists():
+        # A link never replaces a file, so of two first starts both go on with the winner's key.
+        with contextlib.suppress(FileExistsError):
+            publish(key_file, _new_ca(), os.link)
+    if key_file.stat().st_mode & 0o077:
+        key_file.chmod(0o600)
+    publish(ca_file, certificates(key_file)[0].encode())
+    return ca_file
+
+
+def _new_ca() -> bytes:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+    from mitmproxy.certs import create_ca
+
+    key, certificate = create_ca("wirewitness", "wirewitness", 2048)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return private + certificate.public_bytes(Encoding.PEM)
+
+
+def publish(path: Path, data: bytes, move: Callable[[Path, Path], None] = os.replace) -> None:
+    """Write a private file that no reader ever sees in part."""
+    if path.exists() and path.read_bytes() == data:
+        return
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        draft.touch(0o600)
+        draft.write_bytes(data)
+        move(draft, path)
+
+
+def certificates(path: Path) -> list[str]:
+    """The certificates in a PEM or DER file, and nothing else that it holds."""
+    if (data := read_bytes(path)).startswith(b"\x30\x82"):
+        return [ssl.DER_cert_to_PEM_cert(data)]
+    found = ["\n".join(each[0].splitlines()) for each in _CERTIFICATE.finditer(read_text(path))]
+    if not found:
+        raise UserError(f"{path} holds no certificate.")
+    return [each + "\n" for each in found]
+
+
+def inherited(paths: Iterable[str | None]) -> list[str]:
+    """The certificates that variables point to. Clients put up with stale ones, and so do we."""
+    found: list[str] = []
+    for path in map(Path, filter(None, dict.fromkeys(paths))):
+        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+            with contextlib.suppress(UserError):
+                found += certificates(file)
+    return found
+
+
+def public_roots() -> list[str]:
+    """What Python clients trust, and what the system does."""
+    roots = inherited([certifi.where(), ssl.get_default_verify_paths().openssl_cafile])
+    if os.name == "nt":
+        store = ssl.create_default_context().get_ca_certs(binary_form=True)
+        roots += map(ssl.DER_cert_to_PEM_cert, store)
+    return roots
+
+
+def bundle(folder: Path, roots: Iterable[str]) -> Path:
+    """A file of these roots, named by its content so that running children never see it change."""
+    data = "".join(dict.fromkeys(roots)).encode()
+    path = folder / f"bundle-{hashlib.sha256(data).hexdigest()[:16]}.pem"
+    publish(path, data)
+    return path
