@@ -6,9 +6,14 @@ from functools import cache
 
 from wirewitness.dialects.anthropic import Anthropic
 from wirewitness.dialects.base import Decoder, Dialect
+from wirewitness.dialects.bedrock_converse import BedrockConverse
+from wirewitness.dialects.bedrock_invoke import BedrockInvoke
 from wirewitness.dialects.encoding import Encoded, Style
 from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.gemini import Gemini
+from wirewitness.dialects.ollama import Ollama
 from wirewitness.dialects.openai_chat import OpenAIChat
+from wirewitness.dialects.openai_responses import OpenAIResponses
 from wirewitness.dialects.reader import ReplyReader
 from wirewitness.dialects.shapes import as_text, dig
 from wirewitness.errors import UserError
@@ -29,7 +34,15 @@ __all__ = [
     "recognise",
 ]
 
-BUILT_IN: tuple[Dialect, ...] = (OpenAIChat(), Anthropic())
+BUILT_IN: tuple[Dialect, ...] = (
+    OpenAIChat(),
+    OpenAIResponses(),
+    Anthropic(),
+    Gemini(),
+    BedrockConverse(),
+    BedrockInvoke(),
+    Ollama(),
+)
 
 _LAST_TYPES = r"response\.(?:completed|done|failed|incomplete|cancelled)|error"
 _LAST_EVENT = re.compile(f'"(?:{_LAST_TYPES})"'.encode())

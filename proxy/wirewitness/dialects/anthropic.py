@@ -1,10 +1,10 @@
 """Anthropic messages, direct and on Vertex."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wirewitness.dialects.base import Decoder, Dialect, ends_with, path_of
+from wirewitness.dialects.base import Decoder, Dialect, ends_with
+from wirewitness.dialects.common import function_fields, function_tool, put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.encoding import (
     SSE,
@@ -18,7 +18,6 @@ from wirewitness.dialects.encoding import (
 )
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, present
-from wirewitness.dialects.tools import function_fields, function_tool, put_result
 from wirewitness.framing import sse
 from wirewitness.jsonio import Json
 from wirewitness.model import (
@@ -39,7 +38,6 @@ from wirewitness.model import (
 )
 
 _THINKING, _SIGNATURE = Thinking("", "thinking"), Opaque("", "signature", signature=True)
-_VERTEX_MODEL = re.compile(r"(?<=/models/)[^/:]+(?=:\w+$)")
 _DELTA_TEXT = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -191,6 +189,7 @@ class Anthropic(Dialect):
     name = "anthropic"
     path = "/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict"
     count_path = "/messages/count_tokens|/count-tokens:rawPredict"
+    model_in_path = r"(?<=/models/)[^/:]+(?=:\w+$)"
     decoder = AnthropicDecoder
     sends = frozenset(
         {"text", "thinking", "signature", "encrypted", "redacted_thinking", "tool_call"}
@@ -203,10 +202,6 @@ class Anthropic(Dialect):
         """Mail and chat services take lists of messages too, but those have no roles."""
         roles = any("role" in as_object(item) for item in self.items(body))
         return super().fits(url, body) and (roles or "model" in body)
-
-    def model(self, url: str, body: Json) -> str | None:
-        found = _VERTEX_MODEL.search(path_of(url))
-        return super().model(url, body) or (found[0] if found else None)
 
     def continues(self, body: Object) -> str | None:
         return as_string(dig(body, "thread", "previous_message_id"))
@@ -224,11 +219,6 @@ class Anthropic(Dialect):
 
     def auth(self, key: str) -> dict[str, str]:
         return {"x-api-key": key, "anthropic-version": "2023-06-01"}
-
-    def set_model(self, url: str, body: Object, model: str) -> str:
-        if "model" in body or not (found := _VERTEX_MODEL.search(path_of(url))):
-            return super().set_model(url, body, model)
-        return url[: found.start()] + model + url[found.end() :]
 
     def write_tool(self, tool: Tool) -> Json:
         return function_fields(tool, "input_schema")

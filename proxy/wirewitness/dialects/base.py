@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from types import EllipsisType
 from typing import ClassVar, Literal
+from urllib.parse import quote, unquote
 
 from wirewitness import jsonio
 from wirewitness.dialects.encoding import Encoded, Style
@@ -55,6 +56,7 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]  # A pattern for the end of a URL's path.
     count_path: ClassVar[str] = "(?!)"  # The same, for token counts.
+    model_in_path: ClassVar[str] = "(?!)"  # A pattern for the model's name in a path.
     decoder: ClassVar[type[Decoder]]
     history: ClassVar[str] = "messages"
     # The request's fields that are no settings: they have their own place in a Prompt.
@@ -127,7 +129,8 @@ class Dialect(ABC):
         return body
 
     def model(self, url: str, body: Json) -> str | None:
-        return as_string(as_object(body).get("model"))
+        found = re.search(self.model_in_path, path_of(url))
+        return as_string(as_object(body).get("model")) or (unquote(found[0]) if found else None)
 
     def streams(self, url: str, body: Object) -> bool:
         return body.get("stream") is True
@@ -225,8 +228,10 @@ class Dialect(ABC):
             body.pop(name, None)
 
     def set_model(self, url: str, body: Object, model: str) -> str:
-        assign(body, "model", model)
-        return url
+        found = re.search(self.model_in_path, path_of(url))
+        if "model" in body or not found:
+            assign(body, "model", model)
+        return url[: found.start()] + quote(model, "@") + url[found.end() :] if found else url
 
     @abstractmethod
     def write_tool(self, tool: Tool) -> Json: ...

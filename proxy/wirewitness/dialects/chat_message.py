@@ -1,7 +1,6 @@
 """One choice of a chat completion: its deltas, its whole message, or that message sent back."""
 
-from dataclasses import replace
-
+from wirewitness.dialects.common import media
 from wirewitness.dialects.drafts import Draft, parse_arguments
 from wirewitness.dialects.fold import REFUSAL, TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
@@ -163,7 +162,7 @@ class Choice:
             case "reference":
                 self.fold.put(Citation(chunk))
             case kind:
-                self.fold.put(_media(chunk.get(str(kind))) or Unknown(chunk))
+                self.fold.put(media(chunk.get(str(kind))) or Unknown(chunk))
 
     def _read_attachments(self, delta: Object) -> None:
         for annotation in as_list(delta.get("annotations")):
@@ -216,9 +215,8 @@ def _call_of(draft: Draft) -> ToolCall:
 
 def _extend(draft: Draft, id: str | None, name: Json, arguments: Json) -> None:
     call = _call_of(draft)
-    if (id and not call.id) or (name and name != call.name):
-        name = call.name if name in (None, call.name) else call.name + name
-        draft.part = replace(call, id=call.id or id, name=name)
+    if id or name:
+        draft.name(id, call.name if name in (None, call.name) else call.name + name)
     draft.add(as_text(arguments))
 
 
@@ -230,15 +228,3 @@ def _block_text(block: Object) -> str:
 def _squeezed(text: str) -> str:
     """A mirror can differ from its source in the whitespace between blocks."""
     return "".join(text.split())
-
-
-def _media(source: Json) -> Media | None:
-    places = (source, *map(as_object(source).get, ("url", "data", "file_data", "file_id")))
-    data = next(filter(None, map(as_string, places)), None)
-    return media(data) if data else None
-
-
-def media(data: str) -> Media:
-    """From a URL, or from base64 that may be dressed as one."""
-    head, comma, rest = data.partition(";base64,")
-    return Media(rest, head[5:]) if comma and head.startswith("data:") else Media(data)

@@ -61,6 +61,15 @@ class Draft:
         elif snapshot.strip() != have.strip():
             self.fold.unknown(f"{self.kind} snapshot", snapshot, once=True)
 
+    def name(self, id: str | None, name: str) -> None:
+        """Give a tool call the id and the name that came after its start."""
+        if isinstance(call := self.part, ToolCall):
+            self.part = replace(call, id=call.id or id, name=name or call.name)
+
+    def label(self, phase: str) -> None:
+        if isinstance(self.part, Text):
+            self.part = Text("", phase)
+
     def build(self) -> Part:
         if not self.pieces:
             return self.part
@@ -108,6 +117,10 @@ class FirstText(Draft):
         self._held.append((text, self.fold.frame))
         if self._started or (not text.isspace() and self._start()):
             self._seek_end()
+
+    def label(self, phase: str) -> None:
+        super().label(phase)
+        self._target.label(phase)
 
     def flush(self) -> None:
         self._release(sum(len(text) for text, _ in self._held))

@@ -130,14 +130,14 @@ class Fold:
             as_string(self.id),
             as_string(self.model),
             stop_reason,
-            self._usage(),
+            self.usage(),
             self.error,
             self.finished,
             out_of_tokens=(stop_reason or "").lower() in _OUT_OF_TOKENS,
             alternatives=tuple(fold.parts() for _, fold in sorted(self._choices.items())),
         )
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         total = self._counts.get("input")
         if total is not None and self._cache_apart:
             total += self._counts.get("cache_read", 0) + self._counts.get("cache_write", 0)

@@ -1,8 +1,9 @@
 """OpenAI chat completions, and the many hosts that speak it with additions of their own."""
 
-from wirewitness.dialects.base import Decoder, Dialect, ends_with
+from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.chat_encoding import THINKING_FIELDS, openai_error, write_chat
 from wirewitness.dialects.chat_message import Choice
+from wirewitness.dialects.common import function_fields, function_tool, put_result
 from wirewitness.dialects.encoding import (
     Encoded,
     Style,
@@ -16,7 +17,6 @@ from wirewitness.dialects.shapes import (
     dig,
     first,
 )
-from wirewitness.dialects.tools import function_fields, function_tool, put_result
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
@@ -116,6 +116,7 @@ class OpenAIChat(Dialect):
         "/(chat|agents)/completions|/text/chatcompletion_v2|/serving-endpoints/[^/]+/invocations"
         "|/publishers/(?!anthropic/)[^/]+/models/[^/]+:(streamR|r)awPredict"
     )
+    model_in_path = "(?<=/deployments/)[^/]+"
     decoder = ChatDecoder
     content = ("tools", "functions")
     sends = THINKING_FIELDS | {
@@ -123,11 +124,6 @@ class OpenAIChat(Dialect):
         "reasoning_opaque", "thought_signature",
     }  # fmt: skip
     mixes = True
-
-    def model(self, url: str, body: Json) -> str | None:
-        azure = ends_with(url, "/deployments/[^/]+/chat/completions")
-        deployment = url.partition("/deployments/")[2].partition("/")[0] if azure else None
-        return super().model(url, body) or deployment
 
     def read_message(self, item: Object, fold: Fold) -> None:
         if self.role(item) != "tool":

@@ -1,15 +1,18 @@
-"""Tool definitions and results, in the shapes that several APIs share."""
+"""Tool definitions, tool results and media, in the shapes that several APIs share."""
 
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.shapes import (
     Object,
     as_object,
+    as_string,
     as_text,
     first,
     present,
 )
+from wirewitness.jsonio import Json
 from wirewitness.model import (
+    Media,
     Text,
     Tool,
     ToolResult,
@@ -40,3 +43,13 @@ def function_tool(tool: Object) -> Tool:
 def function_fields(tool: Tool, schema_key: str) -> Object:
     schema = tool.schema or {"type": "object", "properties": {}}
     return present(name=tool.name, description=tool.description or None) | {schema_key: schema}
+
+
+def media(source: Json) -> Media | None:
+    """From a URL, base64 that may be dressed as one, a file's id, or an object that holds one."""
+    names = ("url", "data", "image_url", "file_data", "file_url", "file_id", "audio_url")
+    places = (source, *map(as_object(source).get, names))
+    if not (data := next(filter(None, map(as_string, places)), None)):
+        return None
+    head, comma, rest = data.partition(";base64,")
+    return Media(rest, head[5:]) if comma and head.startswith("data:") else Media(data)

@@ -1,0 +1,173 @@
+"""Amazon Bedrock's InvokeModel, which wraps each model family's own bodies and events."""
+
+import base64
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import quote
+
+from wirewitness.dialects import anthropic, chat_encoding, converse_encoding
+from wirewitness.dialects.anthropic import Anthropic, AnthropicDecoder
+from wirewitness.dialects.base import Decoder, Dialect
+from wirewitness.dialects.bedrock_converse import BedrockConverse, ConverseDecoder
+from wirewitness.dialects.encoding import (
+    Encoded,
+    Style,
+)
+from wirewitness.dialects.fold import TEXT, Fold
+from wirewitness.dialects.openai_chat import ChatDecoder, OpenAIChat
+from wirewitness.dialects.shapes import (
+    Object,
+    as_list,
+    as_object,
+    as_string,
+    dig,
+    first,
+    without,
+)
+from wirewitness.errors import UserError
+from wirewitness.framing import aws
+from wirewitness.framing.documents import DOCUMENT
+from wirewitness.jsonio import Json, loads
+from wirewitness.model import (
+    Message,
+    Prompt,
+    Reply,
+)
+
+_CLAUDE, _NOVA, _CHAT = Anthropic(), BedrockConverse(), OpenAIChat()
+_NOVA_KEYS = {
+    "output", "messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop",
+    "messageStop", "metadata",
+}  # fmt: skip
+# Where the families that only complete text put things: Llama, Titan, Mistral, Cohere, old Claude.
+_PROMPTS = ("prompt", "inputText", "message")
+_LISTS = ("outputs", "results", "generations")
+_TEXTS = ("generation", "outputText", "completion", "text")
+_REASONS = ("stop_reason", "completionReason", "finish_reason")
+_METRICS = "amazon-bedrock-invocationMetrics"
+
+
+class InvokeDecoder(Decoder):
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold)
+        self._claude, self._nova = AnthropicDecoder(fold), ConverseDecoder(fold)
+        self._chat = ChatDecoder(fold)
+
+    def event(self, name: str, value: Object) -> None:
+        if name == "chunk":
+            value = loads(base64.b64decode(value["bytes"]))
+        if value.get("error"):
+            self.fold.fail(value)
+        elif "choices" in value:
+            self._chat.event(name, value)
+        elif value.get("type") not in (None, "completion"):
+            self._claude.event(name, value)
+        elif not _NOVA_KEYS.isdisjoint(value):
+            self._nova.event(name, value)
+        else:
+            self._read_completion(value)
+        self.fold.finished |= name == DOCUMENT or _METRICS in value
+        if _METRICS in value:
+            self._fill_in(value[_METRICS])
+
+    def _read_completion(self, value: Object) -> None:
+        fold = self.fold
+        inner = value | as_object(next(iter(first(*map(value.get, _LISTS)) or ()), None))
+        if inner.keys().isdisjoint((*_TEXTS, *_REASONS)):
+            fold.unknown("event", without(value, _METRICS))
+        fold.run(TEXT, first(*map(inner.get, _TEXTS)))
+        fold.stop_reason = first(*map(inner.get, _REASONS), fold.stop_reason)
+        fold.count(
+            input=first(*map(inner.get, ("prompt_token_count", "inputTextTokenCount"))),
+            output=first(
+                *map(
+                    inner.get, ("generation_token_count", "tokenCount", "totalOutputTextTokenCount")
+                )
+            ),
+        )
+
+    def _fill_in(self, metrics: Object) -> None:
+        """Bedrock's own counts serve where the model gave none."""
+        if self.fold.usage().input is None:
+            self.fold.count(
+                input=metrics.get("inputTokenCount"), output=metrics.get("outputTokenCount")
+            )
+
+
+def _family_of_model(model: str) -> Dialect:
+    if re.search("anthropic|claude|^$|^arn:.*application-inference", model):
+        return _CLAUDE
+    return _NOVA if "nova" in model else _CHAT
+
+
+def _family_of_item(item: Json) -> Dialect:
+    blocks = [block for block in as_list(dig(item, "content")) if isinstance(block, dict)]
+    if blocks and not any("type" in block for block in blocks):
+        return _NOVA
+    claude = as_object(item).keys() <= {"role", "content"}
+    return _CLAUDE if claude and not any("image_url" in block for block in blocks) else _CHAT
+
+
+class BedrockInvoke(BedrockConverse):
+    """Paths and errors are those of Converse; the rest is handed to the family's dialect."""
+
+    name = "bedrock-invoke"
+    path = "/model/.+/invoke(-with-response-stream)?"
+    count_path = "(?!)"
+    decoder = InvokeDecoder
+    sends = _CLAUDE.sends
+
+    def is_surely(self, url: str) -> bool:
+        return not re.search("embed|image|canvas|stability|rerank", self.model(url, None) or "")
+
+    def fits(self, url: str, body: Object) -> bool:
+        return self.is_surely(url) and bool(self.items(body))
+
+    def items(self, body: Json) -> list[Json]:
+        text = as_string(first(*map(as_object(body).get, _PROMPTS)))
+        return super().items(body) or ([_CHAT.user_item(text)] if text else [])
+
+    def prompt(self, url: str, body: Json) -> Prompt:
+        body = without(as_object(body), *_PROMPTS) | {"messages": self.items(body)}
+        prompt = self._family(body).prompt(url, body)
+        return replace(prompt, model=self.model(url, body), stream=self.streams(url, body))
+
+    def message(self, item: Json) -> Message:
+        return _family_of_item(item).message(item)
+
+    def edit(self, url: str, body: Json, *, model: Json = ..., **changes: Json) -> tuple[str, Json]:
+        if key := next((key for key in _PROMPTS if key in body and "messages" not in body), None):
+            if any(
+                changes.get(name) not in (None, ..., "", (), []) for name in ("system", "tools")
+            ):
+                raise UserError("This model takes one text, with no system prompt or tools.")
+            text = changes.get("prompt", ...)
+            body = body | ({} if text is ... else {key: text or ""})
+        else:
+            _, body = self._family(body).edit(url, body, **changes)
+        return (url if model is ... else self.set_model(url, body, model or "")), body
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        family = _family_of_model(model)
+        body = without(family.request(model, prompt, stream=False)[1], "model", "stream")
+        body |= {"anthropic_version": "bedrock-2023-05-31"} if family is _CLAUDE else {}
+        return f"/model/{quote(model, '')}/invoke" + "-with-response-stream" * stream, body
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        family = _family_of_model(self.model(style.url, None) or "")
+        if not style.stream:
+            return family.write_reply(reply, style)
+        events: Iterator[Object]
+        if family is _NOVA:
+            events = ({name: value} for name, value in converse_encoding.events(reply, style))
+        else:
+            events = (anthropic.events if family is _CLAUDE else chat_encoding.chunks)(reply, style)
+        encoded = [base64.b64encode(style.dumps(each)) for each in events if "error" not in each]
+        frames = [aws.encode(b'{"bytes":"%s"}' % each, "chunk") for each in encoded]
+        return converse_encoding.event_stream(frames, reply, style)
+
+    def _family(self, body: Object) -> Dialect:
+        if "anthropic_version" in body:
+            return _CLAUDE
+        return _NOVA if _NOVA in map(_family_of_item, self.items(body)[:1]) else _CHAT

@@ -1,0 +1,217 @@
+"""OpenAI Responses, over HTTP and over a WebSocket."""
+
+import re
+
+from wirewitness.dialects.base import Decoder, Dialect, Role, ends_with
+from wirewitness.dialects.chat_encoding import openai_error
+from wirewitness.dialects.common import function_fields, function_tool
+from wirewitness.dialects.drafts import Draft
+from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.responses_encoding import write_response
+from wirewitness.dialects.responses_items import Item, is_result, kind_of
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, first
+from wirewitness.jsonio import Json
+from wirewitness.model import Reply, Tool
+
+# The events that carry text: the item that they belong to, and the kind of text.
+_TEXTS = {
+    "response.output_text": ("message", "output_text"),
+    "response.refusal": ("message", "refusal"),
+    "response.reasoning_summary_text": ("reasoning", "summary_text"),
+    "response.reasoning_text": ("reasoning", "reasoning_text"),
+    "response.reasoning": ("reasoning", "reasoning_text"),
+    "response.function_call_arguments": ("function_call", None),
+    "response.custom_tool_call_input": ("custom_tool_call", None),
+}
+_DELTAS = {f"{name}.delta": place for name, place in _TEXTS.items()}
+_SNAPSHOTS = {f"{name}.done": place for name, place in _TEXTS.items()}
+_OPEN = ("response.created", "response.in_progress", "response.queued")
+# Progress that the item's closing snapshot repeats, and news of the connection or the account.
+_BOOKKEEPING = re.compile(
+    r"response\.(\w+_call\w*|mcp_list_tools|compaction)\.\w+|(\w+\.)?(rate_limits|metadata)(\.\w+)?"
+    r"|(codex|responsesapi)\..*|(response\.)?(keep_?alive|ping)"
+)
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold)
+        self._open: dict[tuple[Json, str], Item] = {}  # By `output_index`, since ids can change.
+        self._items: list[Item] = []
+
+    def event(self, name: str, value: Object) -> None:
+        kind = value.get("type", name)
+        if place := _DELTAS.get(kind):
+            if text := value["delta"]:
+                self._draft(value, *place).add(text)
+        elif place := _SNAPSHOTS.get(kind):
+            if text := first(*map(value.get, ("text", "refusal", "arguments", "input"))):
+                self._draft(value, *place).settle(text)
+        elif isinstance(value.get("response"), dict):
+            self._read_response(value["response"], final=kind not in _OPEN)
+        elif "output" in value or value.get("object") == "response":
+            self._read_response(value, final=True)
+        else:
+            self._read_other(kind, value)
+
+    def _read_other(self, kind: str, value: Object) -> None:
+        match kind.removeprefix("response.").split("."):
+            case ["output_item", "added" | "done" as step]:
+                self._read_item(value, final=step == "done")
+            case ["reasoning_summary_part", "added" | "done"]:
+                item = self._item(value, "reasoning")
+                item.read_part(value["part"], value.get("summary_index"), summary=True)
+            case ["content_part" | "reasoning_part", "added" | "done"]:
+                thinks = (value.get("output_index"), "reasoning") in self._open
+                thinks &= (value.get("output_index"), "message") not in self._open
+                thinks |= value["part"].get("type") == "reasoning_text"
+                item = self._item(value, "reasoning" if thinks else "message")
+                item.read_part(value["part"], value.get("content_index"))
+            case ["output_text", "annotation", "added"]:
+                self._item(value, "message").cite(value["annotation"])
+            case ["error"]:
+                self.fold.fail(value)
+            case _ if "input_tokens" in value:
+                self._count(value)
+                self.fold.finished = True
+            case _ if not _BOOKKEEPING.fullmatch(kind):
+                self.fold.unknown(kind or "event", value.get("delta") or value)
+
+    def _item(self, event: Object, kind: str, *, new: bool = False) -> Item:
+        key = event.get("output_index"), kind
+        if new or not (item := self._open.get(key)):
+            item = self._open[key] = Item(self.fold, kind)
+            self._items.append(item)
+        return item
+
+    def _draft(self, event: Object, item_kind: str, text_kind: str | None) -> Draft:
+        item = self._item(event, item_kind)
+        if not text_kind:
+            return item.arguments()
+        index = event.get("summary_index" if text_kind == "summary_text" else "content_index")
+        return item.text(text_kind, index)
+
+    def _read_item(self, event: Object, *, final: bool) -> None:
+        raw = event["item"]
+        item = self._item(event, kind_of(raw))
+        if item.done or (not final and item.id not in (None, raw.get("id"))):
+            item = self._item(event, item.kind, new=True)
+        item.read(raw, final=final)
+
+    def _read_response(self, response: Object, *, final: bool) -> None:
+        fold = self.fold
+        fold.id, fold.model = response.get("id") or fold.id, response.get("model") or fold.model
+        self._count(response.get("usage"))
+        if not final:
+            return
+        self._read_output(as_list(response.get("output")))
+        fold.stop_reason = dig(response, "incomplete_details", "reason") or response.get("status")
+        fold.finished = True
+        if response.get("error") or response.get("status") == "failed":
+            fold.fail(response.get("error"))
+
+    def _read_output(self, output: list[Json]) -> None:
+        """Pair the closing list with the items already seen: by id, or else by kind and order."""
+        ids = [raw.get("id") for raw in output]
+        by_id = {item.id: item for item in self._items if item.id and ids.count(item.id) == 1}
+        spare = [item for item in self._items if by_id.get(item.id) is not item]
+        for raw in output:
+            same = (each for each in spare if each.kind == kind_of(raw))
+            item = by_id.get(raw.get("id")) or next(same, None)
+            if item in spare:
+                spare.remove(item)
+            (item or self._item({}, kind_of(raw), new=True)).read(raw, final=True)
+
+    def _count(self, usage: Json) -> None:
+        self.fold.count(
+            input=dig(usage, "input_tokens"),
+            output=dig(usage, "output_tokens"),
+            reasoning=dig(usage, "output_tokens_details", "reasoning_tokens"),
+            cache_read=dig(usage, "input_tokens_details", "cached_tokens"),
+            cache_write=dig(usage, "input_tokens_details", "cache_write_tokens"),
+        )
+
+
+class OpenAIResponses(Dialect):
+    name = "openai-responses"
+    path = "/responses(/compact)?"
+    count_path = "/responses/input_tokens"
+    decoder = ResponsesDecoder
+    history = "input"
+    content = ("instructions", "tools", "type")
+    sends = frozenset({
+        "text", "phase", "thinking", "summary", "reasoning_text", "encrypted", "encrypted_content",
+        "refusal", "tool_call",
+    })  # fmt: skip
+
+    def is_surely(self, url: str) -> bool:
+        return not ends_with(url, "(?<!/v1)(?<!/codex)/responses")
+
+    def fits(self, url: str, body: Object) -> bool:
+        if "type" in body:
+            return bool(body["type"] == "response.create")
+        stored = "previous_response_id" in body or "id" in as_object(body.get("prompt"))
+        return isinstance(body.get("input"), str | list) or stored
+
+    def items(self, body: Json) -> list[Json]:
+        return [
+            self.user_item(each) if isinstance(each, str) else each for each in super().items(body)
+        ]
+
+    def streams(self, url: str, body: Object) -> bool:
+        return super().streams(url, body) or body.get("type") == "response.create"
+
+    def continues(self, body: Object) -> str | None:
+        items = map(as_object, self.items(body))
+        references = (item.get("id") for item in items if kind_of(item) == "item_reference")
+        conversation = dig(body, "conversation", "id") or body.get("conversation")
+        return as_string(body.get("previous_response_id") or conversation or next(references, None))
+
+    def purpose(self, url: str, body: Object) -> str | None:
+        return "warm-up" if body.get("generate") is False else super().purpose(url, body)
+
+    def role(self, item: Object) -> Role:
+        if "role" in item:
+            return super().role(item)
+        return "tool" if is_result(item) else "assistant"
+
+    def system_item(self, body: Object) -> Json:
+        return {"role": "system", "content": body.get("instructions")}
+
+    def tool_list(self, body: Object) -> list[Json]:
+        added = (each for each in self.items(body) if dig(each, "type") == "additional_tools")
+        return [tool for holder in (body, *added) for tool in as_list(holder.get("tools"))]
+
+    def read_message(self, item: Object, fold: Fold) -> None:
+        Item(fold, kind_of(item)).read(item, final=True)
+
+    def read_tool(self, tool: Object) -> Tool:
+        return function_tool(tool)
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        return "/v1/responses", {
+            "model": model,
+            "input": [self.user_item(prompt)],
+            "stream": stream,
+        }
+
+    def set_system(self, body: Object, text: str) -> None:
+        assign(body, "instructions", text)
+
+    def set_tools(self, body: Object, tools: list[Json]) -> None:
+        if isinstance(items := body.get("input"), list):
+            body["input"] = [item for item in items if dig(item, "type") != "additional_tools"]
+        super().set_tools(body, tools)
+
+    def write_tool(self, tool: Tool) -> Json:
+        return {"type": "function", "strict": False} | function_fields(tool, "parameters")
+
+    def write_error(self, status: int, message: str) -> Json:
+        return openai_error(status, message)
+
+    def write_count(self, tokens: int) -> Json:
+        return {"object": "response.input_tokens", "input_tokens": tokens}
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        return write_response(reply, style)

@@ -1,0 +1,188 @@
+"""The items of the Responses API, which are the same in a reply and in a later request."""
+
+from wirewitness.dialects.common import media, put_result
+from wirewitness.dialects.drafts import Draft
+from wirewitness.dialects.fold import REFUSAL, Fold
+from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig, first, without
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Media,
+    Opaque,
+    Part,
+    ServerTool,
+    Text,
+    Thinking,
+    ToolResult,
+    Unknown,
+)
+from wirewitness.text import join
+
+# Calls that the client runs, and the field that holds their arguments.
+_CLIENT_CALLS = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "computer_call": "action",
+    "apply_patch_call": "operation",
+    "tool_search_call": "arguments",
+}
+_SERVER_ITEMS = (
+    "_call",
+    "_output",
+    "mcp_list_tools",
+    "_request",
+    "_response",
+    "compaction",
+    "program",
+)
+_THINKING: dict[str, Part] = {
+    "summary_text": Thinking("", "summary", summary=True),
+    "reasoning_text": Thinking("", "reasoning_text"),
+}
+_FIELDS = {
+    "type", "id", "status", "role", "phase", "content", "summary", "encrypted_content", "signature",
+    "format", "call_id", "name", "namespace", "arguments", "input", "caller", "async", "created_by",
+    "metadata", "end_turn", "internal_chat_message_metadata_passthrough", "cache_control",
+}  # fmt: skip
+
+
+def kind_of(item: Object) -> str:
+    kind: str = item.get("type") or ("message" if "role" in item else "item_reference")
+    return kind
+
+
+def is_result(item: Object) -> bool:
+    kind = kind_of(item).replace("tool_search_output", "tool_search_call_output")
+    return kind.removesuffix("_output") in _CLIENT_CALLS and kind.endswith("_output")
+
+
+class Item:
+    """One item, filled by deltas, by snapshots of it, or by both."""
+
+    def __init__(self, fold: Fold, kind: str) -> None:
+        self.fold = fold
+        self.kind = kind
+        self.id: Json = None
+        self.done = False
+        self._phase: str | None = None
+        self._drafts: dict[tuple[str, Json], Draft] = {}
+        self._streamed: dict[tuple[str, Json], Draft] = {}
+        self._cited: list[Json] = []
+        self._whole: Draft | None = None
+
+    def text(self, kind: str, index: Json) -> Draft:
+        """Where the deltas of one summary, reasoning text, text or refusal go."""
+        if not (draft := self._streamed.get((kind, index))):
+            draft = self._streamed[kind, index] = self._draft(kind, index or 0)
+        return draft
+
+    def _draft(self, kind: str, index: Json) -> Draft:
+        if (kind, index) not in self._drafts:
+            part = REFUSAL if kind == "refusal" else _THINKING.get(kind) or Text("", self._phase)
+            self._drafts[kind, index] = self.fold.open(part)
+        return self._drafts[kind, index]
+
+    def arguments(self) -> Draft:
+        self._whole = self._whole or self.fold.call(None, "", "")
+        return self._whole
+
+    def cite(self, annotation: Json) -> None:
+        self._cited.append(annotation)
+        self.fold.put(Citation(annotation))
+
+    def read(self, item: Object, *, final: bool) -> None:
+        """Read a snapshot. Only the first final one gives the encrypted reasoning, which varies."""
+        self.id = item.get("id") or self.id
+        if self.kind in ("message", "reasoning"):
+            self._read_text(item, final=final)
+        elif self.kind in _CLIENT_CALLS and not _runs_on_server(item):
+            self._read_call(item, final=final)
+        elif is_result(item) and not self.fold.by_model:
+            self._read_result(item)
+        elif not self.done:
+            self._read_other(item, final=final)
+        self.done |= final
+
+    def read_part(self, part: Json, index: Json, *, summary: bool = False) -> None:
+        part = {"type": "text", "text": part} if isinstance(part, str) else part
+        match part.get("type"):
+            case "refusal":
+                self._settle("refusal", index, part.get("refusal"))
+            case "output_text" | "input_text" | "text" | "summary_text" | "reasoning_text" as kind:
+                thinks = self.kind == "reasoning" or kind in _THINKING
+                kind = "summary_text" if summary else "reasoning_text" if thinks else "output_text"
+                self._settle(kind, index, part.get("text"))
+                for annotation in as_list(part.get("annotations")):
+                    if annotation not in self._cited:
+                        self.cite(annotation)
+            case _ if ("other", index) not in self._drafts:
+                self._drafts["other", index] = self.fold.put(media(part) or Unknown(part))
+
+    def _settle(self, kind: str, index: Json, text: Json) -> None:
+        """A gateway may label a snapshot's parts otherwise than it labelled their deltas."""
+        sent = [join(draft.pieces) for draft in self._streamed.values()]
+        if text and ((kind, index or 0) in self._drafts or text not in (*sent, "".join(sent))):
+            self._draft(kind, index or 0).settle(text)
+
+    def _read_text(self, item: Object, *, final: bool) -> None:
+        self._label(as_string(item.get("phase")))
+        for index, part in enumerate(as_list(item.get("summary"))):
+            self.read_part(part, index, summary=True)
+        for index, part in enumerate(as_list(item.get("content"))):
+            self.read_part(part, index)
+        for field in ("encrypted_content", "signature") if final else ():
+            if item.get(field) and (field, 0) not in self._drafts:
+                self._drafts[field, 0] = self.fold.open(Opaque("", field, field == "signature"))
+                self._drafts[field, 0].add(item[field])
+        if final and not self.done:
+            self.fold.rest(item, _FIELDS)
+
+    def _label(self, phase: str | None) -> None:
+        if phase and phase != self._phase:
+            self._phase = phase
+            for draft in self._drafts.values():
+                draft.label(phase)
+
+    def _read_call(self, item: Object, *, final: bool) -> None:
+        arguments = first(item.get(_CLIENT_CALLS[self.kind]), item.get("actions"))
+        name = item.get("name") or self.kind.removesuffix("_call")
+        id = item.get("call_id") or item.get("id")
+        if isinstance(arguments, str) or self._whole:
+            self.arguments().name(as_string(id), as_text(name))
+            self.arguments().settle(arguments if isinstance(arguments, str) else None)
+        elif final:
+            self._whole = self.fold.call(id, name, arguments)
+        if final and not self.done and self.kind in ("function_call", "custom_tool_call"):
+            self.fold.rest(item, _FIELDS)
+
+    def _read_result(self, item: Object) -> None:
+        inner = Item(Fold(by_model=False), "message")
+        output = first(item.get("output"), item.get("tools"))
+        if self.kind not in (
+            "function_call_output",
+            "custom_tool_call_output",
+            "computer_call_output",
+        ):
+            output = as_text(output)
+        for index, part in enumerate(as_list(output)):
+            inner.read_part(part, index)
+        id = as_string(item.get("call_id") or item.get("id"))
+        put_result(self.fold, ToolResult(id, "", as_string(item.get("name"))), inner.fold)
+
+    def _read_other(self, item: Object, *, final: bool) -> None:
+        image = as_string(item.get("result")) if self.kind == "image_generation_call" else None
+        part: Part = Unknown(item)
+        if self.kind.endswith(_SERVER_ITEMS):
+            name = as_text(item.get("name") or self.kind.removesuffix("_call"))
+            part = ServerTool(name, without(item, "result") if image else item)
+        self._whole = self._whole or self.fold.open(part)
+        self._whole.part = part
+        if image and final:
+            self.fold.put(Media(image, f"image/{item.get('output_format') or 'png'}"))
+
+
+def _runs_on_server(item: Object) -> bool:
+    hosted = as_text(dig(item, "environment", "type")).startswith("container")
+    return hosted or item.get("execution") == "server"
