@@ -1,0 +1,21 @@
+"""What agents save: reading it, finding it, and what is particular to each agent."""
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.finding import find_transcripts
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.reader import DatabaseReader, Reader
+from wirewitness.agents.reading import read_transcripts
+from wirewitness.agents.registry import all_agents, named, of_command, of_request
+
+__all__ = [
+    "Agent",
+    "DatabaseReader",
+    "Invocation",
+    "Reader",
+    "all_agents",
+    "find_transcripts",
+    "named",
+    "of_command",
+    "of_request",
+    "read_transcripts",
+]

@@ -1,0 +1,249 @@
+"""Codex: rollout files of OpenAI Responses items, and the display events of `exec --json`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from wirewitness.agents.base import Agent, header
+from wirewitness.agents.blocks import reasoning_text
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.reader import Draft, Reader, Role
+from wirewitness.agents.transcript import Transcript
+from wirewitness.agents.values import (
+    at,
+    items,
+    label,
+    opened,
+    output,
+    payloads,
+    seconds,
+    string,
+    tool_call,
+    usage,
+    words,
+)
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Headers,
+    Media,
+    Part,
+    Prompt,
+    Refusal,
+    ServerTool,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    Usage,
+    text_of,
+)
+
+_ITEM = words(
+    "type id role status content summary encrypted_content name namespace call_id arguments input "
+    "action phase end_turn execution result revised_prompt "
+    "internal_chat_message_metadata_passthrough"
+)
+_ENDS_A_REPLY = words("task_started task_complete turn_aborted user_message")
+_SIDE_CALLS = {
+    "compact": "compaction",
+    "compaction": "compaction",
+    "memory": "memory",
+    "memory_consolidation": "memory",
+}
+
+
+class RolloutReader(Reader):
+    kinds = Reader.kinds | {"server_tool"}
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._reply: Draft | None = None
+        self._request: Json = None  # Newer versions mark each item with the request that drew it.
+        self._model: str | None = None
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        kinds = ("session_meta", "response_item", "event_msg", "turn_context")
+        return record.get("type") in kinds and isinstance(record.get("payload"), dict)
+
+    def add(self, record: Json) -> None:
+        payload = record["payload"]
+        match record["type"]:
+            case "session_meta":
+                self.context = self.context or _thread_of(payload)
+            case "turn_context":
+                self._model = label(payload.get("model"))
+            case "response_item":
+                self._item(payload, record)
+            case "token_usage_record":
+                reply = self._reply or self.turn("assistant", model=self._model)
+                reply.details["response_id"] = label(payload.get("response_id"))
+                self._close(payload.get("usage"))
+            case "event_msg":
+                self._event(payload)
+            case "compacted":
+                self.turn("meta", [Text(string(payload.get("message")))])
+                self.aside(payload.get("message"))
+                self._close()
+            case kind if kind != "world_state":
+                self.unknown(record)
+
+    def _event(self, event: Json) -> None:
+        """Events repeat the items. In older versions only they show where a reply ends."""
+        if event["type"] in _ENDS_A_REPLY:
+            self._close()
+        elif event["type"] == "token_count" and self._request is None:
+            self._close(at(event, "info", "last_token_usage"))
+
+    def _close(self, counts: Json = None) -> None:
+        if self._reply and counts:
+            self._reply.details["usage"] = _usage(counts)
+        self._reply = None
+
+    def _item(self, item: Json, record: Json) -> None:
+        kind, time = item["type"], seconds(record.get("timestamp"))
+        if kind.endswith("_output"):
+            result = ToolResult(label(item.get("call_id")), output(item.get("output")))
+            self.turn("tool", [result], time=time)
+        elif item.get("role", "assistant") != "assistant":
+            parts = self.blocks(item["content"], _content, item["role"])
+            self.turn(_role(item["role"], parts), parts, time=time)
+            self._close()
+        else:
+            self._produced(item, at(record, "metadata", "sampled_through_sequence"), time)
+
+    def _produced(self, item: Json, request: Json, time: float | None) -> None:
+        parts = self.blocks([item], self._parts, "assistant")
+        if self._reply is None or request != self._request:
+            self._reply = self.turn("assistant", model=self._model, time=time)
+        self._request = request
+        self._reply.parts += parts
+
+    def _parts(self, item: Json) -> Iterator[Part]:
+        match kind := item["type"]:
+            case "reasoning" | "compaction":
+                yield from reasoning_text(item, "summary", "content")
+                yield from payloads({"encrypted_content": item.get("encrypted_content")})
+            case "message":
+                read = partial(_content, phase=label(item.get("phase")))
+                yield from self.blocks(item["content"], read, "assistant")
+            case "function_call":
+                yield tool_call(item.get("call_id"), item["name"], item.get("arguments"))
+            case "custom_tool_call":
+                text = string(item.get("input"))
+                yield ToolCall(label(item.get("call_id")), string(item["name"]), None, text)
+            case _ if item.get("call_id") and kind.endswith("_call"):
+                arguments = item.get("action", item.get("arguments"))
+                yield tool_call(item["call_id"], kind.removesuffix("_call"), arguments)
+            case _ if kind.endswith("_call"):
+                yield ServerTool(kind, item)
+            case _:
+                raise LookupError(kind)
+        self.rest(item, _ITEM)
+
+
+def _thread_of(meta: Json) -> dict[str, Json]:
+    child = meta.get("parent_thread_id") or at(meta, "source", "subagent")
+    return {"thread": string(meta.get("id")), "subagent": bool(child)}
+
+
+def _role(role: str, parts: list[Part]) -> Role:
+    """Codex passes its own notes, such as <environment_context>, as user messages."""
+    if role != "user":
+        return "system"
+    notes = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>")
+    return "meta" if text_of(parts).startswith(notes) else "user"
+
+
+def _content(block: Json, phase: str | None = None) -> Iterator[Part]:
+    match block:
+        case {"type": "input_text" | "output_text", "text": text}:
+            yield Text(string(text), phase)
+            yield from map(Citation, items(block.get("annotations")))
+        case {"type": "refusal", "refusal": text}:
+            yield Refusal(string(text))
+        case _:
+            yield Media(string(block["image_url"]))
+
+
+def _usage(counts: Json) -> Usage:
+    return usage(
+        input=at(counts, "input_tokens"),
+        output=at(counts, "output_tokens"),
+        reasoning=at(counts, "reasoning_output_tokens"),
+        cache_read=at(counts, "cached_input_tokens"),
+        cache_write=at(counts, "cache_write_input_tokens"),
+    )
+
+
+class EventReader(Reader):
+    """A display: tool calls appear only as what they did, and nothing marks a reply's end."""
+
+    view = "events"
+    kinds = words("thinking text")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._reply: Draft | None = None
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        started = record.get("type") == "thread.started" and "thread_id" in record
+        return started or (record.get("type") == "item.completed" and "item" in record)
+
+    def add(self, record: Json) -> None:
+        match record["type"], at(record, "item", "type"):
+            case "thread.started", _:
+                self.context = {"thread": string(record["thread_id"])}
+            case "item.completed", "reasoning":
+                self._say(Thinking(string(record["item"]["text"]), summary=True))
+            case "item.completed", "agent_message":
+                self._say(Text(string(record["item"]["text"])))
+            case kind, _ if kind.startswith(("item.", "turn.", "error")):
+                self._reply = None
+            case _:
+                self.unknown(record)
+
+    def _say(self, part: Part) -> None:
+        if self._reply is None or (isinstance(part, Thinking) and text_of(self._reply.parts)):
+            self._reply = self.turn("assistant")
+        self._reply.parts.append(part)
+
+
+class Codex(Agent):
+    name = "codex"
+    readers = (RolloutReader, EventReader)
+    user_agents = ("codex",)
+    thread_headers = ("thread-id", "session-id", "session_id", "conversation_id")
+    subagent_headers = ("x-openai-subagent",)
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        return run.variable("CODEX_HOME", run.home / ".codex").glob("*sessions/**/rollout-*.jsonl")
+
+    def companions(self, transcript: Transcript) -> Iterable[Path]:
+        """Rollouts are filed by date, and a sub-agent's is never older than its parent's."""
+        path, threads = transcript.path, {turn.thread for turn in transcript.turns} - {""}
+        sessions = next((p for p in path.absolute().parents[:4] if p.name == "sessions"), None)
+        others = sessions.glob("*/*/*/rollout-*") if sessions else path.parent.glob("rollout-*")
+        started = path.name[: len("rollout-2000-01-01T00-00-00")] if sessions else ""
+        return (other for other in others if other.name >= started and _parent(other) in threads)
+
+    def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
+        """On a WebSocket the headers describe the first request only, so the body comes first."""
+        name = "x-codex-turn-metadata"
+        about = at(prompt.other, "client_metadata", name) or header(headers, name)
+        kind = label(at(opened(about), "request_kind")) or header(headers, "x-openai-subagent")
+        return _SIDE_CALLS.get(kind or "")
+
+
+def _parent(path: Path) -> str | None:
+    with suppress(OSError), path.open("rb") as file:
+        meta = at(opened(file.readline(1 << 22).decode("utf-8-sig", "replace")), "payload")
+        spawn = at(meta, "source", "subagent", "thread_spawn")
+        return label(at(meta, "parent_thread_id") or at(spawn, "parent_thread_id"))
+    return None
+
+
+AGENT = Codex()

@@ -1,0 +1,130 @@
+"""Hermes Agent: one SQLite row per message, in the shape of Chat Completions."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.blocks import chat_tool_call
+from wirewitness.agents.database import Database
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.log import Entry
+from wirewitness.agents.reader import DatabaseReader
+from wirewitness.agents.values import at, label, opened, output, payloads, seconds, string, words
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Part, Prompt, Text, Thinking, ToolResult, text_of
+
+_COLUMNS = words(
+    "id session_id role content tool_call_id tool_calls tool_name effect_disposition timestamp "
+    "token_count finish_reason reasoning reasoning_content reasoning_details codex_reasoning_items "
+    "codex_message_items platform_message_id observed active compacted api_content"
+)
+_STRUCTURED = "\0json:"  # Marks content that is a list of blocks.
+_PLACEHOLDER = "(empty)"
+_MASKED = re.compile(r"(?<=\S{6})\.\.\.(?=\S{4})|\*\*\*")
+
+
+class StateReader(DatabaseReader):
+    schema: ClassVar = {
+        "sessions": words("id source model started_at"),
+        "messages": words("id session_id role content tool_calls tool_name timestamp"),
+    }
+    other_tables = words(
+        "schema_version session_model_usage state_meta gateway_routing compression_locks "
+        "async_delegations"
+    )
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._model: str | None = None
+
+    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+        recent = """select * from sessions where started_at >= ?1
+            or id in (select session_id from messages where timestamp >= ?1) order by started_at"""
+        messages = "select * from messages where session_id = ? order by id"
+        for session in database.query(recent, since):
+            yield database.entry("sessions", session["id"], session)
+            for row in database.query(messages, session["id"]):
+                yield database.entry("messages", row["id"], row)
+
+    def add(self, record: Json) -> None:
+        if "started_at" in record:
+            self._session(record)
+            return
+        time, text = seconds(record["timestamp"]), _text(record["content"])
+        match record["role"]:
+            case "assistant":
+                stop, parts = label(record.get("finish_reason")), self._parts(record, text)
+                self.turn("assistant", parts, model=self._model, stop_reason=stop, time=time)
+            case "tool":
+                id, name = label(record.get("tool_call_id")), label(record["tool_name"])
+                self.turn("tool", [ToolResult(id, text, name)], time=time)
+            case role:
+                self.turn("user" if role == "user" else "meta", [Text(text)], time=time)
+
+    def _session(self, row: Json) -> None:
+        delegated = at(opened(row.get("model_config")), "_delegate_from")
+        self.context = {"thread": str(row["id"]), "subagent": bool(delegated)}
+        self._model = label(row["model"])
+        self.aside(row.get("title"))
+        if prompt := label(row.get("system_prompt")):
+            self.turn("system", [Text(prompt)])
+
+    def _parts(self, row: Json, text: str) -> Iterator[Part]:
+        """`reasoning_content` is a copy of `reasoning` that is kept for the next request."""
+        if thinking := string(row.get("reasoning")):
+            yield Thinking(thinking)
+        for column in ("reasoning_details", "codex_reasoning_items"):
+            yield from payloads(self.column(row.get(column)))
+        if text and text != _PLACEHOLDER:
+            messages = self.column(row.get("codex_message_items")) or [None]
+            yield Text(text, label(at(messages[-1], "phase")))
+        yield from self.blocks(self.column(row["tool_calls"]), chat_tool_call, "assistant")
+        self.rest(row, _COLUMNS)
+
+
+def _text(content: Json) -> str:
+    if isinstance(content, str) and content.startswith(_STRUCTURED):
+        return output(opened(content.removeprefix(_STRUCTURED)))
+    return string(content)
+
+
+def _is_masked(wire: str, saved: str) -> bool:
+    """Whether `saved` is `wire` with secrets as "***", or as their two ends around "..."."""
+    sent, kept = (re.split(r"(\s)", text.strip()) for text in (wire, saved))
+    pairs = [pair for pair in zip(sent, kept, strict=False) if pair[0] != pair[1]]
+    return len(sent) == len(kept) and bool(pairs) and all(_hides(*pair) for pair in pairs)
+
+
+def _hides(word: str, masked: str) -> bool:
+    """A word may hold a few secrets, each with no space in it."""
+    pieces = _MASKED.split(masked, maxsplit=3)
+    return len(pieces) > 1 and bool(re.fullmatch(r"\S+".join(map(re.escape, pieces)), word))
+
+
+class HermesAgent(Agent):
+    name = "hermes-agent"
+    readers = (StateReader,)
+    commands = ("hermes",)
+    user_agents = ("hermes",)
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        defaults = [run.home / ".hermes", run.variable("LOCALAPPDATA", run.home) / "hermes"]
+        homes = {run.variable("HERMES_HOME", default) for default in defaults}
+        return (path for home in homes for path in (home / "state.db", *home.glob("*/*/state.db")))
+
+    def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
+        """The conversation streams. A title or a summary is one message, answered whole."""
+        if prompt.stream or prompt.tools or len(prompt.messages) != 1:
+            return None
+        return "title" if text_of(prompt.messages[0].parts).startswith("User: ") else "utility"
+
+    def harmless(self, wire: Part, saved: Part) -> str | None:
+        match wire, saved:
+            case Text(sent), Text(kept) if _is_masked(sent, kept):
+                return "text that looks like a secret is masked on purpose"
+        return None
+
+
+AGENT = HermesAgent()

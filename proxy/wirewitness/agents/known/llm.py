@@ -1,0 +1,186 @@
+"""llm: a SQLite log of turns over chains of messages, and of whole responses in older versions."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import ClassVar
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.database import Database
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.log import Entry
+from wirewitness.agents.reader import DatabaseReader, Role
+from wirewitness.agents.values import (
+    at,
+    label,
+    opened,
+    output,
+    payloads,
+    seconds,
+    string,
+    tool_call,
+    usage,
+    words,
+)
+from wirewitness.jsonio import Json
+from wirewitness.model import Part, ServerTool, Text, Thinking, ToolResult, Usage
+
+_PAYLOAD = words(
+    "id message_hash position type tool_name text payload text_ref redacted provider_metadata name "
+    "arguments tool_call_id server_executed output exception attachment attachments"
+)
+_ROLES: dict[str, Role] = {"system": "system", "user": "user", "tool": "tool"}
+
+
+class LogReader(DatabaseReader):
+    schema: ClassVar = {
+        "_llm_migrations": words("name"),
+        "responses": words("id model prompt response"),
+    }
+    other_tables = words(
+        "conversations attachments prompt_attachments schemas fragments fragment_aliases "
+        "prompt_fragments system_fragments tools tool_responses tool_calls tool_instances "
+        "tool_results tool_results_attachments messages parts part_attachments part_fragments "
+        "threads turns turn_fragments turn_search turn_tools tool_instantiations"
+    )
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._seen: set[str] = set()
+
+    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+        day = datetime.fromtimestamp(since, UTC).date().isoformat()
+        recent = "select * from {} where coalesce(datetime_utc, ?1) >= ?1 order by rowid"
+        for row in database.query(recent.format("responses"), day):
+            yield database.entry("responses", row["id"], row | _older_tools(database, row["id"]))
+        for row in (
+            database.query(recent.format("turns"), day) if "turns" in database.tables else ()
+        ):
+            yield database.entry("turns", row["id"], row | self._messages(database, row))
+
+    def _messages(self, database: Database, turn: Json) -> dict[str, Json]:
+        """Messages are shared between turns: take each input once, and a reply every time."""
+        parent = turn["parent_message_hash"]
+        inputs = list(_chain(database, parent, self._seen))
+        replies = list(_chain(database, turn["tip_message_hash"], {parent}))
+        self._seen.update(message["hash"] for message in (*inputs, *replies))
+        return {"inputs": inputs[::-1], "replies": replies[::-1]}
+
+    def add(self, record: Json) -> None:
+        thread = record.get("thread_id") or record.get("conversation_id")
+        self.context = {"thread": string(thread), "time": seconds(record.get("datetime_utc"))}
+        parts = self._turn(record) if "replies" in record else self._response(record)
+        response = opened(record.get("response_json"))
+        self.turn(
+            "assistant",
+            parts,
+            response_id=label(at(response, "id") or at(response, "responseId")),
+            model=label(record.get("resolved_model")) or label(record["model"]),
+            stop_reason=label(at(response, "finish_reason") or at(response, "stop_reason")),
+            usage=_usage(record),
+        )
+
+    def _turn(self, row: Json) -> list[Part]:
+        for message in row["inputs"]:
+            role = _ROLES.get(message["role"], "meta")
+            self.turn(role, self.blocks(message["parts"], self._part, role))
+        parts: list[Part] = []
+        for message in row["replies"]:
+            parts += self.blocks(message["parts"], self._part, "assistant")
+            parts += payloads(self.column(message.get("provider_metadata")))
+        return parts
+
+    def _part(self, row: Json) -> Iterator[Part]:
+        part = row | (self.column(row["payload"]) or {})
+        text = string(part["text"]) or "".join(
+            p.get("literal", "") for p in part.get("text_ref", ())
+        )
+        match part["type"]:
+            case "reasoning":
+                yield Thinking(text)
+            case "text":
+                yield Text(text, label(at(part, "provider_metadata", "openai", "phase")))
+            case "tool_call" | "tool_result" if part.get("server_executed"):
+                yield ServerTool(string(part.get("name")), opened(row["payload"]))
+            case "tool_call":
+                yield tool_call(part.get("tool_call_id"), part["name"], part.get("arguments"))
+            case "tool_result":
+                yield _result(part)
+            case kind if kind != "attachment":
+                raise LookupError(kind)
+        yield from payloads(part.get("provider_metadata"))
+        self.rest(part, _PAYLOAD)
+
+    def _response(self, row: Json) -> list[Part]:
+        for role, column in (("system", "system"), ("user", "prompt")):
+            if text := label(row.get(column)):
+                self.turn(_ROLES[role], [Text(text)])
+        if results := row.get("tool_results"):
+            self.turn("tool", map(_result, results))
+        thinking, text = string(row.get("reasoning")), string(row["response"])
+        calls = row.get("tool_calls", ())
+        return [
+            *([Thinking(thinking)] if thinking else []),
+            *([Text(text)] if text else []),
+            *(tool_call(call["tool_call_id"], call["name"], call["arguments"]) for call in calls),
+        ]
+
+
+def _chain(database: Database, tip: str | None, known: set[str]) -> Iterator[Json]:
+    """The messages from `tip` back to one that is known, each with its parts."""
+    walked: set[str] = set()
+    while tip and tip not in known and tip not in walked:
+        walked.add(tip)
+        parts = database.query("select * from parts where message_hash = ? order by position", tip)
+        message = next(database.query("select * from messages where hash = ?", tip), None)
+        if message is None:
+            return
+        yield message | {"parts": list(parts)}
+        tip = message["parent_hash"]
+
+
+def _older_tools(database: Database, response: str) -> dict[str, Json]:
+    return {
+        table: list(database.query(f"select * from {table} where response_id = ?", response))
+        for table in ("tool_calls", "tool_results")
+        if table in database.tables
+    }
+
+
+def _result(row: Json) -> ToolResult:
+    id, name = label(row.get("tool_call_id")), label(row.get("name"))
+    return ToolResult(id, output(row.get("output")), name, bool(row.get("exception")))
+
+
+def _usage(row: Json) -> Usage:
+    """The details are the provider's own, so Anthropic's cached tokens are apart from the input."""
+    details = opened(row.get("token_details"))
+    inputs = at(details, "prompt_tokens_details") or at(details, "input_tokens_details")
+    outputs = at(details, "completion_tokens_details") or at(details, "output_tokens_details")
+    anthropic = at(details, "cache_read_input_tokens")
+    return usage(
+        input=row.get("input_tokens"),
+        output=row.get("output_tokens"),
+        reasoning=at(outputs, "reasoning_tokens") or at(outputs, "thinking_tokens"),
+        cache_read=at(inputs, "cached_tokens") or anthropic,
+        cache_write=at(details, "cache_creation_input_tokens"),
+        cache_apart=anthropic is not None,
+    )
+
+
+class Llm(Agent):
+    name = "llm"
+    readers = (LogReader,)
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        """llm keeps its folder where click puts an application's, which depends on the system."""
+        roots = (
+            run.variable("XDG_CONFIG_HOME", run.home / ".config"),
+            run.home / "Library" / "Application Support",
+            run.variable("APPDATA", run.home),
+        )
+        folders = {run.variable("LLM_USER_PATH", root / "io.datasette.llm") for root in roots}
+        return [*run.paths("-d", "--database"), *(folder / "logs.db" for folder in folders)]
+
+
+AGENT = Llm()

@@ -1,0 +1,254 @@
+"""pi: one JSON line per message, in its session file and in its `--mode json` events."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.blocks import reasoning_text
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.values import (
+    at,
+    label,
+    opened,
+    output,
+    payloads,
+    seconds,
+    string,
+    tool_call,
+    usage,
+    words,
+)
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Headers,
+    Media,
+    Opaque,
+    Part,
+    Prompt,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    Usage,
+    text_of,
+)
+from wirewitness.text import join
+
+_FIELD_NAMES = words("reasoning reasoning_content reasoning_text thinking")
+_REPLY = words(
+    "role content api provider model responseModel responseId usage stopReason rawStopReason "
+    "errorMessage timestamp durationMs thinkingLevel providerThinkingLevel diagnostics endTurn"
+)
+_BLOCK = words(
+    "type text textSignature thinking thinkingSignature redacted id name arguments "
+    "thoughtSignature namespace argumentsError data mimeType index partialJson partialArgs"
+)
+_BOOKKEEPING = words("model_change thinking_level_change context_edit label usage")
+_EVENT_PREFIXES = (
+    *("agent_", "turn_", "tool_execution_", "bash_execution_", "auto_", "compaction_"),
+    *("summarization_", "queue_update", "entry_appended", "session_info_", "thinking_level_"),
+)
+
+
+class MessageReader(Reader):
+    def header(self, record: Json) -> None:
+        self.context = {"thread": string(record.get("id"))}
+
+    def message(self, message: Json) -> Draft:
+        time = seconds(message.get("timestamp"))
+        match role := message["role"]:
+            case "assistant":
+                return self._reply(message)
+            case "toolResult":
+                id, name = label(message.get("toolCallId")), label(message.get("toolName"))
+                text, failed = output(message["content"]), bool(message.get("isError"))
+                return self.turn("tool", [ToolResult(_call_id(id), text, name, failed)], time=time)
+            case "user" | "system":
+                parts = self.blocks(message["content"], self._block, role)
+                parts += (Text(s) for s in (message.get("sections") or {}).values() if label(s))
+                return self.turn("user" if role == "user" else "system", parts, time=time)
+            case "bashExecution" | "custom" | "hookMessage" | "branchSummary" | "compactionSummary":
+                said = map(message.get, ("command", "output", "content", "summary"))
+                return self.turn("meta", (Text(output(each)) for each in said if each), time=time)
+        raise LookupError(role)
+
+    def _reply(self, message: Json) -> Draft:
+        parts = self.blocks(message["content"], self._block, "assistant")
+        self.rest(message, _REPLY)
+        return self.turn(
+            "assistant",
+            parts,
+            response_id=label(message.get("responseId")),
+            model=label(message.get("model")),
+            usage=_usage(message.get("usage")),
+            stop_reason=label(message.get("stopReason")),
+            failed=message.get("stopReason") in ("error", "aborted"),
+            time=seconds(message.get("timestamp")),
+        )
+
+    def _block(self, block: Json) -> Iterator[Part]:
+        match block["type"]:
+            case "thinking":
+                yield from _thinking(block)
+            case "text":
+                yield from _text(block)
+            case "toolCall":
+                yield tool_call(_call_id(block.get("id")), block["name"], block.get("arguments"))
+                yield from _signature(block.get("thoughtSignature"))
+            case "image":
+                yield Media(string(block["data"]), label(block.get("mimeType")))
+            case kind:
+                raise LookupError(kind)
+        self.rest(block, _BLOCK)
+
+
+def _usage(counts: Json) -> Usage:
+    return usage(
+        input=at(counts, "input"),
+        output=at(counts, "output"),
+        reasoning=at(counts, "reasoning"),
+        cache_read=at(counts, "cacheRead"),
+        cache_write=at(counts, "cacheWrite"),
+        cache_apart=True,
+    )
+
+
+def _call_id(id: Json) -> str:
+    """For OpenAI Responses pi saves "CALL_ID|ITEM_ID"."""
+    return string(id).partition("|")[0]
+
+
+def _signature(saved: Json) -> Iterator[Part]:
+    """A signature, or the JSON of reasoning details or of a reasoning item."""
+    if (details := opened(saved)) is not saved:
+        yield from payloads(details)
+    elif string(saved):
+        yield Opaque(saved, "signature", signature=True)
+
+
+def _thinking(block: Json) -> Iterator[Part]:
+    text, signature = string(block.get("thinking")), string(block.get("thinkingSignature"))
+    if block.get("redacted"):
+        yield Opaque(signature, "redacted_thinking") if signature else Thinking("")
+    elif signature in _FIELD_NAMES:
+        yield Thinking(text, field=signature)
+    else:
+        yield Thinking(text)
+        if at(item := opened(signature), "summary"):  # Then `text` is the summary alone.
+            yield from reasoning_text(item, "content")
+        yield from _signature(signature)
+
+
+def _text(block: Json) -> Iterator[Part]:
+    """`textSignature` is Gemini's signature, or the id and phase of an OpenAI message."""
+    signature = string(block.get("textSignature"))
+    yield Text(string(block["text"]), label(at(opened(signature), "phase")))
+    if not signature.startswith("msg_"):
+        yield from _signature(signature)
+
+
+class SessionReader(MessageReader):
+    @staticmethod
+    def claims(record: Json) -> bool:
+        kind = record.get("type")
+        if kind in ("model_change", "thinking_level_change"):
+            return "modelId" in record or "thinkingLevel" in record
+        if kind != "message" or "timestamp" not in record:
+            return False
+        role, time = at(record, "message", "role"), at(record, "message", "timestamp")
+        return role in ("user", "assistant", "toolResult") and isinstance(time, int)
+
+    def add(self, record: Json) -> None:
+        match record["type"]:
+            case "session":
+                self.header(record)
+            case "message":
+                self.message(record["message"])
+            case "custom_message":
+                self.turn("meta", [Text(output(record["content"]))])
+            case "compaction" | "branch_summary":
+                self.turn("meta", [Text(string(record["summary"]))])
+                self.aside(record["summary"])
+            case "session_info":
+                self.aside(record.get("name"))
+            case kind if kind not in _BOOKKEEPING:
+                self.unknown(record)
+
+
+class EventReader(MessageReader):
+    view = "events"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._deltas: dict[tuple[int, str], list[str]] = {}
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        if "assistantMessageEvent" in record:
+            return True
+        time = at(record, "message", "timestamp")
+        return record.get("type") in ("message_start", "message_end") and isinstance(time, int)
+
+    def add(self, record: Json) -> None:
+        match record["type"]:
+            case "session":
+                self.header(record)
+            case "message_start":
+                self._deltas = {}
+            case "message_update":
+                self._update(record["assistantMessageEvent"])
+            case "message_end":
+                self._end(self.message(record["message"]))
+            case kind if not kind.startswith(_EVENT_PREFIXES):
+                self.unknown(record)
+
+    def _update(self, event: Json) -> None:
+        kind, _, step = event["type"].rpartition("_")
+        if step in ("start", "delta") and kind:
+            pieces = self._deltas.setdefault((int(event["contentIndex"]), kind), [])
+            pieces.append(string(event.get("delta")))
+
+    def _end(self, draft: Draft) -> None:
+        if draft.role == "assistant" and self._deltas:
+            draft.details["streamed"] = tuple(self._streamed(draft.parts))
+        self._deltas = {}
+
+    def _streamed(self, final: list[Part]) -> Iterator[Part]:
+        """Deltas don't name their tool call, so each takes its id and name from the final one."""
+        calls = (part for part in final if isinstance(part, ToolCall))
+        for (_, kind), pieces in sorted(self._deltas.items()):
+            text = join(pieces)
+            if kind == "toolcall":
+                call = next(calls, ToolCall(None, "", {}))
+                yield tool_call(call.id, call.name, text) if text else call
+            elif text:
+                yield Thinking(text) if kind == "thinking" else Text(text)
+
+
+class Pi(Agent):
+    name = "pi"
+    readers = (SessionReader, EventReader)
+    commands = ("pi-coding-agent",)
+    user_agents = ("pi/", "pi (")
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        home = run.variable("PI_CODING_AGENT_DIR", run.home / ".pi" / "agent")
+        folders = [
+            *run.paths("--session-dir"),
+            run.variable("PI_CODING_AGENT_SESSION_DIR", home / "sessions"),
+            *run.setting(run.cwd / ".pi" / "settings.json", "sessionDir"),
+            *run.setting(home / "settings.json", "sessionDir"),
+        ]
+        return chain(run.paths("--session"), *(folder.rglob("*.jsonl") for folder in folders))
+
+    def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
+        """A summary is asked for with the whole conversation quoted in one message."""
+        if len(prompt.messages) != 1 or prompt.tools:
+            return None
+        quoted = text_of(prompt.messages[0].parts).startswith("<conversation>\n")
+        return "compaction" if quoted else None
+
+
+AGENT = Pi()

@@ -1,0 +1,139 @@
+"""Qwen Code: Gemini-style parts in an envelope like Claude Code's, whatever the wire format."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.blocks import gemini_part
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.stream_json import StreamJsonReader
+from wirewitness.agents.transcript import Transcript
+from wirewitness.agents.values import at, label, seconds, usage, words
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Prompt, Usage
+
+_ENVELOPE = words(
+    "uuid parentUuid sessionId timestamp type provenance cwd version gitBranch model message "
+    "usageMetadata contextWindowSize agentId agentName agentColor isSidechain agentRunId agentRound"
+)
+_MEMORY_TOOLS = words("read_file grep_search glob run_shell_command write_file edit")
+
+
+class SessionReader(Reader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._response: Json = None  # The telemetry of the reply that is about to be saved.
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        own = at(record, "message", "parts") is not None or "systemPayload" in record
+        return own and {"uuid", "sessionId"} <= record.keys()
+
+    def add(self, record: Json) -> None:
+        thread = label(record.get("agentId")) or label(record.get("sessionId")) or ""
+        self.context = {
+            "thread": thread,
+            "subagent": bool(record.get("isSidechain")),
+            "time": seconds(record.get("timestamp")),
+        }
+        match record["type"]:
+            case "assistant":
+                self._reply(record)
+            case "user" | "tool_result" as kind:
+                parts = self.blocks(record["message"]["parts"], gemini_part, "user")
+                own = record.get("provenance", "real_user") == "real_user"
+                self.turn("tool" if kind == "tool_result" else "user" if own else "meta", parts)
+            case "system":
+                self._system(record.get("systemPayload"))
+            case _:
+                self.unknown(record)
+
+    def _system(self, payload: Json) -> None:
+        event = at(payload, "uiEvent")
+        if at(event, "event.name") != "qwen-code.api_response":
+            self.aside(at(payload, "customTitle"))
+        elif str(event.get("subagent_name")).startswith("managed-"):
+            self.aside(event.get("response_id"), event.get("response_text"))
+        elif "subagent_name" not in event:
+            self._response = event
+
+    def _reply(self, record: Json) -> None:
+        parts = self.blocks(record["message"]["parts"], gemini_part, "assistant")
+        self.rest(record, _ENVELOPE)
+        self.rest(record["message"], {"role", "parts"})
+        draft = self._continued(record) or self.turn(
+            "assistant",
+            model=label(record.get("model")),
+            usage=_usage(record.get("usageMetadata")),
+            response_id=self._response_id(record.get("usageMetadata")),
+        )
+        draft.parts += parts
+
+    def _continued(self, record: Json) -> Draft | None:
+        """A sub-agent saves a reply's text, then each of its tool calls, as separate records."""
+        follows = self.context["subagent"] and self.drafts and self.drafts[-1].role == "assistant"
+        calls = all("functionCall" in part for part in record["message"]["parts"])
+        return self.drafts[-1] if follows and calls and "usageMetadata" not in record else None
+
+    def _response_id(self, counts: Json) -> str | None:
+        """Only telemetry has the id. Equal token counts show that it is about this reply."""
+        event, self._response = self._response, None
+        reported = at(event, "input_token_count"), at(event, "output_token_count")
+        same = reported == (at(counts, "promptTokenCount"), at(counts, "candidatesTokenCount"))
+        return label(at(event, "response_id")) if same else None
+
+
+def _usage(counts: Json) -> Usage:
+    """Qwen Code's count of thought tokens may be its own estimate, so it is left out."""
+    return usage(
+        input=at(counts, "promptTokenCount"),
+        output=at(counts, "candidatesTokenCount"),
+        cache_read=at(counts, "cachedContentTokenCount"),
+    )
+
+
+class EventReader(StreamJsonReader):
+    kinds = words("thinking text tool_call")
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        return "qwen_code_version" in record
+
+    def assistant(self, record: Json) -> None:
+        """Each kind of block comes as a message with a local id; only the last has usage."""
+        last = self.drafts[-1] if self.drafts else None
+        draft = self.reply(record, None)
+        if last and last.role == "assistant" and not last.details["usage"].input:
+            last.parts += self.drafts.pop().parts
+            last.details |= draft.details
+
+
+class QwenCode(Agent):
+    name = "qwen-code"
+    readers = (SessionReader, EventReader)
+    commands = ("qwen",)
+    user_agents = ("qwencode/",)
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        home = run.variable("QWEN_HOME", run.home / ".qwen")
+        settings = (run.cwd / ".qwen" / "settings.json", home / "settings.json")
+        chosen = (p for file in settings for p in run.setting(file, "advanced", "runtimeOutputDir"))
+        folders = {run.variable("QWEN_RUNTIME_DIR", home), *chosen}
+        return (path for folder in folders for path in folder.glob("projects/*/chats/*.jsonl"))
+
+    def companions(self, transcript: Transcript) -> Iterable[Path]:
+        folder = transcript.path.absolute().parent.parent / "subagents"
+        return (folder / transcript.path.name.partition(".")[0]).glob("agent-*.jsonl*")
+
+    def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
+        """No header marks them. The conversation streams, and has more tools than memory's."""
+        tools = {tool.name for tool in prompt.tools}
+        if tools == {"respond_in_schema"}:
+            return "classifier"
+        if tools - {"list_directory"} == _MEMORY_TOOLS:
+            return "memory"
+        return None if prompt.stream else "utility"
+
+
+AGENT = QwenCode()

@@ -1,0 +1,205 @@
+"""shipit-agent: a JSON document per session, and events, as lines or in a trace file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from wirewitness.agents.base import Agent
+from wirewitness.agents.blocks import anthropic_block, chat_tool_call
+from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.values import (
+    at,
+    items,
+    label,
+    output,
+    payloads,
+    seconds,
+    string,
+    tool_call,
+    usage,
+    words,
+)
+from wirewitness.jsonio import Json
+from wirewitness.model import (
+    Citation,
+    Headers,
+    Part,
+    Prompt,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    Usage,
+    text_of,
+)
+from wirewitness.text import join
+
+_MESSAGE = words("role content name tool_calls tool_call_id metadata")
+_METADATA = words(
+    "model provider streamed finish_reason prompt_tokens_include_cache reasoning_content "
+    "tool_calls thinking_blocks thinking_budget_tokens citations server_tool_use server_tool_results"
+)
+_NO_CONTENT = (
+    *("run_", "tool_", "skill", "mcp_", "context_", "budget_", "verify_", "stop_", "planning_"),
+    *("reasoning_started", "reasoning_delta", "iteration_", "guardrail_", "agent_", "checkpoint_"),
+)
+
+
+class SessionReader(Reader):
+    @staticmethod
+    def claims(record: Json) -> bool:
+        if record.keys() != {"session_id", "messages", "metadata"}:
+            return False
+        messages = record["messages"]
+        return isinstance(messages, list) and all(
+            at(m, "metadata") is not None for m in messages[:1]
+        )
+
+    def add(self, record: Json) -> None:
+        self.context = {"thread": string(record["session_id"])}
+        self.members("messages", record["messages"], self._message)
+
+    def _message(self, message: Json) -> None:
+        text, metadata = output(message["content"]), message.get("metadata") or {}
+        match message["role"]:
+            case _ if metadata.get("internal"):
+                self.turn("meta", [Text(text)])
+            case "assistant":
+                model, stop = label(metadata.get("model")), label(metadata.get("finish_reason"))
+                parts = self._parts(message, text, metadata)
+                self.turn("assistant", parts, model=model, stop_reason=stop)
+            case "tool":
+                id = label(message.get("tool_call_id") or metadata.get("tool_call_id"))
+                self.turn("tool", [ToolResult(id, text, label(message.get("name")))])
+            case role:
+                self.turn("user" if role == "user" else "system", [Text(text)])
+
+    def _parts(self, message: Json, text: str, metadata: Json) -> Iterator[Part]:
+        if thinking := string(metadata.get("reasoning_content")):
+            yield Thinking(thinking)
+        yield from payloads(metadata.get("thinking_blocks"))
+        for name in ("server_tool_use", "server_tool_results"):
+            yield from self.blocks(metadata.get(name), anthropic_block, "assistant")
+        if text:
+            yield Text(text)
+        yield from map(Citation, items(metadata.get("citations")))
+        calls = message.get("tool_calls", metadata.get("tool_calls"))  # Older versions: the second.
+        yield from self.blocks(calls, chat_tool_call, "assistant")
+        self.rest(message, _MESSAGE)
+        self.rest(metadata, _METADATA)
+
+
+@dataclass(slots=True)
+class _Step:
+    """One call. Its thinking is reported after its text, though the model sent it before."""
+
+    draft: Draft
+    thinking: str = ""
+    deltas: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+
+    def parts(self) -> list[Part]:
+        text = join(self.deltas)
+        return [
+            *([Thinking(self.thinking)] if self.thinking else []),
+            *([Text(text)] if text else []),
+            *self.calls,
+        ]
+
+
+class EventReader(Reader):
+    view = "events"
+    kinds = words("thinking text tool_call")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._steps: list[_Step] = []
+        self._totals: Json = {}
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        if record.keys() == {"trace_id", "metadata", "events"}:
+            return True
+        own = record.get("type") in ("run_started", "step_started", "reasoning_completed")
+        return own and {"message", "payload"} <= record.keys()
+
+    def add(self, record: Json) -> None:
+        if "trace_id" in record and "events" in record:
+            self.members("events", record["events"], self._event)
+        else:
+            self._event(record)
+
+    def _event(self, event: Json) -> None:
+        kind, payload = event["type"], event["payload"]
+        thread = label(payload.get("session_id")) or ""
+        self.context = {"thread": thread, "time": seconds(event.get("timestamp"))}
+        match kind:
+            case "run_started":
+                self._totals = {}
+                self.turn("user", [Text(output(payload.get("prompt")))])
+            case "step_started" | "llm_retry":
+                if kind == "llm_retry":
+                    self._steps[-1].draft.details["failed"] = True
+                self._steps.append(_Step(self.turn("assistant")))
+            case "tool_completed" | "tool_failed":
+                text = output(payload.get("output") or payload.get("error"))
+                id, name = label(payload.get("call_id")), label(payload.get("tool"))
+                self.turn("tool", [ToolResult(id, text, name, kind == "tool_failed")])
+            case _:
+                self._content(kind, payload)
+
+    def _content(self, kind: str, payload: Json) -> None:
+        match kind:
+            case "text_delta":
+                self._steps[-1].deltas.append(string(payload["chunk"]))
+            case "reasoning_completed":
+                self._steps[-1].thinking += string(payload["content"])
+            case "tool_called":
+                call = tool_call(payload.get("call_id"), payload["tool"], payload.get("arguments"))
+                self._steps[-1].calls.append(call)
+            case "final_answer":  # Where the call was not streamed, its text is only here.
+                self._steps[-1].deltas = self._steps[-1].deltas or [string(payload["content"])]
+            case "usage_tick":
+                self._steps[-1].draft.details["usage"] = _usage(payload["usage"], self._totals)
+                self._totals = payload["usage"]
+            case _ if not kind.startswith(_NO_CONTENT):
+                raise LookupError(kind)
+
+    def finish(self) -> None:
+        for step in self._steps:
+            step.draft.parts = step.parts()
+
+
+def _usage(totals: Json, before: Json) -> Usage:
+    """Events carry running totals for the run."""
+    spent = {name: count - before.get(name, 0) for name, count in totals.items()}
+    return usage(
+        input=spent.get("prompt_tokens"),
+        output=spent.get("completion_tokens"),
+        cache_read=spent.get("cache_read_input_tokens"),
+        cache_write=spent.get("cache_creation_input_tokens"),
+    )
+
+
+class ShipitAgent(Agent):
+    name = "shipit-agent"
+    readers = (SessionReader, EventReader)
+    commands = ("shipit", "shipit-chat", "shipit_agent")
+
+    def locations(self, run: Invocation) -> Iterable[Path]:
+        """The caller of the library names the folders; these are the usual ones."""
+        roots = (run.home / ".shipit", run.cwd / ".shipit", run.cwd / ".shipit_workspace")
+        folders = [root / name for root in roots for name in ("sessions", "traces")]
+        folders += (run.cwd / ".shipit_sessions", *run.paths("--session-dir"))
+        return chain.from_iterable(folder.glob("*.json") for folder in folders)
+
+    def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
+        if prompt.tools or len(prompt.messages) != 1:
+            return None
+        quoted = text_of(prompt.messages[0].parts).startswith("<transcript>\n")
+        return "compaction" if quoted else None
+
+
+AGENT = ShipitAgent()

@@ -1,0 +1,88 @@
+"""Anthropic messages saved one block to a line: Claude Code's files, and `stream-json` output."""
+
+from pathlib import Path
+
+from wirewitness.agents.blocks import anthropic_block
+from wirewitness.agents.reader import Draft, Reader, Role
+from wirewitness.agents.values import at, label, seconds, usage, words
+from wirewitness.jsonio import Json
+from wirewitness.model import ToolResult, Usage
+
+_MESSAGE = words(
+    "id type role model content stop_reason stop_sequence stop_details usage container "
+    "context_management diagnostics"
+)
+_NO_CONTENT = words(
+    "system result stream_event rate_limit_event tool_progress tool_use_summary auth_status "
+    "control_request control_response control_cancel_request keep_alive prompt_suggestion"
+)
+
+
+class MessageReader(Reader):
+    kinds = Reader.kinds | {"server_tool", "citation"}
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._replies: dict[str, Draft] = {}
+
+    def reply(self, record: Json, id: str | None) -> Draft:
+        """Add a line to the reply with this id. Usage repeats on each line, so the last counts."""
+        message = record["message"]
+        parts = self.blocks(message["content"], anthropic_block, "assistant")
+        self.rest(message, _MESSAGE)
+        draft = self._replies.get(id or "") or self.turn(
+            "assistant", response_id=id, time=seconds(record.get("timestamp"))
+        )
+        if id:
+            self._replies[id] = draft
+        draft.parts += parts
+        draft.details |= {
+            "model": label(message.get("model")),
+            "stop_reason": label(message.get("stop_reason")),
+            "usage": _usage(message.get("usage")),
+        }
+        return draft
+
+    def message(self, role: Role, record: Json) -> None:
+        """Any line that is no reply of the model."""
+        parts = self.blocks(record["message"]["content"], anthropic_block, "user")
+        results = any(isinstance(part, ToolResult) for part in parts)
+        self.turn("tool" if results else role, parts, time=seconds(record.get("timestamp")))
+
+
+def _usage(counts: Json) -> Usage:
+    return usage(
+        input=at(counts, "input_tokens"),
+        output=at(counts, "output_tokens"),
+        reasoning=at(counts, "output_tokens_details", "thinking_tokens"),
+        cache_read=at(counts, "cache_read_input_tokens"),
+        cache_write=at(counts, "cache_creation_input_tokens"),
+        cache_apart=True,
+    )
+
+
+def is_local(record: Json) -> bool:
+    """Whether an assistant line is the agent's own, such as the notice of an API error."""
+    return label(at(record, "message", "model")) == "<synthetic>"
+
+
+class StreamJsonReader(MessageReader):
+    view = "events"
+
+    def add(self, record: Json) -> None:
+        parent = label(record.get("parent_tool_use_id"))
+        session = label(record.get("session_id")) or ""
+        self.context = {"thread": parent or session, "subagent": parent is not None}
+        match record["type"]:
+            case "assistant" if parent or is_local(record):
+                # The stream shows only some blocks of a sub-agent's replies.
+                self.message("meta", record)
+            case "assistant":
+                self.assistant(record)
+            case "user":
+                self.message("user", record)
+            case kind if kind not in _NO_CONTENT:
+                self.unknown(record)
+
+    def assistant(self, record: Json) -> None:
+        self.reply(record, label(record["message"].get("id")))

@@ -1,0 +1,115 @@
+"""Saved values, checked. A value of the wrong type raises one of `MISFITS`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from wirewitness import jsonio
+from wirewitness.jsonio import Json
+from wirewitness.model import Opaque, ToolCall, Usage
+
+MISFITS = (TypeError, LookupError, AttributeError, ValueError)
+_SIGNATURES = {"signature", "thoughtSignature", "thought_signature"}
+_ENCRYPTED = {
+    "encrypted_content",
+    "reasoningEncryptedContent",
+    "redactedData",
+    "redactedContent",
+    "reasoning_opaque",
+    "reasoningOpaque",
+}
+_ENCRYPTED_TYPES = ("redacted_thinking", "reasoning.encrypted")
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def string(value: Json) -> str:
+    """Text, where null is empty."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError(f"{type(value).__name__} is not text")
+
+
+def label(value: Json) -> str | None:
+    """A name or an id, if it is one."""
+    return value if isinstance(value, str) and value else None
+
+
+def items(value: Json) -> list[Json]:
+    """A list, where null is empty."""
+    if value is None or isinstance(value, list):
+        return value or []
+    raise TypeError(f"{type(value).__name__} is not a list")
+
+
+def at(value: Json, *keys: str) -> Json:
+    """What lies under these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def opened(value: Json) -> Json:
+    """The object or array that a string spells; any other value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError):
+            return jsonio.loads(value)
+    return value
+
+
+def seconds(value: Json) -> float | None:
+    """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
+    with suppress(*MISFITS, OverflowError):
+        if not isinstance(value, str):
+            return float(value / 1000 if value > 1e11 else value)
+        moment = datetime.fromisoformat(value)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
+
+
+def usage(*, cache_apart: bool = False, **counts: Json) -> Usage:
+    """`cache_apart` says that the agent leaves cached tokens out of `input`."""
+    known = {name: count for name, count in counts.items() if type(count) is int}
+    if "input" in known:
+        shares = ("input", "cache_read", "cache_write") if cache_apart else ("input",)
+        known["input_total"] = sum(known.get(name, 0) for name in shares)
+    return Usage(**known)
+
+
+def tool_call(id: Json, name: Json, arguments: Json) -> ToolCall:
+    """A call whose arguments are saved as an object, or as the text of one."""
+    if not isinstance(arguments, str):
+        return ToolCall(label(id), string(name), {} if arguments is None else arguments)
+    try:
+        parsed = jsonio.loads(arguments) if arguments.strip() else {}
+    except ValueError:
+        parsed = None
+    return ToolCall(label(id), string(name), parsed, arguments)
+
+
+def output(value: Json) -> str:
+    """A tool's result as text: a string, a list of blocks, or any other JSON."""
+    if isinstance(value, list):
+        return "\n".join(output(at(block, "text") or block) for block in value)
+    return string(value) if value is None or isinstance(value, str) else as_text(value)
+
+
+def as_text(value: Json) -> str:
+    return jsonio.dumps(value).decode()
+
+
+def payloads(value: Json) -> Iterator[Opaque]:
+    """The signatures and encrypted reasoning in a provider's metadata, in order."""
+    if isinstance(value, list):
+        for item in value:
+            yield from payloads(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not label(item):
+                yield from payloads(item)
+            elif key in _SIGNATURES or key in _ENCRYPTED:
+                yield Opaque(item, key, signature=key in _SIGNATURES)
+            elif key == "data" and value.get("type") in _ENCRYPTED_TYPES:
+                yield Opaque(item, value["type"])

@@ -1,0 +1,95 @@
+"""Install the real agents that the tests run, each at a pinned version in a folder of its own.
+
+    python scripts/install_agents.py            # all of them: about 2.5 GB
+    python scripts/install_agents.py pi llm     # only these
+
+They go to $WIREWITNESS_AGENTS, by default .agents/ in the checkout. What is there already is
+skipped. It needs uv, and either Node 24 or micromamba, which fetches Node from conda-forge.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HOME = Path(
+    os.environ.get("WIREWITNESS_AGENTS", Path(__file__).parent.parent / ".agents")
+).resolve()
+NODE_MAJOR = 24
+NPM = {
+    "pi": ["@mariozechner/pi-coding-agent@0.73.1"],
+    "pi-1": ["@earendil-works/pi-coding-agent@1.11.0"],
+    "claude-code": ["@anthropic-ai/claude-code@2.1.358"],
+    "codex": ["@openai/codex@0.177.4"],
+    "gemini-cli": ["@google/gemini-cli@0.72.0"],
+    "qwen-code": ["@qwen-code/qwen-code@0.24.4"],
+    "opencode": ["opencode-ai@1.19.5"],
+}
+PYPI = {
+    "llm": ["llm==0.36", "llm-anthropic==0.30"],
+    "shipit-agent": ["shipit-agent==2.2.1", "openai", "anthropic"],
+    "hermes": ["hermes-agent[anthropic]==0.19.0"],
+    "litellm": ["litellm[proxy]==1.108.22"],
+}
+PACKAGES = NPM | PYPI
+
+
+def is_installed(name: str) -> bool:
+    stamp = HOME / name / "installed"
+    return stamp.exists() and stamp.read_text().split() == PACKAGES[name]
+
+
+def search_path(inherited: str) -> str:
+    """PATH with our own Node first, where we had to fetch one."""
+    return os.pathsep.join([str(HOME / "node" / "bin"), inherited])
+
+
+def run(*command: str | Path, check: bool = True) -> str:
+    path = search_path(os.environ["PATH"])
+    program = shutil.which(command[0], path=path)
+    if program is None:
+        return sys.exit(f"{command[0]} is needed and is not on PATH.") if check else ""
+    done = subprocess.run(
+        [program, *command[1:]], env=os.environ | {"PATH": path}, stdout=subprocess.PIPE, text=True
+    )
+    if check and done.returncode:
+        sys.exit(f"{done.stdout}{command[0]} failed with status {done.returncode}.")
+    return done.stdout
+
+
+def provide_node() -> None:
+    major = run("node", "--version", check=False).lstrip("v").partition(".")[0]
+    if int(major or 0) < NODE_MAJOR:
+        print(f"node: fetching version {NODE_MAJOR}", flush=True)
+        node = f"nodejs={NODE_MAJOR}"
+        run("micromamba", "create", "-qy", "-p", HOME / "node", "-c", "conda-forge", node)
+
+
+def install(name: str) -> None:
+    folder, packages = HOME / name, PACKAGES[name]
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    if name in NPM:
+        provide_node()
+        run("npm", "install", "--prefix", folder, "--no-audit", "--no-fund", *packages)
+    else:
+        run("uv", "venv", "--quiet", "--python", sys.executable, folder)
+        run("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, *packages)
+    (folder / "installed").write_text(" ".join(packages))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", choices=list(PACKAGES), metavar="NAME")
+    for name in parser.parse_args().names or PACKAGES:
+        if not is_installed(name):
+            install(name)
+        print(f"{name}: {' '.join(PACKAGES[name])}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
