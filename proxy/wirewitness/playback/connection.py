@@ -81,7 +81,7 @@ class Connection:
         self._send(h11.EndOfMessage())
 
     def _converse(self, upgrade: Request) -> None:
-        peer = wsproto.WSConnection(wsproto.SERVER)
+        peer = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
         peer.initiate_upgrade_connection(_raw(upgrade.headers), "/")
         self._socket.sendall(peer.send(events.AcceptConnection()))
         for message in self._messages(peer):
