@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from wirewitness import recorder
-from wirewitness.auditor import Audit, report
+from wirewitness.auditor import report
+from wirewitness.auditor.result import Audit
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.errors import UserError
 from wirewitness.launch.diagnosis import explain
@@ -84,8 +85,8 @@ def witness(
     with ExitStack() as stop:
         stand_in = stop.enter_context(provider).port if provider else None
         path = Path(out).absolute() if out else locate.new_capture_path("witness")
-        options = {"cwd": Path.cwd(), "stand_in": stand_in} | settings
-        yield Witness(recorder.Settings(path, **options), playback, stop)
+        chosen = recorder.Settings(path, cwd=Path.cwd(), stand_in=stand_in, **settings)
+        yield Witness(chosen, playback, stop)
 
 
 @contextmanager

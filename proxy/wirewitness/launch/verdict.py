@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wirewitness import auditor
-from wirewitness.auditor import Audit
+from wirewitness.auditor.result import Audit
 from wirewitness.capture import open_capture
 from wirewitness.errors import UserError
 

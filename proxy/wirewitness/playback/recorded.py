@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from wirewitness.capture import Call, Capture
 from wirewitness.errors import UserError
@@ -14,6 +15,7 @@ from wirewitness.model import Prompt, Text, ToolResult
 from wirewitness.playback.provider import Provider
 from wirewitness.playback.routine import answer as routine_answer
 from wirewitness.playback.script import Request, Response, failure
+from wirewitness.recorder.hosts import is_loopback
 
 # These describe the recorded connection and its coding, or the recording user's session.
 NOT_SERVED = {
@@ -109,13 +111,20 @@ class Playback:
         if not self._calls:
             raise UserError(f"{capture.path} holds no model call to play back.")
 
+    @property
+    def origin(self) -> str | None:
+        """The recorded provider's, unless it was local: its port may well be ours now."""
+        url = urlsplit(next(call.url for call in self._capture if call.dialect))
+        local = is_loopback(url.hostname or "localhost")
+        return None if local else f"{url.scheme.replace('ws', 'http')}://{url.netloc}"
+
     def provider(self) -> Provider:
         """Where the recording has no WebSocket an upgrade is refused, and clients fall back."""
         websocket = any(moment.websocket for moment in self._calls)
         return Provider(self, routine=False, websocket=websocket)
 
     def __call__(self, request: Request) -> Response:
-        name = request.dialect and request.dialect.name
+        name = request.dialect.name if request.dialect else None
         moment = Moment.of(name, request.websocket, request.prompt)
         with self._lock:
             served = self._match(request, moment)

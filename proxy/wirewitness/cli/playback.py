@@ -1,0 +1,55 @@
+"""`wirewitness playback`: serve a capture's replies as the provider."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wirewitness.capture import locate, open_capture
+from wirewitness.cli import record
+from wirewitness.cli.options import ca_dir_option
+from wirewitness.playback import Playback, Served
+from wirewitness.text import count, printable
+
+
+@click.command()
+@click.argument("spec", metavar="[CAPTURE]", required=False)
+@click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
+@click.option("--timing", is_flag=True, help="Keep the recorded pace.")
+@click.option("--strict", is_flag=True, help="Answer only requests that have not changed.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where the new capture goes: a new or empty folder.",
+)
+@ca_dir_option
+@click.pass_context
+def command(
+    context: click.Context, spec: str | None, timing: bool, strict: bool, **options: Any
+) -> None:
+    """Serve a capture's replies as the provider, until Ctrl-C or SIGTERM.
+
+    \b
+      wirewitness playback reported-loss
+      eval "$(wirewitness env)"     # in the shell that starts the agent
+
+    One port is both a proxy and a base URL. What the agent sends is recorded, to be audited.
+    `wirewitness run --playback CAPTURE -- COMMAND` does it all in one step.
+    """
+    capture = open_capture(locate.resolve(spec)[0])
+    player = Playback(capture, timing=timing, strict=strict, on_request=_remark)
+    _say(f"Playing back {count(len(capture), 'call')} from {capture.path}")
+    _say('No provider is reached, and any key will do. As a proxy: eval "$(wirewitness env)"')
+    with player.provider() as provider:
+        reverse = player.origin or provider.url
+        context.invoke(record.command, stand_in=provider.port, reverse=reverse, **options)
+
+
+def _remark(served: Served) -> None:
+    if served.call is None or served.differences:
+        _say(str(served))
+
+
+def _say(message: str) -> None:
+    click.echo(printable(message), err=True)
