@@ -128,8 +128,8 @@ def write(folder: Path, calls: int, dialect: str = "openai-chat", seed: int = 1)
             messages: list[Json] = []
             for call in group:
                 writer.add(call.exchange)
-                writer.about(ended=call.exchange.ended)
                 messages += _pi_messages(SHAPES[dialect], call, first=not messages)
+            writer.about(ended=call.exchange.ended)
             _write_session(traffic.transcripts / f"{number:04}.jsonl", messages)
     return traffic
 

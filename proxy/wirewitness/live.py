@@ -6,7 +6,7 @@ from pathlib import Path
 from wirewitness.capture import Call, open_capture
 from wirewitness.dialects import ReplyReader
 from wirewitness.jsonio import Json
-from wirewitness.model import Delta, Headers, ToolCall, thinking_of, to_json
+from wirewitness.model import Delta, Headers, Part, ToolCall, thinking_of, to_json
 from wirewitness.text import join
 
 type Event = dict[str, Json]
@@ -29,39 +29,61 @@ def events(updates: Iterable[Call]) -> Iterator[Event]:
             yield from narrators.pop(call.number).finish(call)
 
 
+class _Feed:
+    """The deltas of a growing call, each once, with the time of its read."""
+
+    def __init__(self) -> None:
+        self.reader: ReplyReader | None = None
+        self._headers: Headers | None = None
+        self._reads = self._deltas = self._given = 0
+
+    def new_deltas(self, call: Call) -> Iterator[tuple[float, Delta]]:
+        head = call.head
+        if head.reads and head.response_headers != self._headers:
+            # Also when the recorder stores a response afresh, having found a credential in it.
+            self._headers, self._reads, self._deltas = head.response_headers, 0, 0
+            self.reader, self._decoder = call.reply_reader(), call.response_decoder()
+        if self.reader and head.reads:
+            for time, data in head.reads[self._reads :]:
+                yield from self._fresh(time, self.reader.feed(self._decoder.feed(data)))
+            self._reads = len(head.reads)
+            if head.ending:
+                yield from self._fresh(head.reads[-1].time, self.reader.finish())
+
+    def _fresh(self, time: float, deltas: list[Delta]) -> list[tuple[float, Delta]]:
+        fresh = deltas[max(0, self._given - self._deltas) :]
+        self._deltas += len(deltas)
+        self._given += len(fresh)
+        return [(time, delta) for delta in fresh]
+
+
 class _Narrator:
     """The events of one call."""
 
     def __init__(self, call: Call) -> None:
         self._number, self._time = call.number, call.head.started
-        self._reader: ReplyReader | None = None
-        self._headers: Headers | None = None
-        self._reads = self._deltas = self._told = 0
-        self._thought: list[str] = []  # Blank at first, it is held back until it has a word.
-        self._thinking = self._has_thought = False
-        self._part, self._called = -1, set[int]()
+        self._feed = _Feed()
+        self._part = -1  # The last part that has had text or thinking.
+        self._blank = ""  # Thinking is held back until it has a word.
+        self._thinking = False
+        self._thinking_told = 0
+        self._called: set[int] = set()
         self._halves: dict[str, str] = {}
 
     def event(self, kind: str, **details: Json) -> Event:
         return {"type": kind, "call": self._number, "time": self._time, **details}
 
     def advance(self, call: Call) -> Iterator[Event]:
-        if call.head.reads and call.head.response_headers != self._headers:
-            # Also when the recorder stores a response afresh, having found a credential in it.
-            self._headers, self._reads, self._deltas = call.head.response_headers, 0, 0
-            self._reader, self._decoder = call.reply_reader(), call.response_decoder()
-        if self._reader:
-            for time, data in call.head.reads[self._reads :]:
-                self._time = time
-                yield from self._tell(self._reader.feed(self._decoder.feed(data)))
-            self._reads = len(call.head.reads)
+        for time, delta in self._feed.new_deltas(call):
+            self._time = time
+            yield from self._tell(delta)
 
     def finish(self, call: Call) -> Iterator[Event]:
-        if self._reader:
-            yield from self._tell(self._reader.finish())
-            call.reply = self._reader.reply()
-        if not self._has_thought:  # With no opening tag, only the end shows that it was thinking.
-            self._thought.clear()
+        if self._feed.reader:
+            call.reply = self._feed.reader.reply()
+        if not (self._thinking or self._thinking_told):
+            # With no opening tag, only the closing one shows that the text was thinking.
+            self._blank, self._part = "", len(call.reply.parts)
             yield from self._think(thinking_of(call.reply.parts))
         yield from self._end_thought()
         yield from self._tool_calls()
@@ -77,20 +99,13 @@ class _Narrator:
             duration=call.duration,
         )
 
-    def _tell(self, deltas: list[Delta]) -> Iterator[Event]:
-        for delta in deltas:
-            self._deltas += 1
-            if self._deltas > self._told:
-                self._told = self._deltas
-                yield from self._delta(delta)
-
-    def _delta(self, delta: Delta) -> Iterator[Event]:
-        if delta.kind == "tool_call" or (delta.kind in ("text", "refusal") and delta.text):
+    def _tell(self, delta: Delta) -> Iterator[Event]:
+        if self._thinking and delta.kind in ("text", "refusal", "tool_call"):
             yield from self._end_thought()
         if delta.kind in ("thinking", "text", "refusal") and (text := self._whole(delta)):
             if delta.part != self._part:
-                self._part = delta.part
                 yield from self._tool_calls(before=delta.part)
+                self._part = delta.part
             if delta.kind == "thinking":
                 yield from self._think(text)
             else:
@@ -106,27 +121,31 @@ class _Narrator:
         return text
 
     def _think(self, text: str) -> Iterator[Event]:
-        self._thought.append(text)
         if self._thinking:
             yield self.event("reasoning_delta", text=text)
         elif text.strip():
-            self._thinking = self._has_thought = True
             yield self.event("reasoning_started")
-            yield self.event("reasoning_delta", text="".join(self._thought))
+            yield self.event("reasoning_delta", text=self._blank + text)
+            self._thinking, self._blank = True, ""
+        else:
+            self._blank += text
 
     def _end_thought(self) -> Iterator[Event]:
         if self._thinking:
-            yield self.event("reasoning_completed", content="".join(self._thought))
-        self._thinking = False
-        self._thought.clear()
+            content = thinking_of(self._parts()[: self._part + 1])[self._thinking_told :]
+            self._thinking, self._thinking_told = False, self._thinking_told + len(content)
+            yield self.event("reasoning_completed", content=content)
 
     def _tool_calls(self, before: int | None = None) -> Iterator[Event]:
         """Arguments may grow until a later part begins, so a call is told only then."""
-        parts = self._reader.reply().parts[:before] if self._reader and before != 0 else ()
-        for index, part in enumerate(parts):
+        for index, part in enumerate(self._parts()[:before] if before != 0 else ()):
             if not isinstance(part, ToolCall) or index in self._called:
                 continue
             if before is None or part.arguments is not None:
+                yield from self._end_thought()
                 self._called.add(index)
                 arguments = {"arguments": part.arguments, "raw": part.raw}
                 yield self.event("tool_called", id=part.id, name=part.name, **arguments)
+
+    def _parts(self) -> tuple[Part, ...]:
+        return self._feed.reader.reply().parts if self._feed.reader else ()

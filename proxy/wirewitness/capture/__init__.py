@@ -1,21 +1,16 @@
 """Captures: our own store, HAR files and mitmproxy flow files, all read as numbered calls."""
 
-import gzip
 import os
-import re
-import zlib
 from pathlib import Path
 
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call, Outcome
-from wirewitness.capture.locate import is_capture
+from wirewitness.capture.locate import is_capture, is_recording
 from wirewitness.capture.log import LOG
 from wirewitness.capture.reader import StoredCapture
 from wirewitness.errors import UserError
 
 __all__ = ["Call", "Capture", "Outcome", "is_recording", "open_capture"]
-
-_HAR_OR_FLOWS = re.compile(rb'\W*"log"\s*:\s*\{|[0-9]{1,12}:[0-9]{1,12}:')
 
 
 def open_capture(path: str | os.PathLike[str]) -> Capture:
@@ -35,15 +30,3 @@ def open_capture(path: str | os.PathLike[str]) -> Capture:
     from wirewitness.capture.imported import ImportedCapture
 
     return ImportedCapture(path)
-
-
-def is_recording(path: Path) -> bool:
-    """Is this for `open_capture`, rather than a transcript? Only a file's first bytes are read."""
-    if is_capture(path):
-        return True
-    try:
-        with path.open("rb") as file, gzip.open(file) as packed:
-            head = (packed if file.peek(2)[:2] == b"\x1f\x8b" else file).read(256)
-    except (OSError, EOFError, zlib.error):
-        return False
-    return ".har" in path.name.lower()[-7:] or bool(_HAR_OR_FLOWS.match(head.replace(b"\0", b"")))

@@ -1,17 +1,21 @@
 """One call, decoded on demand from the bytes that crossed the wire."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from wirewitness import dialects, jsonio
+from wirewitness import jsonio
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Exchange, Read
-from wirewitness.dialects import Dialect, ReplyReader
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers, Prompt, Reply, Stream, Usage, to_json
+
+if TYPE_CHECKING:  # Listing captures decodes nothing, and starts sooner without the dialects.
+    from wirewitness.dialects import Dialect, ReplyReader
 
 type Outcome = Literal["complete", "cut", "error", "in_flight"]
 
@@ -56,6 +60,8 @@ class Call:
     @cached_property
     def dialect(self) -> Dialect | None:
         """None for traffic that is no model call."""
+        from wirewitness import dialects
+
         asks = self.head.method == "POST" or self.head.websocket
         if not asks or not (likely := dialects.for_path(self.url)):
             return None
@@ -114,6 +120,8 @@ class Call:
         return self._reader(self.dialect) if self.dialect else None
 
     def _reader(self, dialect: Dialect) -> ReplyReader:
+        from wirewitness.dialects import ReplyReader
+
         return ReplyReader(dialect, status=self.status or 200, websocket=self.head.websocket)
 
     def _fed(self, reader: ReplyReader, timed: bool = False) -> ReplyReader:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from wirewitness import jsonio
 from wirewitness.capture.entry import Entry, ending_of
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.errors import UserError
@@ -16,6 +15,7 @@ from wirewitness.jsonio import Json
 from wirewitness.model import Headers
 
 _BINARY_OPCODE = 2
+_FAR_FUTURE = 1e10
 _FIREFOX_BODY_LIMIT = 1 << 20
 
 
@@ -25,17 +25,15 @@ def har_entries(path: Path, data: bytes) -> Iterator[Entry]:
             yield _entry(entry)
         except KeyError as error:
             raise UserError(f"Entry {number} of {path} has no {error}.") from error
-        except (AttributeError, TypeError, ValueError, OverflowError) as error:
+        except (AttributeError, TypeError, ValueError, OverflowError, OSError) as error:
             raise UserError(f"Entry {number} of {path} is not valid HAR: {error}.") from error
 
 
 def _entries(path: Path, data: bytes) -> list[Json]:
-    text = data.decode(json.detect_encoding(data), "surrogateescape" if data else "strict")
-    problem = "it is empty" if not text.strip() else "it has no log.entries"
     try:
-        document = jsonio.loads(text) if text.strip() else None
-    except ValueError as error:
-        document, problem = None, f"it is not valid JSON ({error})"
+        document, problem = json.loads(data), "it has no log.entries"
+    except (ValueError, RecursionError) as error:
+        document, problem = None, f"it is not JSON ({error})" if data.strip() else "it is empty"
     match document:
         case {"log": {"entries": list(entries)}}:
             return entries
@@ -44,8 +42,8 @@ def _entries(path: Path, data: bytes) -> list[Json]:
 
 def _entry(entry: Json) -> Entry:
     request, response = entry["request"], entry.get("response") or {}
-    started = datetime.fromisoformat(entry["startedDateTime"]).timestamp()
-    ended = started + max(entry.get("time") or 0, 0) / 1000
+    started = _time(datetime.fromisoformat(entry["startedDateTime"]).timestamp())
+    ended = max(started, _time(started + (entry.get("time") or 0) / 1000))
     sent, received = _body(request.get("postData") or {}), _body(response.get("content") or {})
     exchange = Exchange(
         method=request["method"].upper(),
@@ -61,6 +59,11 @@ def _entry(entry: Json) -> Entry:
         decoded=True,
     )
     return Entry(exchange, tuple(map(_message, entry.get("_webSocketMessages") or ())))
+
+
+def _time(seconds: float) -> float:
+    """Some tools write the year 1 for a time that they don't know."""
+    return seconds if 0 <= seconds < _FAR_FUTURE else 0.0
 
 
 def _headers(message: Json) -> Headers:
@@ -104,4 +107,4 @@ def _encoded(text: str) -> bytes:
 def _message(message: Json) -> tuple[bool, Read]:
     binary = message.get("opcode") == _BINARY_OPCODE
     data = b64decode(message["data"]) if binary else _encoded(message["data"])
-    return message["type"] == "send", Read(float(message["time"]), data)
+    return message["type"] == "send", Read(_time(message["time"]), data)

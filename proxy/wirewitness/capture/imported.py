@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from wirewitness import dialects
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
 from wirewitness.capture.entry import Entry
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
-from wirewitness.credentials import mask_headers, mask_url
+from wirewitness.capture.locate import FLOW_FILE
+from wirewitness.credentials import MASK, in_body, in_head, mask_headers, mask_url
 from wirewitness.files import read_bytes
 from wirewitness.text import count
+
+_HOST = re.compile(r"\w+://(?:[^/?#]*@)?(\[[^]]*]|[^:/?#]+)")
 
 
 class ImportedCapture(Capture):
@@ -26,7 +28,7 @@ class ImportedCapture(Capture):
 
     def _entries(self) -> Iterable[Entry]:
         data = read_bytes(self.path)
-        if re.match(rb"[0-9]{1,12}:[0-9]", data):
+        if FLOW_FILE.match(data):
             from wirewitness.capture.flows import flow_entries
 
             return flow_entries(self.path, data, self._gaps)
@@ -38,7 +40,8 @@ class ImportedCapture(Capture):
         candidates = _turns(entry) if entry.messages else [entry.exchange]
         calls = [exchange for exchange in candidates if _is_model_call(exchange)]
         if not calls:
-            host = urlsplit(entry.exchange.url).hostname or "(no host)"
+            found = _HOST.match(entry.exchange.url)
+            host = found[1].lower() if found else "(no host)"
             requests, size = self._hosts.get(host, (0, 0))
             self._hosts[host] = Traffic(requests + 1, size + entry.size)
         return calls
@@ -97,9 +100,22 @@ def _asks_a_model(socket: Exchange, message: bytes) -> bool:
 
 
 def _masked(exchange: Exchange) -> Exchange:
+    """As the recorder would have stored it."""
+    keys = in_head(exchange.url, exchange.request_headers) | in_body(exchange.request)
+
+    def clean(data: bytes) -> bytes:
+        for key in sorted(keys, key=len, reverse=True):
+            data = data.replace(key, MASK.encode())
+        return data
+
+    request = clean(exchange.request)
+    reads = tuple(Read(time, clean(data)) for time, data in exchange.reads)
     return replace(
         exchange,
         url=mask_url(exchange.url),
         request_headers=mask_headers(exchange.request_headers),
+        request=request,
         response_headers=mask_headers(exchange.response_headers),
+        reads=reads,
+        masked=(request, reads) != (exchange.request, exchange.reads),
     )

@@ -51,9 +51,14 @@ class Index:
         self.calls = max(self.calls, batch.calls)
         self.last = batch
 
-    def catch_up(self, log: BinaryIO) -> None:
+    def catch_up(self, log: BinaryIO) -> bool:
+        """Take in the rest of the log, and say whether what that needed of it was sound."""
+        sound = True
         for batch in batches(log, self.end, os.fstat(log.fileno()).st_size):
-            self.note(batch, batch.payload(log) if batch.lane == Lane.ABOUT else None)
+            payload = batch.payload(log) if batch.lane in (Lane.ABOUT, Lane.GARBAGE) else b""
+            sound &= payload is not None
+            self.note(batch, payload)
+        return sound
 
     def save(self, folder: Path) -> None:
         """Where the folder is read-only or full, readers just walk the log."""
@@ -72,8 +77,8 @@ def read_index(folder: Path, *, save: bool) -> Index:
     with (folder / LOG).open("rb") as log:
         index = _saved(folder, log) or Index()
         covered = index.end
-        index.catch_up(log)
-    if save and index.end > covered:
+        sound = index.catch_up(log)
+    if save and sound and index.end > covered:
         index.save(folder)
     return index
 

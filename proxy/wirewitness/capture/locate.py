@@ -1,15 +1,20 @@
 """Where captures live, and what the CAPTURE[:N] of a command means."""
 
+import gzip
 import os
 import re
 import time
+import zlib
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from wirewitness.capture.index import INDEX
 from wirewitness.capture.log import LOG, starts_as_log
 from wirewitness.errors import UserError
 
+FLOW_FILE = re.compile(rb"[0-9]{3,12}:[0-9]{1,2}:[a-z_]+[;,]")  # A tnetstring and its first key.
+_HAR_FILE = re.compile(rb'\W*"log"\s*:\s*\{')
 _RECENT = ".recent"  # A line for each capture that was made, the newest last.
 
 
@@ -57,6 +62,19 @@ def remember(path: Path) -> None:
 
 def is_capture(path: Path) -> bool:
     return os.path.isfile(path / LOG)  # noqa: PTH113  # Path.is_file raises without permission.
+
+
+def is_recording(path: Path) -> bool:
+    """Is this for `open_capture`, rather than a transcript? Only a file's first bytes are read."""
+    if is_capture(path):
+        return starts_as_log(path / LOG) or (path / INDEX).exists()
+    try:
+        with path.open("rb") as file, gzip.open(file) as packed:
+            head = (packed if file.peek(2)[:2] == b"\x1f\x8b" else file).read(256)
+    except (OSError, EOFError, zlib.error):
+        return False
+    named_so = path.name.lower().endswith((".har", ".har.gz"))
+    return named_so or bool(FLOW_FILE.match(head) or _HAR_FILE.match(head.replace(b"\0", b"")))
 
 
 def all_captures() -> list[Path]:

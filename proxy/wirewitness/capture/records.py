@@ -1,11 +1,12 @@
 """The records of the events lane: how each is packed, and how they add up to an exchange."""
 
+import io
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from enum import IntEnum
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from itertools import accumulate, pairwise, repeat
+from operator import truediv
+from typing import Any, NamedTuple
 
 from wirewitness import jsonio
 from wirewitness.capture.exchange import Ending, Exchange, Read
@@ -58,13 +59,14 @@ def _columns(count: int) -> struct.Struct:
     return struct.Struct(f"<I{count - 1}q{count}I")
 
 
-def _unpack_reads(record: Record) -> list[Read]:
-    data = record.data
-    columns = _columns(int.from_bytes(data[:4], "little"))
-    count, *values = columns.unpack_from(data)
-    ticks = accumulate(values[: count - 1], initial=record.microseconds)
-    spans = pairwise(accumulate(values[count - 1 :], initial=columns.size))
-    return [Read(tick / 1e6, data[a:b]) for tick, (a, b) in zip(ticks, spans, strict=True)]
+def _unpack_reads(record: Record) -> Iterator[Read]:
+    """A capture has a read for every token, so no Python code runs for each."""
+    data = io.BytesIO(record.data)
+    columns = _columns(min(int.from_bytes(record.data[:4], "little"), len(record.data)))
+    count, *values = columns.unpack(data.read(columns.size))
+    times = map(truediv, accumulate(values[: count - 1], initial=record.microseconds), repeat(1e6))
+    pairs = zip(times, map(data.read, values[count - 1 :]), strict=True)
+    return map(tuple.__new__, repeat(Read), pairs)
 
 
 def unpack(content: bytes) -> Iterator[Record]:
@@ -84,15 +86,15 @@ class Assembly:
 
     def __init__(self) -> None:
         self.pieces: list[Piece] = []
-        self._head = Exchange("", "", 0.0)
+        self._fields: dict[str, Any] = {"method": "", "url": "", "started": 0.0}
         self._reads: list[Read] = []
 
     @property
     def ended(self) -> bool:
-        return self._head.ending is not None
+        return "ending" in self._fields
 
     def add(self, record: Record) -> None:
-        head, time = self._head, record.microseconds / 1e6
+        update, time = self._fields.update, record.microseconds / 1e6
         match record.kind:
             case Kind.RECEIVED:
                 self._reads += _unpack_reads(record)
@@ -100,18 +102,18 @@ class Assembly:
                 self.pieces.append(Piece(*_PIECE.unpack(record.data)))
             case Kind.BEGIN:
                 method, url, headers, websocket, decoded = jsonio.loads(record.data)
-                self._head = Exchange(
-                    method, url, time, _headers(headers), websocket=websocket, decoded=decoded
-                )
+                update(method=method, url=url, started=time, request_headers=_headers(headers))
+                update(websocket=websocket, decoded=decoded)
             case Kind.ANSWERED:
                 status, headers = jsonio.loads(record.data)
-                self._head = replace(head, status=status, response_headers=_headers(headers))
+                update(status=status, response_headers=_headers(headers))
                 self._reads.clear()
             case Kind.MASKED:
-                self._head = replace(head, masked=True)
+                update(masked=True)
             case Kind.END:
-                self._head = replace(head, ended=time, ending=jsonio.loads(record.data))
+                update(ended=time, ending=jsonio.loads(record.data))
 
     def exchange(self, otherwise: Ending | None = None) -> Exchange:
         """The exchange without its request. `otherwise` is its ending where none is recorded."""
-        return replace(self._head, reads=tuple(self._reads), ending=self._head.ending or otherwise)
+        fields: dict[str, Any] = {"ending": otherwise, **self._fields}
+        return Exchange(**fields, reads=tuple(self._reads))

@@ -9,11 +9,11 @@ from time import time as now
 from typing import BinaryIO, Self
 
 from wirewitness import jsonio
-from wirewitness.capture.encoding import zstd
+from wirewitness.capture.appending import EVENTS, LARGE_REQUESTS, REQUESTS, Appender, Segments
 from wirewitness.capture.exchange import About, Ending, Exchange
 from wirewitness.capture.index import Index, read_index
-from wirewitness.capture.log import LOG, Batch, Lane, lock
-from wirewitness.capture.records import Kind, Piece, pack, pack_reads
+from wirewitness.capture.log import LOG, lock
+from wirewitness.capture.records import Kind, pack, pack_reads
 from wirewitness.errors import UserError
 from wirewitness.model import Headers
 
@@ -29,10 +29,10 @@ class Writer:
 
     def __init__(self, path: Path, about: About) -> None:
         self.path = path
-        self._log = _Log(_create(path), Index())
-        # A new segment pays for a whole request again, so that lane's segments are long.
-        self._requests = _Segments(self._log, Lane.REQUESTS, size=128 << 20, span=4096, window=23)
-        self._events = _Segments(self._log, Lane.EVENTS, size=1 << 20, span=512, window=20)
+        self._log = Appender(_create(path), Index())
+        self._requests = Segments(self._log, REQUESTS)
+        self._events = Segments(self._log, EVENTS)
+        self._large_call: int | None = None
         self._calls = 0
         self._heads: list[bytes] = []
         self._uploads: dict[int, _Upload] = {}
@@ -69,7 +69,14 @@ class Writer:
             upload = self._uploads.setdefault(call, _Upload())
             upload.add(time, data[start : start + _PIECE_SIZE])
             if upload.size >= _PIECE_SIZE:
+                self._widen_for(call)
                 self.flush()
+
+    def _widen_for(self, call: int) -> None:
+        """One large request is no reason to hold more memory; a second may repeat it."""
+        self._large_call = self._large_call or call
+        if call != self._large_call and self._requests.plan is REQUESTS:
+            self._requests = Segments(self._log, LARGE_REQUESTS)
 
     def answered(self, call: int, time: float, status: int, headers: Headers) -> None:
         """Start the response. A second answer replaces the first, and its reads."""
@@ -139,7 +146,7 @@ def amend(path: Path, **changes: object) -> None:
     index = read_index(path, save=False)
     with (path / LOG).open("r+b", buffering=0) as file:
         file.truncate(file.seek(index.end))  # A torn last batch would swallow the new one.
-        _Log(file, index).write_about(changes)
+        Appender(file, index).write_about(changes)
     index.save(path)
 
 
@@ -171,53 +178,3 @@ class _Upload:
     def add(self, time: float, data: bytes) -> None:
         self.data.append(data)
         self.size, self.time = self.size + len(data), time
-
-
-class _Log:
-    def __init__(self, file: BinaryIO, index: Index) -> None:
-        self.file, self.index, self.batches = file, index, 0
-
-    def write(self, lane: Lane, payload: bytes, after: Batch | None, calls: int = 0) -> Batch:
-        batch = Batch.of(payload, self.index.end, lane, calls or self.index.calls, after)
-        rest = memoryview(batch.header() + payload)
-        try:
-            while rest:
-                rest = rest[self.file.write(rest) :]
-        except OSError:
-            self.file.close()  # With the lock gone and no closing batch, readers see the gap.
-            raise
-        self.index.note(batch, payload)
-        self.batches += 1
-        return batch
-
-    def write_about(self, changes: dict[str, jsonio.Json]) -> None:
-        facts = {name: value for name, value in changes.items() if name != "live"}
-        if "hosts" in facts:
-            facts["hosts"] = {host: [*traffic] for host, traffic in facts["hosts"].items()}
-        self.write(Lane.ABOUT, jsonio.dumps(facts), None)
-
-
-class _Segments:
-    """One lane. A segment ends after `size` raw bytes, or `span` batches of any lane."""
-
-    def __init__(self, log: _Log, lane: Lane, size: int, span: int, window: int) -> None:
-        self._log, self._lane, self._size, self._span, self._window = log, lane, size, span, window
-        self._latest: Batch | None = None
-        self._offset = self._room = self._deadline = 0
-
-    def write(self, content: bytes, calls: int = 0) -> Piece:
-        if self._room <= 0 or self._log.batches >= self._deadline:
-            self._open()
-        self._room -= len(content)
-        payload = self._zstd.compress(content, zstd.ZstdCompressor.FLUSH_BLOCK)
-        self._latest = self._log.write(self._lane, payload, self._latest, calls)
-        return Piece(self._offset, self._latest.offset)
-
-    def _open(self) -> None:
-        key = zstd.CompressionParameter
-        long_matching = self._lane == Lane.REQUESTS
-        self._zstd = zstd.ZstdCompressor(
-            options={key.window_log: self._window, key.enable_long_distance_matching: long_matching}
-        )
-        self._latest, self._offset = None, self._log.index.end
-        self._room, self._deadline = self._size, self._log.batches + self._span

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import takewhile
 
+import click
+
 from wirewitness import jsonio
 from wirewitness.capture import Call
 from wirewitness.cli import output
@@ -30,12 +32,12 @@ _PREVIEW_LINES, _PREVIEW_SIZE = 8, 800
 _MODES = {"on": "on", "off": "off", "default": "the provider's default"}
 
 
-def heading(text: str) -> str:
+def _heading(text: str) -> str:
     return output.styled(printable(text), bold=True)
 
 
 def lines(call: Call) -> Iterator[str]:
-    yield heading(f"Call {call.number}: {call.head.method} {call.url}")
+    yield _heading(f"Call {call.number}: {call.head.method} {call.url}")
     facts = _facts(call) | (_prompt_facts(call.prompt) if call.dialect else {})
     yield from (f"  {name:<9} {value}" for name, value in facts.items() if value)
     if not call.dialect:
@@ -55,7 +57,7 @@ def _facts(call: Call) -> dict[str, str]:
     notes = [
         output.styled(status(call), fg=OUTCOME_COLOURS[call.outcome]),
         f"stop reason {one_line(reply.stop_reason)}" if reply.stop_reason else "",
-        ending if ending != "complete" and ending != call.head.ending else "",
+        "its request is damaged" if ending != call.head.ending else "",
         ending if ending not in ("complete", "damaged") else "",
         "a credential in a body is masked" if call.head.masked else "",
     ]
@@ -110,7 +112,7 @@ def _newest(messages: tuple[Message, ...]) -> list[Message]:
 
 def _message(title: str, parts: Iterable[Part], preview: bool = False) -> Iterator[str]:
     yield ""
-    yield heading(title.capitalize())
+    yield _heading(title.capitalize())
     for part in parts:
         label, body = _described(part)
         yield output.styled(f"  {one_line(label, 200)}", fg="cyan")
@@ -152,6 +154,18 @@ def _text(text: str) -> list[str]:
     return printable(text.replace("\r\n", "\n")).removesuffix("\n").split("\n") if text else []
 
 
+def sections(calls: Iterable[Call], names: list[str], titled: bool) -> Iterator[str]:
+    for call in calls:
+        for name in names:
+            found = list(_SECTIONS[name](call))
+            if titled:
+                yield from (_heading(f"Call {call.number}: {name}"), *(found or ["(none)"]), "")
+            elif found:
+                yield from found
+            else:
+                click.echo(f"Call {call.number} has nothing to show for --{name}.", err=True)
+
+
 def _system(call: Call) -> Iterable[str]:
     return _text(call.prompt.system)
 
@@ -159,7 +173,7 @@ def _system(call: Call) -> Iterable[str]:
 def _tools(call: Call) -> Iterator[str]:
     for tool in call.prompt.tools:
         schema = "" if tool.schema is None else _json(tool.schema, indent=True)
-        yield heading(tool.name)
+        yield _heading(tool.name)
         yield from (f"  {line}" for line in (*_text(tool.description), *_text(schema)))
 
 
@@ -185,14 +199,14 @@ def _events(call: Call) -> Iterator[str]:
 
 def _headers(call: Call) -> Iterator[str]:
     head = call.head
-    yield heading(f"{head.method} {head.url}")
+    yield _heading(f"{head.method} {head.url}")
     yield from (printable(f"{name}: {value}") for name, value in head.request_headers)
     yield ""
-    yield heading(str(head.status or "No response"))
+    yield _heading(str(head.status or "No response"))
     yield from (printable(f"{name}: {value}") for name, value in head.response_headers)
 
 
-SECTIONS: dict[str, Callable[[Call], Iterable[str]]] = {
+_SECTIONS: dict[str, Callable[[Call], Iterable[str]]] = {
     "headers": _headers,
     "system": _system,
     "tools": _tools,

@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from wirewitness.capture import Call, Capture, locate
 from wirewitness.capture.exchange import About
@@ -62,7 +61,7 @@ def _row(call: Call) -> list[str]:
         output.number(usage.input if usage.input_total is None else usage.input_total),
         output.number(usage.output),
         output.seconds(call.first_token),
-        output.seconds(call.duration),
+        output.seconds(call.duration or None),
         f"({purpose})" if purpose else one_line(called, 40),
     ]
 
@@ -70,8 +69,8 @@ def _row(call: Call) -> list[str]:
 def _subject(call: Call) -> str:
     if call.dialect:
         return call.model or output.MISSING
-    url = urlsplit(call.url)
-    return f"{call.head.method} {url.netloc}{url.path}".strip() or output.MISSING
+    place = call.url.partition("://")[2].partition("?")[0]
+    return f"{call.head.method} {place}".strip() or output.MISSING
 
 
 def status(call: Call) -> str:

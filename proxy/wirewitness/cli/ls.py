@@ -27,7 +27,7 @@ def command(folder: Path | None, as_json: bool) -> None:
     Any command takes a capture by the name in the last column.
     """
     paths = locate.captures_under(folder) if folder else locate.all_captures()
-    entries = [_entry(path) for path in paths]
+    entries = sorted(map(_entry, paths), key=lambda entry: entry.get("started") or 0)
     if as_json:
         for entry in entries:
             output.print_json(entry)

@@ -1,12 +1,11 @@
 """wirewitness show"""
 
 import sys
-from collections.abc import Iterable, Iterator
 
 import click
 
 from wirewitness.capture import Call, locate, open_capture
-from wirewitness.cli import call_text, capture_text, output
+from wirewitness.cli import capture_text, output
 from wirewitness.errors import UserError
 from wirewitness.text import printable
 
@@ -33,7 +32,7 @@ def command(spec: str | None, request: bool, response: bool, as_json: bool, **as
     CAPTURE is a capture folder, a HAR file or a mitmproxy flow file. Without :N, the options
     apply to every call. Exact bytes come with their content encoding removed.
     """
-    sections = [name for name in call_text.SECTIONS if asked[name]]
+    sections = [name for name, wanted in asked.items() if wanted]
     if request + response + as_json + bool(sections) > 1:
         raise click.UsageError("--request, --response and --json each go with no other option.")
     path, number = locate.resolve(spec)
@@ -46,10 +45,15 @@ def command(spec: str | None, request: bool, response: bool, as_json: bool, **as
     if as_json:
         for call in calls:
             output.print_json(call.to_json())
-    elif sections:
-        output.page(_sections(calls, sections, titled=number is None or len(sections) > 1))
+    elif number is None and not sections:
+        output.page(capture_text.lines(capture))
     else:
-        output.page(capture_text.lines(capture) if number is None else call_text.lines(*calls))
+        from wirewitness.cli import call_text
+
+        titled = number is None or len(sections) > 1
+        output.page(
+            call_text.sections(calls, sections, titled) if sections else call_text.lines(*calls)
+        )
     if number is None and (as_json or sections):
         for gap in capture.about.gaps:
             click.echo(f"Warning: {printable(gap)}", err=True)
@@ -64,16 +68,3 @@ def _write_body(call: Call, request: bool) -> None:
         click.echo(body, nl=False)
     if (call.exchange if request else call.head).ending == "damaged":
         raise UserError(f"Call {call.number} is damaged, so these may not be all of its bytes.")
-
-
-def _sections(calls: Iterable[Call], names: list[str], titled: bool) -> Iterator[str]:
-    for call in calls:
-        for name in names:
-            lines = list(call_text.SECTIONS[name](call))
-            if titled:
-                yield call_text.heading(f"Call {call.number}: {name}")
-                yield from (*(lines or ["(none)"]), "")
-            elif lines:
-                yield from lines
-            else:
-                click.echo(f"Call {call.number} has nothing to show for --{name}.", err=True)

@@ -1,0 +1,81 @@
+"""Adding batches to the log, and packing a lane into segments."""
+
+from typing import BinaryIO, NamedTuple
+
+from wirewitness import jsonio
+from wirewitness.capture.encoding import zstd
+from wirewitness.capture.index import Index
+from wirewitness.capture.log import Batch, Lane
+from wirewitness.capture.records import Piece
+
+
+class Plan(NamedTuple):
+    """How a lane is packed. A segment ends after `size` raw bytes or `span` batches of any lane."""
+
+    lane: Lane
+    size: int
+    span: int
+    level: int
+    window_log: int
+
+
+EVENTS = Plan(Lane.EVENTS, size=1 << 20, span=512, level=6, window_log=20)
+# A new segment pays for a whole request again, so these are long. The window has to reach back
+# to the conversation's last request, and it is most of the writer's memory.
+REQUESTS = Plan(Lane.REQUESTS, size=128 << 20, span=4096, level=3, window_log=23)
+LARGE_REQUESTS = REQUESTS._replace(size=512 << 20, window_log=26)
+
+
+class Appender:
+    """The end of the log. It keeps the index in step."""
+
+    def __init__(self, file: BinaryIO, index: Index) -> None:
+        self.file, self.index, self.batches = file, index, 0
+
+    def write(self, lane: Lane, payload: bytes, after: Batch | None, calls: int = 0) -> Batch:
+        batch = Batch.of(payload, self.index.end, lane, calls or self.index.calls, after)
+        rest = memoryview(batch.header() + payload)
+        try:
+            while rest:
+                rest = rest[self.file.write(rest) :]
+        except OSError:
+            self.file.close()  # With the lock gone and no closing batch, readers see the gap.
+            raise
+        self.index.note(batch, payload)
+        self.batches += 1
+        return batch
+
+    def write_about(self, changes: dict[str, jsonio.Json]) -> None:
+        facts = {name: value for name, value in changes.items() if name != "live"}
+        if "hosts" in facts:
+            facts["hosts"] = {host: [*traffic] for host, traffic in facts["hosts"].items()}
+        self.write(Lane.ABOUT, jsonio.dumps(facts), None)
+
+
+class Segments:
+    """One lane, as a series of zstd frames that are flushed at every batch."""
+
+    def __init__(self, log: Appender, plan: Plan) -> None:
+        self._log, self.plan = log, plan
+        self._latest: Batch | None = None
+        self._offset = self._room = self._deadline = 0
+
+    def write(self, content: bytes, calls: int = 0) -> Piece:
+        if self._room <= 0 or self._log.batches >= self._deadline:
+            self._open()
+        self._room -= len(content)
+        payload = self._zstd.compress(content, zstd.ZstdCompressor.FLUSH_BLOCK)
+        self._latest = self._log.write(self.plan.lane, payload, self._latest, calls)
+        return Piece(self._offset, self._latest.offset)
+
+    def _open(self) -> None:
+        plan, key = self.plan, zstd.CompressionParameter
+        self._zstd = zstd.ZstdCompressor(
+            options={
+                key.compression_level: plan.level,
+                key.window_log: plan.window_log,
+                key.enable_long_distance_matching: plan.lane == Lane.REQUESTS,
+            }
+        )
+        self._latest, self._offset = None, self._log.index.end
+        self._room, self._deadline = plan.size, self._log.batches + plan.span
