@@ -22,13 +22,12 @@ type _Unpacker = Callable[[bytes], Iterator[bytes]]
 
 
 class Decoder:
-    """Undoes a Content-Encoding. Bytes that it cannot undo end the body and set `problem`."""
+    """Undoes a Content-Encoding. Bytes that it cannot undo end the body and set `broken`."""
 
     def __init__(self, content_encoding: str | None) -> None:
         names = (content_encoding or "").lower().replace(",", " ").split()
-        self.problem: str | None = None
-        self._names = [name for name in reversed(names) if name in _UNPACKERS]
-        self._unpackers = [_UNPACKERS[name]() for name in self._names]
+        self.broken = False
+        self._unpackers = [_UNPACKERS[name]() for name in reversed(names) if name in _UNPACKERS]
         self._size = 0
 
     def feed(self, data: bytes) -> bytes:
@@ -36,10 +35,10 @@ class Decoder:
             return data
         pieces: list[bytes] = []
         try:
-            if not self.problem:
+            if not self.broken:
                 pieces.extend(self._unpack(data, self._unpackers))
         except (zlib.error, zstd.ZstdError, ValueError):
-            self.problem = f"The body is not valid {' and '.join(self._names)}."
+            self.broken = True
         return b"".join(pieces)
 
     def _unpack(self, data: bytes, unpackers: list[_Unpacker]) -> Iterable[bytes]:

@@ -49,7 +49,7 @@ def _entry(flow: http.HTTPFlow) -> Entry:
 
 
 def _headers(message: http.Message) -> Headers:
-    return tuple(message.headers.items(multi=True))  # type: ignore[no-untyped-call]
+    return tuple(message.headers.items(multi=True))
 
 
 def _body(message: http.Message) -> bytes:

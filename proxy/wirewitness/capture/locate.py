@@ -81,7 +81,7 @@ def all_captures() -> list[Path]:
     """Oldest first: those that were only put in the captures folder, then those remembered."""
     folder, lines = captures_folder().resolve(), []
     with suppress(OSError):
-        lines = (folder / _RECENT).read_bytes().splitlines()
+        lines = (folder / _RECENT).read_bytes().split(b"\n")
     paths = [*sorted(folder.glob("*")), *(Path(os.fsdecode(line)) for line in lines if line)]
     return list(filter(is_capture, dict.fromkeys(reversed(paths))))[::-1]
 
