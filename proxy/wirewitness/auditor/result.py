@@ -14,6 +14,20 @@ type Status = Literal["intact", "loss", "unchecked", "pending", "side", "retried
 
 EXIT_STATUS: dict[Verdict, int] = {"intact": 0, "loss": 1, "inconclusive": 3}
 
+# Everything that a finding can be about, and what a sentence calls it.
+WORDS = {
+    "reply": "a whole reply",
+    "thinking": "thinking",
+    "opaque": "a signature or encrypted reasoning",
+    "text": "text",
+    "refusal": "a refusal",
+    "tool_call": "a tool call",
+    "server_tool": "a use of the provider's own tool",
+    "citation": "a citation",
+    "media": "a file",
+    "request": "part of a request",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:

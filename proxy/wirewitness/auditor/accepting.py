@@ -1,0 +1,29 @@
+"""Known losses that a user lets pass, so that CI fails only on new ones."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from wirewitness.auditor.causes import NAMES
+from wirewitness.auditor.result import WORDS, Finding
+from wirewitness.errors import UserError
+
+PLACES = ["disk", "next_request", "events", "gateway"]
+
+
+def parse(accept: Iterable[str]) -> list[set[str]]:
+    """Each entry is a part, a cause or a place, or several joined by ":", such as "opaque:disk"."""
+    entries = [
+        set(each.strip().split(":")) for entry in accept for each in entry.lower().split(",")
+    ]
+    if unknown := sorted(set().union(*entries) - {*WORDS, *PLACES, *NAMES}):
+        raise UserError(
+            f"Cannot accept {unknown[0]!r}: it is no part, cause or place.",
+            f"Choose from: {', '.join([*WORDS, *PLACES, *NAMES])}.",
+        )
+    return entries
+
+
+def apply(finding: Finding, entries: list[set[str]]) -> Finding:
+    words = {finding.part, finding.where, finding.cause, *finding.other_causes}
+    accepted = finding.severity == "loss" and any(entry <= words for entry in entries)
+    return replace(finding, accepted=True) if accepted else finding

@@ -1,0 +1,68 @@
+"""Tool arguments compared as values, with exact numbers."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from wirewitness import jsonio
+from wirewitness.jsonio import Json, Precise
+from wirewitness.model import ToolCall
+
+_EMPTY: tuple[Json, ...] = (None, "", [])
+
+
+class Change(NamedTuple):
+    """One value that differs. An absent value is None."""
+
+    path: str
+    wire: Json
+    kept: Json
+
+
+def changes(wire: Json, kept: Json, path: str = "") -> Iterator[Change]:
+    if isinstance(wire, dict) and isinstance(kept, dict):
+        for key in wire | kept:
+            yield from changes(wire.get(key), kept.get(key), f"{path}.{key}".lstrip("."))
+    elif isinstance(wire, list) and isinstance(kept, list) and len(wire) == len(kept):
+        for index, (left, right) in enumerate(zip(wire, kept, strict=True)):
+            yield from changes(left, right, f"{path}[{index}]")
+    elif not _equal(wire, kept):
+        yield Change(path, wire, kept)
+
+
+def _equal(wire: Json, kept: Json) -> bool:
+    same = exact(wire) == exact(kept) and isinstance(wire, bool) == isinstance(kept, bool)
+    return same or (wire in _EMPTY and kept in _EMPTY)
+
+
+def exact(value: Json) -> Json:
+    """A number as a decimal, so that 1.0 equals 1 and no digit is rounded away."""
+    if isinstance(value, float):
+        return Decimal(value.literal if isinstance(value, Precise) else repr(value))
+    return value
+
+
+def rounded(change: Change) -> bool:
+    """Whether a 64-bit float on the way gives the kept number, in its shortest or exact form."""
+    if not all(isinstance(value, int | float) and abs(value) < 1e308 for value in change[1:]):
+        return False
+    through = float(change.wire)
+    return exact(change.kept) in (exact(through), Decimal(through))
+
+
+def written(call: ToolCall) -> str:
+    """The arguments as text: as they came, where they came as text."""
+    if call.raw is not None:
+        return call.raw
+    return jsonio.dumps(call.arguments).decode()
+
+
+def leaves(value: Json) -> Iterator[str]:
+    """Every string and number in a value, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif isinstance(value, str):
+        yield value
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        yield jsonio.dumps(value).decode()

@@ -1,0 +1,146 @@
+"""From differences to findings: the cause, the evidence and the words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+from wirewitness.agents.transcript import Place
+from wirewitness.auditor import caps, causes
+from wirewitness.auditor.causes import Cause, Wire
+from wirewitness.auditor.compare import Difference, content
+from wirewitness.auditor.result import Evidence, Finding, Severity, Where
+from wirewitness.auditor.steps import Step
+from wirewitness.capture import Capture
+from wirewitness.model import Opaque, Part, ToolCall
+from wirewitness.text import count, one_line
+
+_ALIGNED = 20_000  # Longer differences are shown as one span; aligning them takes too long.
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A difference that has yet to be explained."""
+
+    step: Step
+    difference: Difference
+    kept: Sequence[Part]
+    where: Where
+    holder: str  # Who has the other text, with a verb: "pi saved", "call 3 sends back".
+    severity: Severity
+    loss_if_caused: bool = False  # A fingerprint would prove that the change is a bug.
+    remark: str = ""
+    place: Place | None = None
+    next_call: int | None = None
+    rule: str | None = None
+
+
+def severity_of(difference: Difference) -> Severity:
+    return "loss" if difference.loses else "note" if difference.nature == "added" else "benign"
+
+
+def settle(claims: Sequence[Claim], capture: Capture) -> Iterator[Finding]:
+    """Read the deltas again, of those calls alone that need a cause."""
+    suspect: dict[int, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        if claim.severity == "loss" or claim.loss_if_caused:
+            suspect[claim.step.number].append(claim)
+        else:
+            yield _finding(claim, [], None)
+    differences = [claim.difference for each in suspect.values() for claim in each]
+    known_caps = caps.shared((content(d.wire), content(d.kept)) for d in differences if d.kept)
+    for number in sorted(suspect):
+        wire, leaks = Wire(capture.call(number)), set[Where]()
+        for claim in suspect[number]:
+            found = causes.explain(claim.difference, claim.kept, wire, known_caps)
+            if found and found[0].name == "thinking-leaks-into-text":
+                if claim.where in leaks:
+                    continue  # The thinking's finding has said it.
+                leaks.add(claim.where)
+            if not _other_ciphertext(claim.difference, wire):
+                yield _finding(claim, found, wire)
+
+
+def _other_ciphertext(difference: Difference, wire: Wire) -> bool:
+    """A Responses stream encrypts one item anew in each event that repeats it."""
+    kept = difference.kept
+    if (
+        not isinstance(kept, Opaque)
+        or kept in wire.stream.reply.parts
+        or difference.nature == "moved"
+    ):
+        return False
+    own = any(kept.data in content(part) for part in wire.stream.reply.parts)
+    return not own and f'"{kept.data}"'.encode(errors="replace") in wire.call.response_body
+
+
+def _finding(claim: Claim, found: list[Cause], wire: Wire | None) -> Finding:
+    difference = claim.difference
+    return Finding(
+        call=claim.step.number,
+        severity="loss" if found else claim.severity,
+        part=difference.wire.kind,
+        where=claim.where,
+        message=f"{_describe(difference, claim.holder)}{claim.remark}.",
+        cause=found[0].name if found else None,
+        explanation=found[0].explanation if found else difference.reason or None,
+        other_causes=tuple(cause.name for cause in found[1:]),
+        index=difference.indexes[0],
+        evidence=_evidence(difference, wire) if wire else None,
+        place=claim.place,
+        next_call=claim.next_call,
+        rule=claim.rule,
+    )
+
+
+def _describe(difference: Difference, holder: str) -> str:
+    part, kept = difference.wire, difference.kept
+    size, other = len(content(part)), len(content(kept))
+    if isinstance(part, ToolCall):
+        sent = (
+            f"The model called {one_line(part.name)} with {count(size, 'character')} of arguments"
+        )
+        saved = "no such call" if not isinstance(kept, ToolCall) else "other arguments"
+        if isinstance(kept, ToolCall) and kept.name != part.name:
+            saved = f"a call to {one_line(kept.name)}"
+    elif isinstance(part, Opaque):
+        what = "a signature" if part.signature else "encrypted reasoning"
+        sent = f"The model sent {what} of {count(size, 'character')}"
+        saved = f"another value, of {other:,}" if kept else "none"
+    else:
+        sent = f"The model sent {count(size, 'character')} of {part.kind}"
+        saved = "none" if not other else f"{other:,}" + " that differ" * (other >= size)
+    if difference.nature in ("moved", "unlabelled"):
+        saved = "it in another place" if difference.nature == "moved" else "it without its phase"
+    return f"{sent}; {holder} {f'it: {difference.reason}' if difference.reason else saved}"
+
+
+def _evidence(difference: Difference, wire: Wire) -> Evidence:
+    sent, kept = content(difference.wire), content(difference.kept)
+    offset = Prefix.similarity(sent, kept)
+    missing = _missing(sent, kept, offset)
+    frames, at, spans = dict[int, None](), 0, list(reversed(missing))
+    for delta in sorted(wire.deltas(difference.indexes), key=lambda delta: delta.part):
+        while spans and spans[-1][1] <= at:
+            spans.pop()
+        at += len(delta.text)
+        if spans and spans[-1][0] < at:
+            frames[delta.frame] = None
+    return Evidence(sent, kept, offset, missing, tuple(frames))
+
+
+def _missing(sent: str, kept: str, offset: int) -> tuple[tuple[int, int], ...]:
+    """The spans of `sent` that `kept` lacks. Letters that agree by chance don't break a span."""
+    tail = Postfix.similarity(sent[offset:], kept[offset:])
+    left, right = sent[offset : len(sent) - tail], kept[offset : len(kept) - tail]
+    if not right or max(len(left), len(right)) > _ALIGNED:
+        return ((offset, offset + len(left)),) if left else ()
+    spans: list[tuple[int, int]] = []
+    for edit in Indel.opcodes(left, right):
+        if edit.tag == "delete":
+            start, end = offset + edit.src_start, offset + edit.src_end
+            if spans and start - spans[-1][1] <= 2 and not sent[start:end].isspace():
+                start = spans.pop()[0]
+            spans.append((start, end))
+    return tuple(spans)

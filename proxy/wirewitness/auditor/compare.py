@@ -1,0 +1,225 @@
+"""One reply against another view of it, part by part."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+from wirewitness.auditor import arguments, harmless
+from wirewitness.auditor.marks import tool_calls
+from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall, text_of, thinking_of
+
+type Excuse = Callable[[Part, Part], str | None]
+type Nature = Literal["harmless", "added", "missing", "altered", "moved", "unlabelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """Thinking, text and refusals are each compared as a whole; other parts one by one."""
+
+    nature: Nature
+    indexes: tuple[int, ...]  # Of the wire's parts.
+    wire: Part
+    kept: Part | None
+    reason: str = ""  # Why a harmless one is.
+
+    @property
+    def loses(self) -> bool:
+        return self.nature not in ("harmless", "added")
+
+
+def content(part: Part | None) -> str:
+    match part:
+        case Thinking() | Text() | Refusal():
+            return part.text
+        case Opaque():
+            return part.data
+        case ToolCall():
+            return arguments.written(part)
+        case _:
+            return ""
+
+
+def compare(
+    wire: Sequence[Part], kept: Sequence[Part], excuse: Excuse | None = None
+) -> list[Difference]:
+    found = [*_texts(wire, kept), *_payloads(wire, kept), *_calls(wire, kept)]
+    return [_excused(difference, excuse) for difference in found] if excuse else found
+
+
+def _excused(difference: Difference, excuse: Excuse) -> Difference:
+    reason = difference.kept and difference.loses and excuse(difference.wire, difference.kept)
+    return replace(difference, nature="harmless", reason=reason) if reason else difference
+
+
+def _texts(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    kept = _refusal_apart(wire, kept)
+    if any(isinstance(part, Thinking) and part.field == "<think>" for part in wire):
+        kept = harmless.split_tags(kept)
+    elif thinking_of(kept) and not thinking_of(wire):  # The agent split at a tag and we did not.
+        split = harmless.split_tags(wire)
+        if thinking_of(split) and not any(found.loses for found in _texts(split, kept)):
+            return
+    for kind in (Thinking, Text, Refusal):
+        sent = {index: part for index, part in enumerate(wire) if isinstance(part, kind)}
+        blocks = [part.text for part in sent.values()]
+        saved = [part.text for part in kept if isinstance(part, kind)]
+        whole, other = "".join(blocks), "".join(saved)
+        if whole != other and whole.strip():
+            first = next(part for part in sent.values() if part.text)
+            nature, reason = _judge(blocks, saved)
+            counterpart = kind(other) if other else None
+            yield Difference(nature, tuple(sent), replace(first, text=whole), counterpart, reason)
+
+
+def _judge(blocks: list[str], saved: list[str]) -> tuple[Nature, str]:
+    other = "".join(saved)
+    if harmless.regrouped(blocks, saved):
+        return "harmless", "only white space at the ends of blocks differs"
+    if harmless.masked("".join(blocks), other):
+        return "harmless", "a key-shaped word is masked, and every other character is there"
+    if harmless.surrounded(blocks, other):
+        return "added", "all of it is there, with more around it"
+    return "altered" if other.strip() else "missing", ""
+
+
+def _refusal_apart(wire: Sequence[Part], kept: Sequence[Part]) -> Sequence[Part]:
+    """A refusal that is kept as ordinary text is kept."""
+    refusal = "".join(part.text for part in wire if isinstance(part, Refusal)).strip()
+    if not refusal or any(isinstance(part, Refusal) for part in kept):
+        return kept
+    text = text_of(kept)
+    if refusal not in text and text_of(wire).strip():
+        return kept
+    others = [part for part in kept if not isinstance(part, Text)]
+    if refusal not in text:
+        return [*others, Refusal(text)]
+    return [*others, Text(text.replace(refusal, "", 1)), Refusal(refusal)]
+
+
+def _payloads(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    sent = {i: part for i, part in enumerate(wire) if isinstance(part, Opaque) and part.data}
+    saved = [part for part in kept if isinstance(part, Opaque) and part.data]
+    strangers = [part for part in saved if not any(_holds(part, o) for o in sent.values())]
+    for index, part in sent.items():
+        twin = next((other for other in saved if _holds(other, part)), None)
+        if not twin:
+            other = strangers.pop(0) if strangers else None
+            yield Difference("altered" if other else "missing", (index,), part, other)
+        elif other := _swapped(wire, part, kept):
+            yield Difference("altered", (index,), part, other)
+
+
+def _holds(kept: Opaque, wire: Opaque) -> bool:
+    nested = kept.data.startswith(("{", "[")) and wire.data in kept.data
+    return kept.data == wire.data or nested or harmless.same_bytes(wire.data, kept.data)
+
+
+def _swapped(wire: Sequence[Part], signature: Opaque, kept: Sequence[Part]) -> Opaque | None:
+    """Another block's signature, where it stands on the thinking that this one signs."""
+    sent, saved = signatures(wire), signatures(kept)
+    for text, own in sent.items():
+        other = saved.get(text)
+        if own is signature and other and other.data != own.data:
+            return other if any(other.data == each.data for each in sent.values()) else None
+    return None
+
+
+def signatures(parts: Sequence[Part]) -> dict[str, Opaque]:
+    """Each signed thinking text with its signature."""
+    return {
+        block.text: signature
+        for block, signature in pairwise(parts)
+        if isinstance(block, Thinking) and isinstance(signature, Opaque) and signature.signature
+    }
+
+
+def pair_calls(wire: Sequence[Part], kept: Sequence[Part]) -> dict[int, ToolCall]:
+    """For each of the wire's tool calls, the one that stands for it: by id, content or order."""
+    tests: list[Callable[[ToolCall, ToolCall], object]] = [
+        lambda a, b: a.id == b.id and a.arguments == b.arguments and a.name == b.name,
+        lambda a, b: a.id and a.id == b.id,
+        lambda a, b: a.name == b.name and a.arguments == b.arguments,
+        lambda a, b: a.name == b.name,
+        lambda a, b: True,
+    ]
+    pairs, left = dict[int, ToolCall](), tool_calls(kept)
+    for test in tests:
+        for index, call in enumerate(wire):
+            if index in pairs or not isinstance(call, ToolCall):
+                continue
+            if twin := next((other for other in left if test(call, other)), None):
+                pairs[index] = twin
+                left.remove(twin)
+    return pairs
+
+
+def _calls(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    pairs = pair_calls(wire, kept)
+    for index, call in enumerate(wire):
+        if isinstance(call, ToolCall):
+            twin = pairs.get(index)
+            if judged := _judge_call(call, twin) if twin else ("missing", ""):
+                yield Difference(judged[0], (index,), call, twin, judged[1])
+
+
+def _judge_call(wire: ToolCall, kept: ToolCall) -> tuple[Nature, str] | None:
+    if wire.name != kept.name:
+        return "altered", ""
+    if wire.arguments is None:
+        raw = (wire.raw or "").strip()
+        if any(raw in text for text in (kept.raw or "", *arguments.leaves(kept.arguments))):
+            return None
+        said = list(arguments.leaves(kept.arguments))
+        if said and all(repr(leaf)[1:-1] in raw or leaf in raw for leaf in said):
+            return "harmless", "the wire's arguments are not valid JSON, and the agent mended them"
+        return "altered", ""
+    changes = list(arguments.changes(wire.arguments, {} if _blank(kept) else kept.arguments))
+    edits = [change for change in changes if change.wire is not None]
+    if not edits:
+        added = ", ".join(change.path for change in changes)
+        return ("harmless", f"the agent adds the argument {added}") if added else None
+    texts = [c for c in edits if isinstance(c.wire, str) and isinstance(c.kept, str)]
+    if texts == edits and all(_only_masked(c.wire, c.kept) for c in texts):
+        return "harmless", "a key-shaped word is masked, and every other character is there"
+    return "altered", ""
+
+
+def _blank(call: ToolCall) -> bool:
+    return call.arguments is None and not (call.raw or "").strip()
+
+
+def _only_masked(wire: str, kept: str) -> bool:
+    return wire.strip() != kept.strip() and harmless.masked(wire, kept)
+
+
+def moved(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    """A signed or encrypted block that no longer stands where it did among the others."""
+    sent, saved = _standing(wire), _standing(kept)
+    if sent.keys() == saved.keys() and len(tool_calls(wire)) == len(tool_calls(kept)):
+        for index, part in enumerate(wire):
+            if isinstance(part, Opaque) and sent.get(part.data) != saved.get(part.data):
+                yield Difference("moved", (index,), part, part)
+                return
+
+
+def _standing(parts: Sequence[Part]) -> dict[str, tuple[int, int]]:
+    """For each payload, how many payloads and how many tool calls come before it."""
+    standing, calls = dict[str, tuple[int, int]](), 0
+    for part in parts:
+        calls += isinstance(part, ToolCall)
+        if isinstance(part, Opaque):
+            standing.setdefault(part.data, (len(standing), calls))
+    return standing
+
+
+def unlabelled(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    """Text that is kept without its `phase`."""
+    phases = {part.phase for part in kept if isinstance(part, Text)}
+    for index, part in enumerate(wire):
+        if (
+            isinstance(part, Text)
+            and part.phase not in (None, *phases)
+            and part.text in text_of(kept)
+        ):
+            yield Difference("unlabelled", (index,), part, replace(part, phase=None))

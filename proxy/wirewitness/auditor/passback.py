@@ -1,0 +1,123 @@
+"""The third view: does a later request carry the reply back as its provider asks?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from wirewitness.auditor import arguments
+from wirewitness.auditor.claims import Claim
+from wirewitness.auditor.compare import (
+    Difference,
+    compare,
+    content,
+    moved,
+    pair_calls,
+    signatures,
+    unlabelled,
+)
+from wirewitness.auditor.result import Finding
+from wirewitness.auditor.rules import demanding
+from wirewitness.auditor.saved import ORDERED_BLOCKS
+from wirewitness.auditor.steps import Return, Step
+from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
+from wirewitness.text import one_line
+
+
+def check_requests(steps: Sequence[Step], behind: dict[Step, Step]) -> Iterator[Claim | Finding]:
+    """`behind` gives, for a call to a gateway, the gateway's own call to the provider."""
+    seen = set[tuple[Step, object]]()
+    for step in steps:
+        for returned in step.returns if _judged(step) else ():
+            source = returned.source
+            if not source.whole or (source.host, source.model) != (step.host, step.model):
+                continue  # Another model or provider cannot read the reasoning.
+            for claim in _claims(step, returned, behind.get(source, source)):
+                key = source, (claim.difference.indexes, claim.severity)
+                if key not in seen:
+                    seen.add(key)
+                    yield claim
+            if (source, "ids") not in seen and (finding := _unpaired(step, returned)):
+                seen.add((source, "ids"))
+                yield finding
+
+
+def _judged(step: Step) -> bool:
+    return not step.side and not step.prompt.continues
+
+
+def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim]:
+    wire, back = returned.source.parts, returned.parts
+    found = [_strict(difference, wire, back) for difference in compare(wire, back)]
+    if step.dialect in ORDERED_BLOCKS:
+        found += [*moved(wire, back), *unlabelled(wire, back)]
+    switched_off = step.prompt.thinking_mode == "off" != returned.source.prompt.thinking_mode
+    for difference in found:
+        if difference.nature == "harmless":
+            continue
+        rule = demanding(provider_call, names_of(difference, wire, back), in_loop=returned.in_loop)
+        if switched_off and isinstance(difference.wire, Thinking | Opaque):
+            rule = None
+        omitted = difference.loses and not _rewritten(difference)
+        yield Claim(
+            *(returned.source, difference, back, "next_request", f"call {step.number} sends back"),
+            severity="loss" if rule and omitted else "note",
+            loss_if_caused=bool(rule),
+            remark="" if rule else ", which no rule of this provider forbids here",
+            next_call=step.number,
+            rule=rule and str(rule),
+        )
+
+
+def names_of(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) -> set[str]:
+    """The names under which rules.toml may demand the part."""
+    part = difference.wire
+    if difference.nature == "unlabelled":
+        return {"phase"}
+    if not isinstance(part, Thinking):
+        return {part.kind}
+    names = {"thinking"}
+    if any(content(wire[index]) in signatures(wire) for index in difference.indexes):
+        names.add("signed")
+    if not any(isinstance(other, Thinking | Opaque) for other in back):
+        names.add("summary")  # The text is for people: it counts only if the whole item is gone.
+    return names
+
+
+def _strict(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) -> Difference:
+    """A signature covers every character, so signed thinking may not even be trimmed."""
+    signed, returned = signatures(wire), signatures(back)
+    if isinstance(difference.wire, Thinking) and not difference.loses and returned:
+        covered = [t for t, s in signed.items() if s.field in ("signature", "thinking_blocks")]
+        if any(text not in returned for text in covered) and "masked" not in difference.reason:
+            return replace(difference, nature="altered", reason="")
+    return difference
+
+
+def _rewritten(difference: Difference) -> bool:
+    """Agents edit a call or an answer on purpose; without a fingerprint that is no omission."""
+    wire, kept = difference.wire, difference.kept
+    if isinstance(wire, ToolCall) and isinstance(kept, ToolCall):
+        changes = arguments.changes(wire.arguments, kept.arguments)
+        dropped = wire.arguments is not None and any(c.kept is None for c in changes)
+        return wire.name != kept.name or not dropped
+    return isinstance(wire, Text) and difference.nature == "altered"
+
+
+def _unpaired(step: Step, returned: Return) -> Finding | None:
+    """A tool call that goes back under an id which no result names, beside a result of no call."""
+    pairs = pair_calls(returned.source.parts, returned.parts)
+    answered = {result.id for result in returned.results}
+    called = {part.id for part in returned.parts if isinstance(part, ToolCall)}
+    orphans = [index for index, call in pairs.items() if call.id not in answered]
+    rule = demanding(returned.source, {"tool_call"}, in_loop=returned.in_loop)
+    if not (rule and orphans and answered - called) or step.dialect in ("gemini", "ollama"):
+        return None  # Those two pair a call and its result by name and order.
+    name = one_line(pairs[orphans[0]].name)
+    return Finding(
+        *(returned.source.number, "loss", "tool_call", "next_request"),
+        message=f"Call {step.number} sends back the call to {name} and its result under two ids.",
+        cause="label-dropped",
+        explanation="a tool call no longer pairs with its result",
+        index=orphans[0],
+        next_call=step.number,
+        rule=str(rule),
+    )

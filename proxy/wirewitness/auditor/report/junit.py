@@ -1,0 +1,60 @@
+"""JUnit XML: one test case per call, and one for the verdict."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from wirewitness.auditor.report.groups import Group, safe
+from wirewitness.auditor.result import Audit, Finding
+from wirewitness.text import printable
+
+
+class Case(NamedTuple):
+    name: str
+    outcome: str | None = None  # "failure", "error" or "skipped"; None where it passed.
+    message: str = ""
+    detail: str = ""
+
+
+def suite(name: str, cases: Iterable[Case]) -> str:
+    root = Element("testsuite", name=_xml(name))
+    for case in cases:
+        element = SubElement(root, "testcase", classname=_xml(name), name=_xml(case.name))
+        if case.outcome:
+            SubElement(element, case.outcome, message=_xml(case.message)).text = _xml(case.detail)
+    root.set("tests", str(len(root)))
+    for total, outcome in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        root.set(total, str(len(root.findall(f"*/{outcome}"))))
+    indent(root)
+    return tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _xml(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
+
+
+def junit(audit: Audit) -> str:
+    losses: dict[int, list[Finding]] = defaultdict(list)
+    for finding in audit.losses:
+        losses[finding.call].append(finding)
+    outcome = {"loss": "failure", "inconclusive": "error"}.get(audit.verdict)
+    cases = [Case("verdict", outcome, safe(audit.headline))]
+    for check in audit.checks:
+        name, found = f"call {check.call}", losses[check.call]
+        if found:
+            cases.append(
+                Case(name, "failure", safe(found[0].message), "\n\n".join(map(_detail, found)))
+            )
+        elif check.status in ("intact", "loss"):
+            cases.append(Case(name))
+        else:
+            cases.append(Case(name, "skipped", safe(f"{check.status}: {check.reason}")))
+    return suite("wirewitness audit", cases)
+
+
+def _detail(finding: Finding) -> str:
+    group = Group(finding, (finding.call,))
+    rows = [*group.facts(), *((name, shared + rest) for name, shared, rest in group.excerpts())]
+    return "\n".join([group.title, group.message, *(f"{name}: {text}" for name, text in rows)])

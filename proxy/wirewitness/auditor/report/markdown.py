@@ -1,0 +1,53 @@
+"""The report to paste into a bug report: evidence, with no key, system prompt or local folder."""
+
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from wirewitness.auditor.report.groups import Group, safe, sections
+from wirewitness.auditor.result import Audit
+from wirewitness.text import count
+
+_SPECIAL = re.compile(r"[\\`*_<>\[\]|~&@#!$]")
+
+
+def markdown(audit: Audit) -> str:
+    losses, unchecked, rest = sections(audit)
+    lines = [
+        f"### wirewitness: {audit.verdict}",
+        "",
+        _text(audit.headline[0].upper() + audit.headline[1:]),
+    ]
+    for group in losses:
+        lines += _loss(group)
+    for title, groups in (("Not checked", unchecked), ("Not losses", rest)):
+        lines += ["", f"#### {title}", ""] * bool(groups)
+        lines += [f"- {_text(group.summary)}" for group in groups]
+    lines += ["", f"{count(audit.calls, 'call')} audited by wirewitness {version('wirewitness')}."]
+    text = "\n".join(lines) + "\n"
+    for path in audit.transcripts:
+        text = text.replace(_text(str(path)), _text(path.name))
+    return text
+
+
+def _loss(group: Group) -> Iterator[str]:
+    yield from ("", f"#### {_text(group.title.capitalize())}", "", _text(group.message), "")
+    for name, text in group.facts():
+        yield f"- **{name.capitalize()}:** {text if name == 'rule' else _text(text)}"
+    if place := group.first.place:
+        yield f"- **File:** {_text(str(place).replace(str(place.path), Path(place.path).name))}"
+    if (evidence := group.first.evidence) and evidence.kept:
+        yield f"- **Differs** from character {evidence.offset + 1:,}, marked ▸"
+    if rows := [
+        f"{n:<8}{shared}{'▸' * bool(shared)}{rest}" for n, shared, rest in group.excerpts()
+    ]:
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`*", "".join(rows)))))
+        yield from ("", f"{fence}text", *rows, fence)
+
+
+def _text(text: str) -> str:
+    """Recorded text, such as a tool's name, must not become a link, a mention or a tag."""
+    pieces = re.split(r"(`[\w.<>{}]+`)", safe(text))
+    pieces[::2] = [_SPECIAL.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
+    return "".join(pieces)

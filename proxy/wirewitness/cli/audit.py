@@ -1,0 +1,95 @@
+"""`wirewitness audit`: compare the wire with what the agent saved and sent back."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from wirewitness import files
+from wirewitness.capture import locate, open_capture
+from wirewitness.cli.output import echo, json_option, print_json
+from wirewitness.errors import UserError
+
+
+def _known_agent(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name:
+        from wirewitness import agents
+
+        agents.read_transcripts([], name)
+    return name
+
+
+def _known_losses(
+    _context: click.Context, _option: click.Parameter, accept: tuple[str, ...]
+) -> tuple[str, ...]:
+    if accept:
+        from wirewitness.auditor import accepting
+
+        accepting.parse(accept)
+    return accept
+
+
+agent_option = click.option(
+    "--agent", metavar="NAME", callback=_known_agent, help="Read the transcripts as this agent's."
+)
+accept_option = click.option(
+    "--accept",
+    metavar="PART|CAUSE",
+    multiple=True,
+    callback=_known_losses,
+    help="A known loss to let pass, such as `opaque:disk` or `length-cap`; may repeat.",
+)
+
+
+@click.command()
+@click.argument("capture", required=False, type=click.Path())
+@click.argument("transcripts", nargs=-1, type=click.Path(path_type=Path), metavar="[TRANSCRIPT]…")
+@agent_option
+@accept_option
+@click.option("--wire-only", is_flag=True, help="Judge only later requests and gateways.")
+@json_option
+@click.option("--markdown", is_flag=True, help="Print Markdown for a bug report instead.")
+@click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML to this file too.")
+def command(
+    capture: str | None,
+    transcripts: tuple[Path, ...],
+    agent: str | None,
+    accept: tuple[str, ...],
+    wire_only: bool,
+    as_json: bool,
+    markdown: bool,
+    junit: Path | None,
+) -> None:
+    """Compare the wire with what the agent saved and what it sent back.
+
+    \b
+      wirewitness audit                      the newest capture; finds the transcript
+      wirewitness audit wire.har chat.jsonl
+
+    A transcript is a file, a database or a folder, of any agent.
+    Exit status: 0 intact, 1 loss, 3 inconclusive.
+    """
+    from wirewitness import auditor
+
+    path, call = locate.resolve(capture)
+    if call is not None:
+        raise UserError("An audit takes a whole capture, not one call.", f"Leave out :{call}.")
+    if (wire_only and transcripts) or (as_json and markdown):
+        clash = "--json and --markdown" if as_json and markdown else "--wire-only and a transcript"
+        raise UserError(f"{clash} do not go together.")
+    if wire_only:
+        audit = auditor.audit(open_capture(path), accept=accept, wire_only=True)
+    else:
+        audit = auditor.audit_run(open_capture(path), transcripts, agent=agent, accept=accept)
+    if as_json:
+        print_json(audit.to_json())
+    if junit or not as_json:
+        from wirewitness.auditor import report
+
+        if junit:
+            files.write_private(junit, report.junit(audit).encode())
+        if markdown:
+            echo(report.markdown(audit), end="")
+        elif not as_json:
+            report.terminal(audit, sys.stdout)
+    sys.exit(audit.exit_status)
