@@ -27,7 +27,6 @@ from wirewitness.model import Headers, Part, Prompt, Text, Thinking, ToolCall, T
 _MESSAGE = words("id timestamp type content displayContent thoughts toolCalls tokens model")
 _BREAK = "\n\n"
 _BOLD = re.compile(r"\*\*((?:(?!\*\*).)*)\*\*", re.DOTALL)
-_PARAGRAPH = re.compile(rf"{_BOLD.pattern}(?={_BREAK}|\Z)|(\S.*?)(?={_BREAK}|\Z)", re.DOTALL)
 
 
 class SessionReader(Reader):
@@ -104,11 +103,14 @@ class SessionReader(Reader):
 
 def _thoughts(thoughts: list[Json]) -> Iterator[Thinking]:
     """Each as Gemini writes it: the subject in bold, then the description, a paragraph apart."""
-    for number, thought in enumerate(thoughts, 1):
-        subject = string(thought.get("subject"))
-        paragraphs = (subject and f"**{subject}**", string(thought.get("description")))
-        text = _BREAK.join(filter(None, paragraphs))
-        yield Thinking(text + _BREAK * (number < len(thoughts)), summary=True)
+    texts = list(filter(None, map(_thought, thoughts)))
+    for number, text in enumerate(texts, 1):
+        yield Thinking(text + _BREAK * (number < len(texts)), summary=True)
+
+
+def _thought(thought: Json) -> str:
+    subject, description = string(thought.get("subject")), string(thought.get("description"))
+    return _BREAK.join(filter(None, (subject and f"**{subject}**", description)))
 
 
 def _call(call: Json) -> list[ToolCall]:
@@ -126,14 +128,11 @@ def _usage(counts: Json) -> Usage:
 
 def _same_thoughts(wire: str, saved: str) -> bool:
     """Whether only bold subjects have moved, and only the space between paragraphs has changed."""
-    for paragraph in _PARAGRAPH.finditer(saved):
-        subject, bold = paragraph[1], _BOLD.search(wire)
-        if subject is None:
-            wire, text = wire.lstrip(), paragraph[2].rstrip()
-            if not wire.startswith(text):
-                return False
-            wire = wire[len(text) :]
-        elif bold and bold[1].strip() == subject.strip():
+    for paragraph in map(str.strip, saved.split(_BREAK)):
+        wire = wire.lstrip()
+        if wire.startswith(paragraph):
+            wire = wire[len(paragraph) :]
+        elif (bold := _BOLD.search(wire)) and paragraph == f"**{bold[1].strip()}**":
             wire = wire[: bold.start()] + wire[bold.end() :]
         else:
             return False

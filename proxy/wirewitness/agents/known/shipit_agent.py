@@ -39,7 +39,8 @@ from wirewitness.text import join
 _MESSAGE = words("role content name tool_calls tool_call_id metadata")
 _METADATA = words(
     "model provider streamed finish_reason prompt_tokens_include_cache reasoning_content "
-    "tool_calls thinking_blocks thinking_budget_tokens citations server_tool_use server_tool_results"
+    "tool_calls thinking_blocks thinking_budget_tokens citations server_tool_use "
+    "server_tool_results"
 )
 _NO_CONTENT = (
     *("run_", "tool_", "skill", "mcp_", "context_", "budget_", "verify_", "stop_", "planning_"),
