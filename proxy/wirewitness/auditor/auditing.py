@@ -94,7 +94,8 @@ def audit(
         if (view := View(own, group, where, _period(capture), about.live)).about_this_run
     ]
     results: list[Claim | Finding] = [
-        *(result for view in views for result in (*view.claims, *view.findings)),
+        *(claim for view in views for claim in view.claims),
+        *(finding for view in views for finding in view.findings),
         *check_requests(own, {outer: inner for inner, outer in legs.items()}),
         *check_gateway(legs),
         *(remark for step in own for remark in remarks(step)),
@@ -113,7 +114,7 @@ def audit(
     findings += _unchecked(checks)
     findings.sort(key=lambda finding: (finding.call, finding.index or 0))
     name = next((view.agent.name for view in views if view.agent), None)
-    name = name or (None if found else known and known.name)
+    name = name or (known.name if known and not found else None)
     summary = Summary(
         capture.path, name or "the agent", steps, checks, findings, about.gaps, wire_only
     )

@@ -96,7 +96,7 @@ def _history_claims(inner: Step, outer: Step, legs: dict[Step, Step]) -> Iterato
                     *(forwarded.source, found, forwarded.parts, "gateway", holder),
                     severity="loss" if rule else "note",
                     next_call=inner.number,
-                    rule=rule and str(rule),
+                    rule=str(rule) if rule else None,
                 )
 
 

@@ -63,7 +63,7 @@ def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim
             loss_if_caused=bool(rule),
             remark="" if rule else ", which no rule of this provider forbids here",
             next_call=step.number,
-            rule=rule and str(rule),
+            rule=str(rule) if rule else None,
         )
 
 

@@ -10,7 +10,7 @@ from wirewitness.agents.transcript import Place, Transcript, Turn
 from wirewitness.auditor import arguments
 from wirewitness.auditor.claims import Claim, severity_of
 from wirewitness.auditor.compare import Difference, compare, content, moved, unlabelled
-from wirewitness.auditor.marks import answer_of, has_content
+from wirewitness.auditor.marks import answer_of, has_content, tool_calls
 from wirewitness.auditor.matching import Matching
 from wirewitness.auditor.result import WORDS, Evidence, Finding, Severity, Status, Where
 from wirewitness.auditor.search import Haystack, find_turns
@@ -19,6 +19,7 @@ from wirewitness.model import (
     Citation,
     Media,
     Part,
+    Refusal,
     ServerTool,
     Text,
     Thinking,
@@ -89,9 +90,9 @@ class View:
             elif difference in unsaved:
                 remark = "; the reply was cut off, and what was kept is its beginning"
                 self.claims.append(replace(claim, severity="benign", remark=remark))
-            elif claim := self._unless_elsewhere(claim):
-                self.claims.append(claim)
-                if claim.severity == "loss" and isinstance(difference.wire, Thinking):
+            elif standing := self._unless_elsewhere(claim):
+                self.claims.append(standing)
+                if standing.severity == "loss" and isinstance(difference.wire, Thinking):
                     self.thinking[step] = len(content(difference.kept))
         if not found and (streamed := turns[0].streamed):
             sent = [p if isinstance(p, Thinking | Text) else Unknown(None) for p in step.parts]
@@ -296,7 +297,7 @@ def _is_name(text: str) -> bool:
 def describe(parts: Sequence[Part]) -> str:
     sizes = [(len(thinking_of(parts)), "thinking"), (len(answer_of(parts)), "text")]
     said = [f"{count(size, 'character')} of {kind}" for size, kind in sizes if size]
-    said += [f"a call to {one_line(part.name)}" for part in parts if part.kind == "tool_call"][:3]
+    said += [f"a call to {one_line(part.name)}" for part in tool_calls(parts)[:3]]
     return " and ".join(said) or "a reply"
 
 

@@ -124,9 +124,9 @@ def find_turns(steps: Sequence[Step], haystack: Haystack) -> dict[Step, Turn] | 
         for index, part in enumerate(step.parts):
             if index not in found[step] and (nearest := _remains(part, strings)):
                 found[step][index] = nearest
-    kept = [content(part) for parts in found.values() for part, _ in parts.values()]
-    everything = bool(kept) and all(index in found[step] for step, index, _ in needles)
-    if not (anchors or everything or sum(map(len, kept)) >= _PROOF):
+    texts = [content(part) for parts in found.values() for part, _ in parts.values()]
+    everything = bool(texts) and all(index in found[step] for step, index, _ in needles)
+    if not (anchors or everything or sum(map(len, texts)) >= _PROOF):
         return None
     return {step: _turn(parts) for step, parts in found.items() if parts}
 

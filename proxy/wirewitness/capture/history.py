@@ -37,7 +37,9 @@ class _Items:
     def take_shared(self, earlier: "_Items") -> None:
         """Take over the items that `earlier` has at this index, as far as the bytes agree."""
         first, at, view = len(self.messages), self.bounds[-1], memoryview(earlier.body)
-        bounds = earlier.bounds[first:]
+        if not (bounds := earlier.bounds[first:]):
+            return
+        agreed = bounds[0]
 
         def differs(end: int) -> bool:
             nonlocal agreed
@@ -45,12 +47,10 @@ class _Items:
                 agreed = end
             return end > agreed
 
-        if bounds:
-            agreed = bounds[0]
-            shared = bisect_left(bounds, True, key=differs) - 1
-            self.messages += earlier.messages[first : first + shared]
-            taken, shift = bounds[1 : shared + 1], at - bounds[0]
-            self.bounds += [end + shift for end in taken] if shift else taken
+        shared = bisect_left(bounds, True, key=differs) - 1
+        self.messages += earlier.messages[first : first + shared]
+        taken, shift = bounds[1 : shared + 1], at - bounds[0]
+        self.bounds += [end + shift for end in taken] if shift else taken
 
 
 class Prompts:
