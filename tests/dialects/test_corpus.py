@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.dialects.helpers import read
 from tests.support import corpus_files
 from wirewitness import dialects
 from wirewitness.model import Opaque, Refusal, ToolCall, Unknown, text_of, thinking_of
@@ -22,14 +23,6 @@ def exchanges(path):
         yield dialects.recognise(url, request), url, request, entry["response"]["status"], body
 
 
-def read(dialect, status, *chunks):
-    reader = dialects.ReplyReader(dialect, status)
-    for chunk in chunks:
-        reader.feed(chunk)
-    reader.finish()
-    return reader.stream()
-
-
 def call_of(call):
     raw = {"arguments_raw": call.raw} if call.arguments is None else {}
     return {"name": call.name, "arguments": call.arguments} | raw
@@ -41,7 +34,7 @@ def test_a_recording_decodes_to_its_expected_values(path):
     for (dialect, url, request, status, body), expected in zip(
         exchanges(path), expectations, strict=True
     ):
-        reply = read(dialect, status, body).reply
+        reply = read(dialect, body, status=status).reply
         inline = any(getattr(part, "field", None) == "<think>" for part in reply.parts)
         tidy = str.strip if inline else str
         got = {
@@ -64,7 +57,7 @@ def test_a_recording_decodes_to_its_expected_values(path):
 @pytest.mark.parametrize("path", RECORDINGS)
 def test_deltas_make_up_their_parts_and_point_at_their_frames(path):
     for dialect, _, _, status, body in exchanges(path):
-        stream = read(dialect, status, body)
+        stream = read(dialect, body, status=status)
         for index, part in enumerate(stream.reply.parts):
             deltas = [delta for delta in stream.deltas if delta.part == index]
             assert all(delta.kind == part.kind and delta.text for delta in deltas)
@@ -80,7 +73,7 @@ def test_deltas_make_up_their_parts_and_point_at_their_frames(path):
 def test_small_reads_give_the_same_stream(path):
     for dialect, _, _, status, body in exchanges(path):
         pieces = [body[at : at + 13] for at in range(0, len(body), 13)]
-        assert read(dialect, status, *pieces) == read(dialect, status, body)
+        assert read(dialect, *pieces, status=status) == read(dialect, body, status=status)
 
 
 @pytest.mark.parametrize("path", RECORDINGS)
@@ -92,3 +85,16 @@ def test_every_request_is_read_in_full(path):
         assert parts
         assert not [part for part in parts if isinstance(part, Unknown)]
         assert all(tool.name for tool in prompt.tools)
+
+
+@pytest.mark.parametrize("path", corpus_files("wire/*/*roundtrip*.har"))
+def test_what_a_client_sends_back_is_spelled_like_the_reply(path):
+    (dialect, _, _, status, body), (_, url, request, _, _), *_ = exchanges(path)
+    reply = read(dialect, body, status=status).reply
+    turns = [each for each in dialect.prompt(url, request).messages if each.role == "assistant"]
+    back = [part for turn in turns for part in turn.parts]
+    sent = reply.parts
+    if dialect.name == "gemini" and not thinking_of(back):  # Its thoughts need not go back.
+        sent = [part for part in sent if part.kind != "thinking"]
+    assert thinking_of(back) == thinking_of(sent)
+    assert [part.kind for part in back] == [part.kind for part in sent]

@@ -3,30 +3,25 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 
-from wirewitness.dialects.anthropic import Anthropic
 from wirewitness.dialects.base import Decoder, Dialect
-from wirewitness.dialects.bedrock_converse import BedrockConverse
-from wirewitness.dialects.bedrock_invoke import BedrockInvoke
-from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.gemini import Gemini
-from wirewitness.dialects.ollama import Ollama
-from wirewitness.dialects.openai_chat import OpenAIChat
-from wirewitness.dialects.openai_responses import OpenAIResponses
 from wirewitness.dialects.reader import ReplyReader
 from wirewitness.dialects.shapes import as_text, dig
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json, loads
 
 __all__ = [
-    "BUILT_IN",
     "Decoder",
     "Dialect",
     "Encoded",
     "Fold",
     "ReplyReader",
+    "Sends",
     "Style",
+    "all_dialects",
     "by_path",
     "ends_turn",
     "for_path",
@@ -34,18 +29,26 @@ __all__ = [
     "recognise",
 ]
 
-BUILT_IN: tuple[Dialect, ...] = (
-    OpenAIChat(),
-    OpenAIResponses(),
-    Anthropic(),
-    Gemini(),
-    BedrockConverse(),
-    BedrockInvoke(),
-    Ollama(),
+# Each is imported when the search reaches it, so that a command starts quickly.
+_BUILT_IN = (
+    "openai_chat:OpenAIChat",
+    "anthropic:Anthropic",
+    "openai_responses:OpenAIResponses",
+    "gemini:Gemini",
+    "ollama:Ollama",
+    "bedrock_converse:BedrockConverse",
+    "bedrock_invoke:BedrockInvoke",
 )
 
 _LAST_TYPES = r"response\.(?:completed|done|failed|incomplete|cancelled)|error"
 _LAST_EVENT = re.compile(f'"(?:{_LAST_TYPES})"'.encode())
+
+
+@cache
+def _built_in(name: str) -> Dialect:
+    module, _, kind = name.partition(":")
+    dialect: Dialect = getattr(import_module(f"{__name__}.{module}"), kind)()
+    return dialect
 
 
 @cache
@@ -56,14 +59,14 @@ def _added() -> tuple[Dialect, ...]:
     return tuple(point.load()() for point in entry_points(group="wirewitness.dialects"))
 
 
-def _all() -> Iterator[Dialect]:
-    yield from BUILT_IN
+def all_dialects() -> Iterator[Dialect]:
+    yield from map(_built_in, _BUILT_IN)
     yield from _added()
 
 
 def for_path(url: str) -> Dialect | None:
     """The dialect that a URL's path points to, for a request already known to be a model call."""
-    return next((each for each in _all() if each.serves(url)), None)
+    return next((each for each in all_dialects() if each.serves(url)), None)
 
 
 def by_path(url: str) -> bool:
@@ -72,16 +75,12 @@ def by_path(url: str) -> bool:
 
 
 def recognise(url: str, body: Json) -> Dialect | None:
-    """The dialect of a request or of a WebSocket message, or None if it is no model call.
-
-    With None for the body, only a path that no other kind of service uses gets an answer.
-    """
-    if body is None:
-        found = for_path(url)
-        return found if found and found.is_surely(url) else None
+    """The dialect of a request or of a WebSocket message, or None if it is no model call."""
     if not isinstance(body, dict):
         return None
-    return next((each for each in _all() if each.serves(url) and each.fits(url, body)), None)
+    return next(
+        (each for each in all_dialects() if each.serves(url) and each.fits(url, body)), None
+    )
 
 
 def ends_turn(message: bytes) -> bool:
@@ -95,7 +94,7 @@ def ends_turn(message: bytes) -> bool:
 
 
 def named(name: str) -> Dialect:
-    if found := next((each for each in _all() if each.name == name), None):
+    if found := next((each for each in all_dialects() if each.name == name), None):
         return found
-    known = ", ".join(each.name for each in _all())
+    known = ", ".join(each.name for each in all_dialects())
     raise UserError(f"There is no dialect called {name!r}.", f"Choose from: {known}.")

@@ -1,40 +1,32 @@
 """Anthropic messages, direct and on Vertex."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from wirewitness.dialects.base import Decoder, Dialect, ends_with
+from wirewitness.dialects.anthropic_encoding import error_body, events, whole_message
+from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.common import function_fields, function_tool, put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.encoding import (
     SSE,
     Encoded,
+    Sends,
     Style,
-    arguments_text,
-    new_id,
-    signed,
-    stop_reason,
-    with_tags,
 )
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, present
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, without
 from wirewitness.framing import sse
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Media,
     Opaque,
-    Part,
-    Refusal,
     Reply,
     ServerTool,
-    Text,
+    Stream,
     Thinking,
     Tool,
-    ToolCall,
     ToolResult,
     Unknown,
-    Usage,
 )
 
 _THINKING, _SIGNATURE = Thinking("", "thinking"), Opaque("", "signature", signature=True)
@@ -60,14 +52,6 @@ _MESSAGE_FIELDS = {
     "stop_details", "container", "context_management", "diagnostics", "input_transformations",
     "amazon-bedrock-invocationMetrics", "amazon-bedrock-guardrailAction", "amazon-bedrock-trace",
 }  # fmt: skip
-_ERROR_TYPES = {
-    400: "invalid_request_error",
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    429: "rate_limit_error",
-    529: "overloaded_error",
-}
 
 
 def read_block(block: Json, fold: Fold) -> Draft:
@@ -191,12 +175,7 @@ class Anthropic(Dialect):
     count_path = "/messages/count_tokens|/count-tokens:rawPredict"
     model_in_path = r"(?<=/models/)[^/:]+(?=:\w+$)"
     decoder = AnthropicDecoder
-    sends = frozenset(
-        {"text", "thinking", "signature", "encrypted", "redacted_thinking", "tool_call"}
-    )
-
-    def is_surely(self, url: str) -> bool:
-        return not ends_with(url, "(?<!/v1)/messages")
+    sends = Sends(("thinking",), signature=("signature",), encrypted=("redacted_thinking",))
 
     def fits(self, url: str, body: Object) -> bool:
         """Mail and chat services take lists of messages too, but those have no roles."""
@@ -217,6 +196,12 @@ class Anthropic(Dialect):
         body = {"model": model, "max_tokens": 16000, "messages": [self.user_item(prompt)]}
         return "/v1/messages", body | {"stream": stream}
 
+    def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
+        turn = {"role": "assistant", "content": whole_message(answer.reply)["content"]}
+        inherited = {name: earlier[name] for name in self.content if name in earlier}
+        history = [*self.items(earlier), turn, *self.items(body)]
+        return inherited | without(body, "thread") | {"messages": history}
+
     def auth(self, key: str) -> dict[str, str]:
         return {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
@@ -224,90 +209,10 @@ class Anthropic(Dialect):
         return function_fields(tool, "input_schema")
 
     def write_error(self, status: int, message: str) -> Json:
-        return _error(status, message)
+        return error_body(status, message)
 
     def write_reply(self, reply: Reply, style: Style) -> Encoded:
         if not style.stream:
             return style.whole(whole_message(reply))
         frames = [sse.encode(style.dumps(event), event["type"]) for event in events(reply, style)]
         return Encoded(SSE, frames)
-
-
-def _error(status: int, message: str) -> Object:
-    error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
-    return {"type": "error", "error": error}
-
-
-def whole_message(reply: Reply) -> Object:
-    return {
-        "id": reply.id or new_id("msg_"),
-        "type": "message",
-        "role": "assistant",
-        "model": reply.model or "",
-        "content": [block for block, _ in _blocks(reply)],
-        "stop_reason": stop_reason(reply, end="end_turn", tools="tool_use", limit="max_tokens"),
-        "stop_sequence": None,
-        "usage": _usage(reply.usage),
-    }
-
-
-def _usage(usage: Usage) -> Object:
-    return present(
-        input_tokens=usage.input or 0,
-        output_tokens=usage.output or 0,
-        cache_read_input_tokens=usage.cache_read,
-        cache_creation_input_tokens=usage.cache_write,
-        output_tokens_details=present(thinking_tokens=usage.reasoning) or None,
-    )
-
-
-def _blocks(reply: Reply) -> Iterator[tuple[Object, Part]]:
-    for part, signature in signed(with_tags(reply.parts)):
-        match part:
-            case Thinking(text=text):
-                data = signature.data if signature else ""
-                yield {"type": "thinking", "thinking": text, "signature": data}, part
-            case Opaque(data=data):
-                yield {"type": "redacted_thinking", "data": data}, part
-            case Text(text=text) | Refusal(text=text):
-                yield {"type": "text", "text": text}, part
-            case ToolCall(id=id, name=name, arguments=arguments):
-                call = {"id": id or new_id("toolu_"), "name": name, "input": arguments or {}}
-                yield {"type": "tool_use"} | call, part
-            case ServerTool(raw=raw):
-                yield raw, part
-
-
-def events(reply: Reply, style: Style) -> Iterator[Object]:
-    message = whole_message(reply)
-    usage = message["usage"]
-    empty = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
-    yield {"type": "message_start", "message": message | empty}
-    for index, (block, part) in enumerate(_blocks(reply)):
-        start, deltas = _streamed(block, part, style)
-        yield {"type": "content_block_start", "index": index, "content_block": start}
-        yield from (
-            {"type": "content_block_delta", "index": index, "delta": each} for each in deltas
-        )
-        yield {"type": "content_block_stop", "index": index}
-    if reply.error:
-        yield _error(529, reply.error)
-        return
-    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": stop, "usage": usage}
-    yield {"type": "message_stop"}
-
-
-def _streamed(block: Object, part: Part, style: Style) -> tuple[Object, list[Object]]:
-    """A block as it starts, and the deltas that fill it."""
-    if isinstance(part, ToolCall):
-        pieces = ["", *style.pieces(arguments_text(part))]
-        return block | {"input": {}}, [
-            {"type": "input_json_delta", "partial_json": p} for p in pieces
-        ]
-    if (key := block["type"]) not in ("text", "thinking"):
-        return block, []
-    deltas = [{"type": f"{key}_delta", key: piece} for piece in style.pieces(block[key])]
-    if signature := block.get("signature"):
-        deltas.append({"type": "signature_delta", "signature": signature})
-    return dict.fromkeys(block, "") | {"type": key}, deltas

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from urllib.parse import quote, unquote
 
 from wirewitness import jsonio
-from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.settings import sort_settings, thinking_mode
 from wirewitness.dialects.shapes import (
@@ -22,7 +22,16 @@ from wirewitness.dialects.shapes import (
     without,
 )
 from wirewitness.jsonio import Json
-from wirewitness.model import Message, Opaque, Part, Prompt, Reply, Text, Thinking, Tool, Unknown
+from wirewitness.model import (
+    Message,
+    Part,
+    Prompt,
+    Reply,
+    Stream,
+    Text,
+    Tool,
+    Unknown,
+)
 
 type Role = Literal["system", "user", "assistant", "tool"]
 
@@ -61,9 +70,7 @@ class Dialect(ABC):
     history: ClassVar[str] = "messages"
     # The request's fields that are no settings: they have their own place in a Prompt.
     content: ClassVar[tuple[str, ...]] = ("system", "tools")
-    # The kinds of part that providers send, with "signature" and "encrypted" for opaque ones and
-    # "summary" for summarised thinking, and the fields in which they send them.
-    sends: ClassVar[frozenset[str]]
+    sends: ClassVar[Sends]
     mixes: ClassVar[bool] = False  # One event can hold both thinking and text.
 
     # Recognising a call
@@ -73,10 +80,6 @@ class Dialect(ABC):
 
     def counts_tokens(self, url: str) -> bool:
         return ends_with(url, self.count_path)
-
-    def is_surely(self, url: str) -> bool:
-        """Is this one of our paths that only model APIs use?"""
-        return True
 
     def fits(self, url: str, body: Object) -> bool:
         """Has a request to one of our paths the shape of ours?"""
@@ -202,6 +205,14 @@ class Dialect(ABC):
             url = self.set_model(url, body, model or "")
         return url, body
 
+    def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
+        """A request that stands alone, from one that continues the server's copy of a reply.
+
+        `earlier` is the request that got that reply, itself standing alone. None where the API's
+        state cannot be rebuilt from the wire.
+        """
+        return None
+
     @abstractmethod
     def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
         """The path and the body of a request with one user message."""
@@ -251,14 +262,7 @@ class Dialect(ABC):
 
     def carries(self, part: Part) -> bool:
         """Do real providers of this dialect send such a part?"""
-        match part:
-            case Thinking(field=field, summary=summary):
-                return {"summary" if summary else "thinking", field or "text"} <= self.sends
-            case Opaque(field=field, signature=signature):
-                return {"signature" if signature else "encrypted", field or "text"} <= self.sends
-            case Text(phase=phase) if phase:
-                return "phase" in self.sends
-        return part.kind in self.sends
+        return self.sends.allows(part)
 
     def encode_error(self, status: int, message: str) -> bytes:
         return jsonio.dumps(self.write_error(status, message))

@@ -7,7 +7,7 @@ from wirewitness.dialects.base import Decoder, Dialect, ends_with
 from wirewitness.dialects.common import function_fields, put_result
 from wirewitness.dialects.converse_encoding import event_stream, events, whole_reply
 from wirewitness.dialects.drafts import Draft
-from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import (
     Object,
@@ -79,7 +79,7 @@ def _read_member(name: str, value: Json, fold: Fold) -> Draft | None:
             source = as_object(value.get("source"))
             data = source.get("bytes") or source.get("text") or dig(source, "s3Location", "uri")
             return fold.put(Media(as_text(data), f"{name}/{value.get('format')}"))
-        case _ if name != "cachePoint":
+        case _ if name not in ("cachePoint", "type"):
             fold.put(Unknown({name: value}))
     return None
 
@@ -189,10 +189,7 @@ class BedrockConverse(Dialect):
     model_in_path = "(?<=/model/).+(?=/[^/]+$)"
     decoder: ClassVar[type[Decoder]] = ConverseDecoder
     content = ("system", "toolConfig")
-    sends = frozenset({
-        "text", "thinking", "reasoningContent", "signature", "encrypted", "redactedContent",
-        "tool_call",
-    })  # fmt: skip
+    sends = Sends(("reasoningContent",), signature=("signature",), encrypted=("redactedContent",))
 
     def fits(self, url: str, body: Object) -> bool:
         return super().fits(url, body) or "promptVariables" in body or self.counts_tokens(url)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
-from wirewitness.dialects import anthropic, chat_encoding, converse_encoding
+from wirewitness.dialects import anthropic_encoding, chat_encoding, converse_encoding
 from wirewitness.dialects.anthropic import Anthropic, AnthropicDecoder
 from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.bedrock_converse import BedrockConverse, ConverseDecoder
@@ -118,11 +118,12 @@ class BedrockInvoke(BedrockConverse):
     decoder = InvokeDecoder
     sends = _CLAUDE.sends
 
-    def is_surely(self, url: str) -> bool:
-        return not re.search("embed|image|canvas|stability|rerank", self.model(url, None) or "")
-
     def fits(self, url: str, body: Object) -> bool:
-        return self.is_surely(url) and bool(self.items(body))
+        """Embeddings and images are asked for on the same path."""
+        model = self.model(url, None) or ""
+        if "inputText" in body and "textGenerationConfig" not in body:
+            return "titan-t" in model
+        return bool(self.items(body)) and not re.search("embed|stability|rerank", model)
 
     def items(self, body: Json) -> list[Json]:
         text = as_string(first(*map(as_object(body).get, _PROMPTS)))
@@ -162,7 +163,9 @@ class BedrockInvoke(BedrockConverse):
         if family is _NOVA:
             events = ({name: value} for name, value in converse_encoding.events(reply, style))
         else:
-            events = (anthropic.events if family is _CLAUDE else chat_encoding.chunks)(reply, style)
+            events = (anthropic_encoding.events if family is _CLAUDE else chat_encoding.chunks)(
+                reply, style
+            )
         encoded = [base64.b64encode(style.dumps(each)) for each in events if "error" not in each]
         frames = [aws.encode(b'{"bytes":"%s"}' % each, "chunk") for each in encoded]
         return converse_encoding.event_stream(frames, reply, style)

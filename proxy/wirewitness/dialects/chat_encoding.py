@@ -31,10 +31,22 @@ from wirewitness.model import (
     Usage,
 )
 
-THINKING_FIELDS = frozenset({
-    "reasoning_content", "reasoning", "reasoning_text", "reasoning_details", "thinking_blocks",
+THINKING_FIELDS = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_text",
+    "reasoning_details",
+    "thinking_blocks",
     "content",
-})  # fmt: skip
+)
+
+
+# The thinking field that goes with a signature, where it is not `reasoning_details`.
+_SIGNED_IN: dict[str | None, str] = {
+    "thinking_blocks": "thinking_blocks",
+    "reasoning_opaque": "reasoning_text",
+    "reasoning_text": "reasoning_text",
+}
 
 
 def write_chat(reply: Reply, style: Style) -> Encoded:
@@ -131,18 +143,18 @@ def _call_deltas(
 
 def _thinking_deltas(
     part: Thinking, signature: Opaque | None, index: int, style: Style
-) -> Iterator[Object]:
-    default = "reasoning_details" if signature or part.summary else "reasoning_content"
-    field = part.field if part.field in THINKING_FIELDS else default
+) -> list[Object]:
+    home = "reasoning_details" if signature or part.summary else "reasoning_content"
+    home = _SIGNED_IN.get(signature.field or part.field, home) if signature else home
+    field = part.field if part.field in THINKING_FIELDS else home
     deltas = [_thinking_delta(part, field, piece, index) for piece in style.pieces(part.text)]
-    if signature and (signature.field == "reasoning_opaque" or field == "reasoning_text"):
+    if signature and home == "reasoning_text":
         deltas.append({"reasoning_opaque": signature.data})
     elif signature:
-        name = "thinking_blocks" if field == "thinking_blocks" else "reasoning_details"
-        if style.stream or field != name or not deltas:
-            deltas.append({name: _thinking_delta(Thinking(""), name, "", index)[name]})
-        deltas[-1][name][0]["signature"] = signature.data
-    yield from deltas
+        if style.stream or field != home or not deltas:
+            deltas.append({home: _thinking_delta(Thinking(""), home, "", index)[home]})
+        deltas[-1][home][0]["signature"] = signature.data
+    return deltas
 
 
 def _thinking_delta(part: Thinking, field: str, text: str, index: int) -> Object:
@@ -166,8 +178,6 @@ def _other_deltas(part: Part, index: int, style: Style) -> list[Object]:
             return [{"refusal": piece} for piece in style.pieces(text)]
         case Opaque(data=data, field="thinking_blocks"):
             return [{"thinking_blocks": [{"type": "redacted_thinking", "data": data}]}]
-        case Opaque(data=data, field="reasoning_opaque"):
-            return [{"reasoning_opaque": data}]
         case Opaque(data=data):
             detail = {"type": "reasoning.encrypted", "data": data, "id": new_id("rs_")}
             return [{"reasoning_details": [detail | {"format": "unknown", "index": index}]}]

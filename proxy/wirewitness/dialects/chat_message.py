@@ -90,7 +90,7 @@ class Choice:
         for name, text in plain.items():
             if not isinstance(text, str):
                 self.fold.unknown(name, text, once=True)
-            elif _squeezed(text) not in seen:
+            elif not any(_squeezed(text) in mirrored for mirrored in seen):
                 seen.add(_squeezed(text))
                 self.fold.run(PLAIN_THINKING[name], text)
 

@@ -123,7 +123,8 @@ class FirstText(Draft):
         self._target.label(phase)
 
     def flush(self) -> None:
-        self._release(sum(len(text) for text, _ in self._held))
+        if self._held:
+            self._release(len(self._held_text()))
 
     def _held_text(self) -> str:
         return "".join(text for text, _ in self._held)

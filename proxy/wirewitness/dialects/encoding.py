@@ -49,6 +49,29 @@ class Encoded(NamedTuple):
     frames: list[bytes]
 
 
+class Sends(NamedTuple):
+    """What a dialect's providers send besides text and tool calls, and in which fields."""
+
+    thinking: tuple[str, ...] = ()
+    summary: tuple[str, ...] = ()
+    signature: tuple[str, ...] = ()
+    encrypted: tuple[str, ...] = ()
+    refusals: bool = False
+    phases: bool = False
+
+    def allows(self, part: Part) -> bool:
+        match part:
+            case Thinking():
+                fields = self.summary if part.summary else self.thinking
+            case Opaque():
+                fields = self.signature if part.signature else self.encrypted
+            case Text():
+                return self.phases or not part.phase
+            case _:
+                return part.kind == "tool_call" or (part.kind == "refusal" and self.refusals)
+        return part.field in fields if part.field else bool(fields)
+
+
 def new_id(prefix: str) -> str:
     return prefix + os.urandom(12).hex()
 

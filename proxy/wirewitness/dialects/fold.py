@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from wirewitness.dialects.drafts import Draft, FirstText
-from wirewitness.dialects.shapes import Object, as_object, as_string, as_text
+from wirewitness.dialects.shapes import Object, as_object, as_string, as_text, dig
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Delta,
@@ -49,12 +49,14 @@ class Fold:
 
     def open(self, part: Part) -> Draft:
         """Start a part, whose text is then added to the draft."""
+        aside = part.kind in ("unknown", "citation")  # These don't end a run of text.
+        if self._first_text and not aside:
+            self._first_text.flush()
         draft = Draft(self, part, len(self.drafts))
         self.drafts.append(draft)
         if draft.kind == "text" and self.by_model and not self._first_text:
             draft = self._first_text = FirstText(self, draft)
-        if draft.kind not in ("unknown", "citation"):
-            self.running = draft
+        self.running = self.running if aside else draft
         return draft
 
     def run(self, part: Part, text: Json) -> None:
@@ -154,6 +156,7 @@ def error_message(error: Json) -> str:
     """The words of an error, wherever a provider puts them."""
     for key in ("error", "message", "Message", "detail"):
         if inner := as_object(error).get(key):
-            cause = as_string(as_object(error.get("metadata")).get("raw"))  # OpenRouter's upstream.
+            # OpenRouter quotes its upstream, and Groq what the model wrote.
+            cause = as_string(dig(error, "metadata", "raw") or error.get("failed_generation"))
             return error_message(inner) + (f": {cause}" if cause else "")
     return as_text(error).strip()

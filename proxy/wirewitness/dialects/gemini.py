@@ -9,6 +9,7 @@ from wirewitness.dialects.encoding import (
     JSON,
     SSE,
     Encoded,
+    Sends,
     Style,
     new_id,
     signed,
@@ -73,13 +74,15 @@ class GeminiDecoder(Decoder):
             self._candidates[index].read(candidate)
         if "promptFeedback" in value and (reason := dig(value, "promptFeedback", "blockReason")):
             fold.stop_reason, fold.finished = reason, True
-        usage = value.get("usageMetadata") or {}
-        fold.count(
-            input=usage.get("promptTokenCount", value.get("totalTokens")),
-            output=usage.get("candidatesTokenCount"),
-            reasoning=usage.get("thoughtsTokenCount"),
-            cache_read=usage.get("cachedContentTokenCount"),
-        )
+        if usage := value.get("usageMetadata"):
+            fold.count(
+                input=usage.get("promptTokenCount"),
+                output=usage.get("candidatesTokenCount"),
+                reasoning=usage.get("thoughtsTokenCount"),
+                cache_read=usage.get("cachedContentTokenCount"),
+            )
+        elif "totalTokens" in value:
+            fold.count(input=value["totalTokens"])
         fold.finished |= name == DOCUMENT
 
 
@@ -91,7 +94,7 @@ class Gemini(Dialect):
     decoder = GeminiDecoder
     history = "contents"
     content = ("systemInstruction", "system_instruction", "tools")
-    sends = frozenset({"text", "thinking", "thought", "signature", "thoughtSignature", "tool_call"})
+    sends = Sends(("thought",), signature=("thoughtSignature",))
     mixes = True
 
     def fits(self, url: str, body: Object) -> bool:

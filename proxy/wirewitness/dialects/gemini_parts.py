@@ -9,6 +9,7 @@ from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, Too
 
 _THOUGHT = Thinking("", "thought")
 _SIGNATURE = Opaque("", "thoughtSignature", signature=True)
+_PLAIN = {"text", "thought"}
 _SERVER_PARTS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
 _SOURCES = ("citationMetadata", "groundingMetadata", "urlContextMetadata")
 _PART_FIELDS = {
@@ -51,8 +52,8 @@ class Candidate:
 
     def read_parts(self, parts: Json) -> None:
         for part in as_list(parts):
-            if len(part) == 1 and "text" in part:
-                self.fold.run(TEXT, part["text"])
+            if part.keys() <= _PLAIN:
+                self.fold.run(_THOUGHT if part.get("thought") else TEXT, part.get("text"))
             else:
                 self._read_part(camel(part))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wirewitness.dialects.base import Decoder, Dialect, ends_with
 from wirewitness.dialects.common import function_tool
-from wirewitness.dialects.encoding import Encoded, Style, mix, stop_reason, with_tags
+from wirewitness.dialects.encoding import Encoded, Sends, Style, mix, stop_reason, with_tags
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.openai_chat import OpenAIChat
 from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig, present, without
@@ -57,11 +57,8 @@ class Ollama(Dialect):
     path = "/api/(chat|generate)"
     decoder = OllamaDecoder
     content = ("system", "tools", "prompt", "images", "context")
-    sends = frozenset({"text", "thinking", "<think>", "tool_call"})
+    sends = Sends(("thinking", "<think>"))
     mixes = True
-
-    def is_surely(self, url: str) -> bool:
-        return False
 
     def fits(self, url: str, body: Object) -> bool:
         """Web apps have an `/api/chat` too, but name no model."""

@@ -6,6 +6,7 @@ from wirewitness.dialects.chat_message import Choice
 from wirewitness.dialects.common import function_fields, function_tool, put_result
 from wirewitness.dialects.encoding import (
     Encoded,
+    Sends,
     Style,
 )
 from wirewitness.dialects.fold import Fold
@@ -57,22 +58,29 @@ class ChatDecoder(Decoder):
         self.fold.finished = True
 
     def _read_choice(self, choice: Object) -> None:
-        index = choice.get("index") or 0
-        if not (reader := self._choices.get(index)):
-            reader = self._choices[index] = Choice(self.fold.choice(index))
-        fold = reader.fold
+        reader = self._choices.get(choice.get("index")) or self._start(choice.get("index"))
         if delta := choice.get("delta"):
             reader.read(delta)
-        elif message := choice.get("message"):
-            fold.finished |= "delta" not in choice
-            if not fold.drafts:  # Some streams close with the whole message again.
-                reader.read(message)
-        elif text := choice.get("text"):
-            reader.read_content(text)
+        if "message" in choice:
+            self._read_whole(reader, choice)
+        elif not delta:
+            reader.read_content(choice.get("text"))
         if reason := choice.get("finish_reason"):
-            self._stop(fold, reason, choice)
+            self._stop(reader.fold, reason, choice)
         if not choice.keys() <= _CHOICE_FIELDS:
-            fold.rest(choice, _CHOICE_FIELDS)
+            reader.fold.rest(choice, _CHOICE_FIELDS)
+
+    def _start(self, index: Json) -> Choice:
+        return self._choices.setdefault(index or 0, Choice(self.fold.choice(index)))
+
+    def _read_whole(self, reader: Choice, choice: Object) -> None:
+        """Perplexity sends a delta and the message so far, in streams and whole replies alike."""
+        fold, message = reader.fold, as_object(choice["message"])
+        fold.finished |= "delta" not in choice
+        if not fold.drafts:
+            reader.read(message)
+        elif (fold.finished or choice.get("finish_reason")) and fold.running:
+            fold.running.settle(message.get("content") if fold.running.kind == "text" else None)
 
     def _stop(self, fold: Fold, reason: Json, choice: Object) -> None:
         fold.stop_reason, fold.finished = reason, True
@@ -119,10 +127,13 @@ class OpenAIChat(Dialect):
     model_in_path = "(?<=/deployments/)[^/]+"
     decoder = ChatDecoder
     content = ("tools", "functions")
-    sends = THINKING_FIELDS | {
-        "text", "thinking", "summary", "signature", "encrypted", "refusal", "tool_call", "<think>",
-        "reasoning_opaque", "thought_signature",
-    }  # fmt: skip
+    sends = Sends(
+        thinking=(*THINKING_FIELDS, "<think>"),
+        summary=("reasoning_details",),
+        signature=("reasoning_details", "thinking_blocks", "reasoning_opaque", "thought_signature"),
+        encrypted=("reasoning_details", "thinking_blocks"),
+        refusals=True,
+    )
     mixes = True
 
     def read_message(self, item: Object, fold: Fold) -> None:

@@ -2,17 +2,26 @@
 
 import re
 
-from wirewitness.dialects.base import Decoder, Dialect, Role, ends_with
+from wirewitness.dialects.base import Decoder, Dialect, Role
 from wirewitness.dialects.chat_encoding import openai_error
 from wirewitness.dialects.common import function_fields, function_tool
 from wirewitness.dialects.drafts import Draft
-from wirewitness.dialects.encoding import Encoded, Style
+from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.responses_encoding import write_response
 from wirewitness.dialects.responses_items import Item, is_result, kind_of
-from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, first
-from wirewitness.jsonio import Json
-from wirewitness.model import Reply, Tool
+from wirewitness.dialects.shapes import (
+    Object,
+    as_list,
+    as_object,
+    as_string,
+    assign,
+    dig,
+    first,
+    without,
+)
+from wirewitness.jsonio import Json, loads
+from wirewitness.model import Reply, Stream, Tool
 
 # The events that carry text: the item that they belong to, and the kind of text.
 _TEXTS = {
@@ -39,18 +48,27 @@ class ResponsesDecoder(Decoder):
         super().__init__(fold)
         self._open: dict[tuple[Json, str], Item] = {}  # By `output_index`, since ids can change.
         self._items: list[Item] = []
+        self._writing: dict[tuple[Json, ...], Draft] = {}  # Spares a run of deltas the search.
 
     def event(self, name: str, value: Object) -> None:
         kind = value.get("type", name)
-        if place := _DELTAS.get(kind):
-            if text := value["delta"]:
-                self._draft(value, *place).add(text)
-        elif place := _SNAPSHOTS.get(kind):
+        if kind not in _DELTAS:
+            self._writing.clear()
+            self._read_snapshot(kind, value)
+        elif text := value["delta"]:
+            get = value.get
+            key = kind, get("output_index"), get("content_index"), get("summary_index")
+            if not (draft := self._writing.get(key)):
+                draft = self._writing[key] = self._draft(value, *_DELTAS[kind])
+            draft.add(text)
+
+    def _read_snapshot(self, kind: str, value: Object) -> None:
+        if place := _SNAPSHOTS.get(kind):
             if text := first(*map(value.get, ("text", "refusal", "arguments", "input"))):
                 self._draft(value, *place).settle(text)
         elif isinstance(value.get("response"), dict):
             self._read_response(value["response"], final=kind not in _OPEN)
-        elif "output" in value or value.get("object") == "response":
+        elif "type" not in value and value.keys() & {"output", "status"}:
             self._read_response(value, final=True)
         else:
             self._read_other(kind, value)
@@ -133,6 +151,14 @@ class ResponsesDecoder(Decoder):
         )
 
 
+def _output(answer: Stream) -> list[Json]:
+    """A reply's items exactly as they came, which is how they must go back."""
+    events = [loads(frame.data) for frame in answer.frames if frame.data.startswith(b"{")]
+    done = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+    last = events[-1].get("response", events[-1]) if events else {}
+    return done or as_list(last.get("output"))
+
+
 class OpenAIResponses(Dialect):
     name = "openai-responses"
     path = "/responses(/compact)?"
@@ -140,13 +166,13 @@ class OpenAIResponses(Dialect):
     decoder = ResponsesDecoder
     history = "input"
     content = ("instructions", "tools", "type")
-    sends = frozenset({
-        "text", "phase", "thinking", "summary", "reasoning_text", "encrypted", "encrypted_content",
-        "refusal", "tool_call",
-    })  # fmt: skip
-
-    def is_surely(self, url: str) -> bool:
-        return not ends_with(url, "(?<!/v1)(?<!/codex)/responses")
+    sends = Sends(
+        thinking=("reasoning_text", "summary"),
+        summary=("summary",),
+        encrypted=("encrypted_content",),
+        refusals=True,
+        phases=True,
+    )
 
     def fits(self, url: str, body: Object) -> bool:
         if "type" in body:
@@ -195,6 +221,12 @@ class OpenAIResponses(Dialect):
             "input": [self.user_item(prompt)],
             "stream": stream,
         }
+
+    def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
+        if not body.get("previous_response_id"):
+            return None
+        history = [*self.items(earlier), *_output(answer), *self.items(body)]
+        return without(body, "previous_response_id") | {"input": history}
 
     def set_system(self, body: Object, text: str) -> None:
         assign(body, "instructions", text)

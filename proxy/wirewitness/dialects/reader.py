@@ -1,5 +1,8 @@
 """A response's bytes in, deltas and a reply out."""
 
+from contextlib import suppress
+from itertools import batched, chain
+
 from wirewitness import framing
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.fold import Fold
@@ -40,12 +43,10 @@ class ReplyReader:
     def _read(self, frames: list[Frame], *, last: bool) -> list[Delta]:
         fold, known = self._fold, len(self._fold.deltas)
         event, failed = self._decoder.event, self._status >= 400
-        for fold.frame, frame in enumerate(frames, len(self._frames)):
-            name = frame[0]
-            try:
-                value = loads(frame[1])
-            except ValueError:
-                self._read_text(frame, torn=last and name != framing.PLAIN)
+        values = chain.from_iterable(map(_objects, batched(frames, 64)))
+        for index, (frame, value) in enumerate(zip(frames, values, strict=True), len(self._frames)):
+            fold.frame, name = index, frame[0]
+            if value is None and (value := self._parse(frame, last=last)) is None:
                 continue
             try:
                 if failed or name == "error" or value.get("error"):
@@ -64,6 +65,13 @@ class ReplyReader:
         if self._status < 400 and not value.keys().isdisjoint(("choices", "output", "candidates")):
             self._decoder.event(name, value)
 
+    def _parse(self, frame: Frame, *, last: bool) -> Json:
+        try:
+            return loads(frame.data)
+        except ValueError:
+            self._read_text(frame, torn=last and frame.name != framing.PLAIN)
+            return None
+
     def _read_text(self, frame: Frame, *, torn: bool) -> None:
         text = frame.data.decode(errors="replace")
         if text.strip() == "[DONE]":
@@ -72,3 +80,12 @@ class ReplyReader:
             self._fold.fail(text)
         elif not torn and frame.name not in ("ping", "keepalive"):
             self._fold.unknown(frame.name or "event", text)
+
+
+def _objects(frames: tuple[Frame, ...]) -> list[Json]:
+    """Parse frames as one array, which is much faster. None marks one to be parsed alone."""
+    items = [data if data[:1] == b"{" else b"null" for _, data, _, _, _ in frames]
+    with suppress(ValueError):
+        if len(values := loads(b"[%s]" % b",".join(items))) == len(frames):
+            return list(values)
+    return [None] * len(frames)

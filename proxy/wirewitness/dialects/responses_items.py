@@ -44,7 +44,8 @@ _THINKING: dict[str, Part] = {
 _FIELDS = {
     "type", "id", "status", "role", "phase", "content", "summary", "encrypted_content", "signature",
     "format", "call_id", "name", "namespace", "arguments", "input", "caller", "async", "created_by",
-    "metadata", "end_turn", "internal_chat_message_metadata_passthrough", "cache_control",
+    "metadata", "item_id",
+    "output_index", "end_turn", "internal_chat_message_metadata_passthrough", "cache_control",
 }  # fmt: skip
 
 

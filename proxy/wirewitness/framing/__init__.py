@@ -1,5 +1,6 @@
 """Bytes in, frames out. A body's kind is told from its first bytes: Content-Type can be absent."""
 
+import re
 from codecs import BOM_UTF8
 from typing import Protocol
 
@@ -9,6 +10,8 @@ from wirewitness.framing.sse import FIELDS, ServerEvents
 from wirewitness.model import Frame
 
 PLAIN = "text"  # The name of a frame that holds a whole body of no kind that we know.
+
+_PADDING = re.compile(rb"\A(?:\s|%s)++" % BOM_UTF8)
 
 
 class Splitter(Protocol):
@@ -61,7 +64,7 @@ class Body:
         if self._splitter:
             return self._splitter.feed(data, time)
         head = self._head + data
-        self._head = head.removeprefix(BOM_UTF8).lstrip()
+        self._head = _PADDING.sub(b"", head)
         self._skipped += len(head) - len(self._head)
         self._splitter = _splitter_for(self._head, self._skipped)
         return self._splitter.feed(self._head, time) if self._splitter else []

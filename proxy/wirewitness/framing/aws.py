@@ -1,6 +1,7 @@
 """AWS event streams: two lengths, their CRC, headers, a payload, and a CRC of it all."""
 
 import struct
+from functools import lru_cache
 from zlib import crc32
 
 from wirewitness.model import Frame
@@ -64,6 +65,7 @@ def _parse(message: bytes) -> tuple[str, bytes]:
     )
 
 
+@lru_cache(64)  # A stream has a few kinds of event, and repeats their headers.
 def _headers(block: bytes) -> dict[bytes, bytes]:
     headers, at = {}, 0
     while at < len(block):

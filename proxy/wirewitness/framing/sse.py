@@ -4,7 +4,7 @@ import re
 
 from wirewitness.model import Frame
 
-FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 
 # Whatever the line ends are, a blank line shows as one of these pairs.
 _BLANK = re.compile(rb"\n\n|\r\r|\n\r")
@@ -66,6 +66,8 @@ def _parse(block: bytes, offset: int, time: float) -> Frame | None:
         field, _, value = line.partition(b":")
         if field == b"data":
             data.append(value.removeprefix(b" "))
+        elif field == b"error":  # llama.cpp's way to fail.
+            name, data = field, [value.strip()]
         elif field == b"event":
             name = value.strip()
         elif line and not line.startswith(FIELDS):

@@ -1,0 +1,269 @@
+"""Streams that the recordings don't show, for the dialects other than chat completions."""
+
+import base64
+import json
+
+import pytest
+
+from tests.dialects.helpers import encode, read, sse
+from wirewitness import dialects
+from wirewitness.framing import aws
+from wirewitness.model import (
+    Media,
+    Opaque,
+    Reply,
+    ServerTool,
+    Text,
+    Thinking,
+    ToolCall,
+    Unknown,
+    Usage,
+)
+
+
+def start(index, **block):
+    return {"type": "content_block_start", "index": index, "content_block": block}
+
+
+def delta(index, kind, **fields):
+    return {"type": "content_block_delta", "index": index, "delta": {"type": kind, **fields}}
+
+
+def event(name, index=0, **fields):
+    return {"type": f"response.{name}", "output_index": index, **fields}
+
+
+def completed(*output):
+    return {"type": "response.completed", "response": {"status": "completed", "output": output}}
+
+
+def message(text, **fields):
+    return {"type": "message", "content": [{"type": "output_text", "text": text}], **fields}
+
+
+def reasoning(*texts, **fields):
+    summary = [{"type": "summary_text", "text": text} for text in texts]
+    return {"type": "reasoning", "summary": summary, **fields}
+
+
+def gemini(*parts):
+    return [{"candidates": [{"content": {"parts": [part]}}]} for part in parts]
+
+
+def partial(path, **value):
+    return {"functionCall": {"partialArgs": [{"jsonPath": path, **value}], "willContinue": True}}
+
+
+SHELL = {"type": "local_shell_call", "call_id": "c", "action": {"command": ["ls"]}}
+CASES = {
+    "anthropic: an empty signed block, then a signed one": (
+        [
+            start(0, type="thinking", thinking="", signature=""),
+            delta(0, "signature_delta", signature="s"),
+            start(1, type="thinking", thinking="a"),
+            delta(1, "thinking_delta", thinking="b"),
+            delta(1, "signature_delta", signature="t"),
+            delta(1, "signature_delta", signature="u"),
+        ],
+        [
+            Thinking("", "thinking"),
+            Opaque("s", "signature", True),
+            Thinking("ab", "thinking"),
+            Opaque("tu", "signature", True),
+        ],
+    ),
+    "anthropic: a gateway announces no blocks": (
+        [delta(0, "thinking_delta", thinking="a"), delta(0, "text_delta", text="b")],
+        [Thinking("a", "thinking"), Text("b")],
+    ),
+    "anthropic: a server tool's input": (
+        [
+            start(0, type="server_tool_use", name="web", input={}),
+            delta(0, "input_json_delta", partial_json='{"q":1}'),
+        ],
+        [ServerTool("web", {"type": "server_tool_use", "name": "web", "input": {"q": 1}})],
+    ),
+    "anthropic: an unknown block and event": (
+        [start(0, type="poem", verse="a"), {"type": "aside", "text": "b"}],
+        [
+            Unknown({"type": "poem", "verse": "a"}),
+            Unknown({"aside": {"type": "aside", "text": "b"}}),
+        ],
+    ),
+    "openai-responses: only snapshots": (
+        [event("output_item.done", item=reasoning("a", "b", encrypted_content="e")), completed()],
+        [
+            Thinking("a", "summary", True),
+            Thinking("b", "summary", True),
+            Opaque("e", "encrypted_content"),
+        ],
+    ),
+    "openai-responses: a snapshot has more than the deltas": (
+        [event("output_text.delta", delta="a"), completed(message("ab", phase="final_answer"))],
+        [Text("ab", "final_answer")],
+    ),
+    "openai-responses: a snapshot contradicts the deltas": (
+        [
+            event("output_text.delta", delta="a"),
+            event("output_text.done", text="b"),
+            completed(message("b")),
+        ],
+        [Text("a"), Unknown({"text snapshot": "b"})],
+    ),
+    "openai-responses: ids change from event to event": (
+        [
+            event("output_item.added", item=message("", id="1")),
+            event("output_text.delta", item_id="2", delta="a"),
+            event("output_item.done", item=message("a", id="3")),
+            completed(message("a", id="4")),
+        ],
+        [Text("a")],
+    ),
+    "openai-responses: a gateway relabels thinking": (
+        [
+            event("reasoning_summary_text.delta", delta="a"),
+            event("output_text.delta", delta="b"),
+            completed(
+                {"type": "reasoning", "content": [{"type": "output_text", "text": "a"}]},
+                message("b"),
+            ),
+        ],
+        [Thinking("a", "summary", True), Text("b")],
+    ),
+    "openai-responses: two equal messages with no index": (
+        [event("output_item.done", None, item=message("a"))] * 2 + [completed(*[message("a")] * 2)],
+        [Text("a"), Text("a")],
+    ),
+    "openai-responses: calls that are no functions": (
+        [
+            completed(
+                {"type": "custom_tool_call", "call_id": "p", "name": "patch", "input": "*** x"},
+                SHELL,
+            )
+        ],
+        [ToolCall("p", "patch", None, "*** x"), ToolCall("c", "local_shell", SHELL["action"])],
+    ),
+    "openai-responses: an image": (
+        [completed({"type": "image_generation_call", "result": "QQ=="})],
+        [
+            ServerTool("image_generation", {"type": "image_generation_call"}),
+            Media("QQ==", "image/png"),
+        ],
+    ),
+    "openai-responses: progress and rate limits": (
+        [
+            event("shell_call_output_content.done", output=[{"stdout": "a"}]),
+            {"type": "codex.rate_limits"},
+        ],
+        [],
+    ),
+    "openai-responses: an unknown event": (
+        [event("musing.delta", delta="a"), event("musing.delta", delta="b")],
+        [Unknown({"response.musing.delta": "ab"})],
+    ),
+    "gemini: chunks of one kind join": (
+        gemini(
+            {"text": "a", "thought": True},
+            {"text": "b", "thought": True},
+            {"text": "c"},
+            {"text": "", "thoughtSignature": "s"},
+        ),
+        [Thinking("ab", "thought"), Text("c"), Opaque("s", "thoughtSignature", True)],
+    ),
+    "gemini: streamed arguments": (
+        gemini(
+            {"functionCall": {"name": "f", "willContinue": True}},
+            partial("$.a[0].b", stringValue="x"),
+            partial("$.a[0].b", stringValue="y"),
+            partial("$.n", numberValue=0),
+            {"functionCall": {}},
+        ),
+        [ToolCall(None, "f", {"a": [{"b": "xy"}], "n": 0})],
+    ),
+    "gemini: an image and an unknown part": (
+        gemini({"inlineData": {"mimeType": "image/png", "data": "QQ=="}}, {"song": "la"}),
+        [Media("QQ==", "image/png"), Unknown({"song": "la"})],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_events_fold_into_parts(case):
+    events, parts = CASES[case]
+    assert list(read(case.partition(":")[0], sse(*events)).reply.parts) == parts
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "model"),
+    [
+        ("gemini", "/v1internal:streamGenerateContent?alt=sse", ""),
+        ("gemini", "/v1beta/models/m:streamGenerateContent", ""),
+        ("ollama", "/api/generate", ""),
+        ("bedrock-invoke", None, "amazon.nova-pro-v1:0"),
+        ("bedrock-invoke", None, "openai.gpt-oss-120b-1:0"),
+    ],
+)
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_other_forms_of_an_api(name, url, model, stream):
+    frames = encode(
+        name, Reply((Thinking("hmm, so"), Text("hello"))), stream=stream, url=url, model=model
+    ).frames
+    reply = read(name, *frames).reply
+    assert ([part.text for part in reply.parts], reply.finished) == (["hmm, so", "hello"], True)
+
+
+def test_a_model_that_only_completes_text():
+    metrics = {"amazon-bedrock-invocationMetrics": {"inputTokenCount": 3, "outputTokenCount": 2}}
+    events = [
+        {"outputs": [{"text": "a"}]},
+        {"outputs": [{"text": "b", "stop_reason": "length"}]} | metrics,
+    ]
+    chunks = [b'{"bytes":"%s"}' % base64.b64encode(json.dumps(each).encode()) for each in events]
+    reply = read("bedrock-invoke", *(aws.encode(chunk, "chunk") for chunk in chunks)).reply
+    usage = Usage(3, 2, input_total=3)
+    assert reply == Reply(
+        (Text("ab"),), None, None, "length", usage, finished=True, out_of_tokens=True
+    )
+
+
+def test_a_websocket_turn_ends_at_its_last_message_only():
+    sent = Reply((Text('"error" "response.completed"'), ToolCall("c", "error", {})))
+    messages = encode("openai-responses", sent, websocket=True).frames
+    assert [dialects.ends_turn(each) for each in messages] == [False] * (len(messages) - 1) + [True]
+    assert read("openai-responses", *messages, websocket=True).reply.parts[0] == sent.parts[0]
+
+
+def test_a_blocked_prompt_is_a_finished_reply():
+    reply = read("gemini", sse({"promptFeedback": {"blockReason": "SAFETY"}})).reply
+    assert (reply.stop_reason, reply.finished) == ("SAFETY", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "total"),
+    [
+        ("openai-chat", 10),
+        ("openai-responses", 10),
+        ("gemini", 10),
+        ("anthropic", 14),
+        ("bedrock-converse", 14),
+    ],
+)
+def test_the_whole_prompt_includes_the_cache(name, total):
+    usage = read(name, *encode(name, Reply(usage=Usage(10, 1, cache_read=4))).frames).reply.usage
+    assert (usage.input, usage.cache_read, usage.input_total) == (10, 4, total)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/v1/messages/count_tokens",
+        "/v1/responses/input_tokens",
+        "/v1beta/models/m:countTokens",
+        "/model/m/count-tokens",
+    ],
+)
+def test_a_token_count_is_a_call_with_a_purpose(url):
+    dialect = dialects.for_path(url)
+    frames = encode(dialect.name, Reply(usage=Usage(42)), url=url).frames
+    assert read(dialect, *frames).reply == Reply(usage=Usage(42, input_total=42), finished=True)
+    assert dialect.prompt(url, {}).purpose == "token count"

@@ -1,0 +1,151 @@
+"""The official SDKs, over TLS through the real proxy, get the reply that we decode."""
+
+import json
+import ssl
+
+import anthropic
+import boto3
+import httpx2
+import ollama
+import openai
+import pytest
+from botocore.config import Config
+from google import genai
+
+from wirewitness.capture import open_capture
+from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, text_of, thinking_of
+from wirewitness.playback import Provider
+from wirewitness.recorder import Proxy, Settings
+
+THINKING, TEXT = "Two steps.\n\nFirst 17 × 23,  then 抹茶 🌶", "It is 391, as “expected”."
+ARGUMENTS = {"path": "naïve.py", "line": 9007199254740993}
+PARTS = (
+    Thinking(THINKING),
+    Opaque("c2lnbmVk", signature=True),
+    Text(TEXT),
+    ToolCall("c1", "read", ARGUMENTS),
+)
+HI = [{"role": "user", "content": "hi"}]
+
+
+def transport(proxy):
+    return {"proxy": proxy.url, "verify": ssl.create_default_context(cafile=proxy.ca_file)}
+
+
+def client(kind, url, proxy):
+    http = httpx2.Client(**transport(proxy))
+    return kind(base_url=url, api_key="made-up", http_client=http, max_retries=0)
+
+
+def openai_chat(url, proxy):
+    with (
+        client(openai.OpenAI, url, proxy) as sdk,
+        sdk.chat.completions.stream(model="m", messages=HI) as stream,
+    ):
+        message = stream.get_final_completion().choices[0].message
+    return message.reasoning, message.content, json.loads(message.tool_calls[0].function.arguments)
+
+
+def openai_responses(url, proxy):
+    with (
+        client(openai.OpenAI, url, proxy) as sdk,
+        sdk.responses.stream(model="m", input="hi") as stream,
+    ):
+        reasoning, message, call = stream.get_final_response().output
+    return reasoning.summary[0].text, message.content[0].text, json.loads(call.arguments)
+
+
+def anthropic_messages(url, proxy):
+    with (
+        client(anthropic.Anthropic, url, proxy) as sdk,
+        sdk.messages.stream(model="m", max_tokens=9, messages=HI) as stream,
+    ):
+        thinking, text, call = stream.get_final_message().content
+    return thinking.thinking, text.text, call.input
+
+
+def google_genai(url, proxy):
+    options = {"base_url": url, "client_args": transport(proxy)}
+    with genai.Client(api_key="made-up", http_options=options) as sdk:
+        chunks = sdk.models.generate_content_stream(model="m", contents="hi")
+        *parts, call = [part for chunk in chunks for part in chunk.parts]
+    thinking = "".join(part.text for part in parts if part.thought)
+    return (
+        thinking,
+        "".join(part.text for part in parts if not part.thought),
+        call.function_call.args,
+    )
+
+
+def bedrock(url, proxy):
+    session = boto3.Session("made-up", "made-up", region_name="us-east-1")
+    config = Config(proxies={"https": proxy.url})
+    return session.client(
+        "bedrock-runtime", endpoint_url=url, verify=str(proxy.ca_file), config=config
+    )
+
+
+def joined(values, key):
+    return "".join(value.get(key) or "" for value in values)
+
+
+def boto3_converse(url, proxy):
+    messages = [{"role": "user", "content": [{"text": "hi"}]}]
+    events = bedrock(url, proxy).converse_stream(modelId="a.b:0", messages=messages)["stream"]
+    deltas = [each["contentBlockDelta"]["delta"] for each in events if "contentBlockDelta" in each]
+    thinking = joined((each.get("reasoningContent", {}) for each in deltas), "text")
+    arguments = joined((each.get("toolUse", {}) for each in deltas), "input")
+    return thinking, joined(deltas, "text"), json.loads(arguments)
+
+
+def boto3_invoke(url, proxy):
+    body = json.dumps({"anthropic_version": "bedrock-2023-05-31", "messages": HI})
+    answer = bedrock(url, proxy).invoke_model_with_response_stream(
+        modelId="anthropic.c:0", body=body
+    )
+    deltas = [json.loads(each["chunk"]["bytes"]).get("delta", {}) for each in answer["body"]]
+    return (
+        joined(deltas, "thinking"),
+        joined(deltas, "text"),
+        json.loads(joined(deltas, "partial_json")),
+    )
+
+
+def ollama_chat(url, proxy):
+    with ollama.Client(url, **transport(proxy)) as sdk:
+        messages = [chunk.message for chunk in sdk.chat("m", HI, stream=True)]
+    (call,) = [call for message in messages for call in message.tool_calls or ()]
+    return joined(messages, "thinking"), joined(messages, "content"), call.function.arguments
+
+
+SDKS = {
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+    "anthropic": anthropic_messages,
+    "gemini": google_genai,
+    "bedrock-converse": boto3_converse,
+    "bedrock-invoke": boto3_invoke,
+    "ollama": ollama_chat,
+}
+
+
+@pytest.fixture(scope="module")
+def ca_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("ca")
+
+
+@pytest.mark.parametrize("name", SDKS)
+def test_an_sdk_gets_what_we_decode(name, tmp_path, ca_dir):
+    def script(request):
+        return Reply(tuple(filter(request.dialect.carries, PARTS)))
+
+    with Provider(script, tls=True) as provider:
+        settings = Settings(tmp_path / "capture", ca_dir=ca_dir, upstream_ca=provider.ca_file)
+        with Proxy(settings) as proxy:
+            got = SDKS[name](provider.url, proxy)
+    (call,) = open_capture(tmp_path / "capture")
+    parts = call.reply.parts
+    assert got == (thinking_of(parts), text_of(parts), parts[-1].arguments)
+    assert got == (THINKING, TEXT, ARGUMENTS)
+    assert (call.dialect.name, call.outcome, call.prompt.stream) == (name, "complete", True)
+    assert text_of(call.prompt.messages[0].parts) == "hi"
