@@ -6,7 +6,7 @@ import pytest
 import wirewitness
 from benchmarks import traffic
 from tests.captures import exchange, har, har_entry, stored
-from tests.support import corpus
+from tests.support import ROOT, corpus
 from wirewitness.capture import locate
 
 
@@ -46,7 +46,15 @@ def test_the_default_is_the_newest_capture(tmp_path):
 def test_the_benchmarks_traffic_audits_as_intact(tmp_path, dialect):
     capture, transcripts = traffic.write(tmp_path, 4, dialect)
     audit = wirewitness.audit(wirewitness.open(capture), list(transcripts.iterdir()))
-    assert (audit.verdict, audit.calls, audit.findings) == ("intact", 4, ())
+    assert (audit.verdict, audit.calls, audit.losses) == ("intact", 4, ())
+    assert wirewitness.audit(capture, wire_only=True).verdict == "intact"
+
+
+def test_the_example_in_the_manual_runs(monkeypatch, capsys):
+    example = (ROOT / "docs/python-api.md").read_text().split("```")[1].removeprefix("python")
+    monkeypatch.chdir(corpus("agents/llm-deepseek-tool-loop"))
+    exec(example, {})
+    assert "1 thinking disk" in capsys.readouterr().out
 
 
 def test_a_loss_is_found_and_can_be_accepted():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from wirewitness import live
 from wirewitness.capture import Capture, locate, open_capture
+from wirewitness.errors import UserError
 
 if TYPE_CHECKING:
     from wirewitness.auditor.result import Audit
@@ -24,13 +25,19 @@ def audit(
     *transcripts: AnyPath | Iterable[AnyPath],
     agent: str | None = None,
     accept: Iterable[str] = (),
+    wire_only: bool = False,
 ) -> "Audit":
     """Compare the wire with what the agent saved and sent back, as `wirewitness audit` does."""
-    from wirewitness.auditor import audit_run
+    from wirewitness import auditor
 
     groups = ([each] if isinstance(each, str | os.PathLike) else each for each in transcripts)
     paths = [Path(path) for group in groups for path in group]
-    return audit_run(_opened(capture), paths, agent=agent, accept=tuple(accept))
+    accepted = (accept,) if isinstance(accept, str) else tuple(accept)
+    if not wire_only:
+        return auditor.audit_run(_opened(capture), paths, agent=agent, accept=accepted)
+    if paths:
+        raise UserError("wire_only and a transcript do not go together.")
+    return auditor.audit(_opened(capture), accept=accepted, wire_only=True)
 
 
 def watch(capture: Capture | AnyPath | None = None) -> Iterator[live.Event]:

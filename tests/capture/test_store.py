@@ -104,6 +104,21 @@ def test_about_is_merged_and_can_be_amended(tmp_path):
     )
 
 
+@pytest.mark.parametrize("torn", [0, 5])
+def test_writing_can_resume_and_a_break_stays_on_record(tmp_path, torn):
+    log = stored(tmp_path, exchange(), mode="replay") / "log"
+    os.truncate(log, log.stat().st_size - torn)
+    (tmp_path / "summary.json").touch()
+    with Writer(tmp_path, About(), resume=True) as writer:
+        assert writer.add(exchange(request=b"again")) == 2
+        assert open_capture(tmp_path).about.live
+        with pytest.raises(UserError, match="still being written"):
+            Writer(tmp_path, About(), resume=True)
+    about = open_capture(tmp_path).about
+    assert (about.mode, about.live, len(about.gaps)) == ("replay", False, bool(torn))
+    assert read(tmp_path) == [exchange(), exchange(request=b"again")]
+
+
 def test_a_second_answer_replaces_the_first(tmp_path):
     with Writer(tmp_path, About()) as writer:
         call = writer.begin(START, "POST", URL, ())

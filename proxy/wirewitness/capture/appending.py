@@ -1,12 +1,17 @@
 """Adding batches to the log, and packing a lane into segments."""
 
-from typing import BinaryIO, NamedTuple
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self
 
 from wirewitness import jsonio
 from wirewitness.capture.encoding import zstd
-from wirewitness.capture.index import Index
-from wirewitness.capture.log import Batch, Lane
+from wirewitness.capture.index import read_index
+from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock
 from wirewitness.capture.records import Piece
+from wirewitness.errors import UserError
+
+_BATCHES_PER_INDEX = 1024  # A reader of a live capture walks no more than these.
 
 
 class Plan(NamedTuple):
@@ -27,10 +32,40 @@ LARGE_REQUESTS = REQUESTS._replace(size=512 << 20, window_log=26)
 
 
 class Appender:
-    """The end of the log. It keeps the index in step."""
+    """The end of the log, locked. It keeps the index in step."""
 
-    def __init__(self, file: BinaryIO, index: Index) -> None:
-        self.file, self.index, self.batches = file, index, 0
+    def __init__(self, folder: Path, file: BinaryIO) -> None:
+        with suppress(OSError):  # Not every file system has locks.
+            lock(file, wait=True)
+        self.folder, self.file, self.batches = folder, file, 0
+        self.index = read_index(folder, save=False)
+        file.truncate(file.seek(self.index.end))  # A torn last batch would swallow the next.
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if any(folder.iterdir()):
+                raise FileExistsError
+            (folder / LOG).touch(0o600, exist_ok=False)
+        except FileExistsError:
+            hint = "A capture needs a new or empty folder."
+            raise UserError(f"{folder} is already in use.", hint) from None
+        except OSError as error:
+            raise UserError(f"Cannot write a capture to {folder}: {error.strerror}.") from error
+        with suppress(OSError):  # Nor has every one modes.
+            folder.chmod(0o700)
+        return cls(folder, (folder / LOG).open("r+b", buffering=0))
+
+    @classmethod
+    def reopen(cls, folder: Path) -> Self:
+        if is_locked(folder / LOG):
+            raise UserError(f"{folder} is still being written.")
+        return cls(folder, (folder / LOG).open("r+b", buffering=0))
+
+    def close(self) -> None:
+        self.index.save(self.folder)
+        self.file.close()
 
     def write(self, lane: Lane, payload: bytes, after: Batch | None, calls: int = 0) -> Batch:
         batch = Batch.of(payload, self.index.end, lane, calls or self.index.calls, after)
@@ -43,6 +78,8 @@ class Appender:
             raise
         self.index.note(batch, payload)
         self.batches += 1
+        if self.batches % _BATCHES_PER_INDEX == 0:
+            self.index.save(self.folder)
         return batch
 
     def write_about(self, changes: dict[str, jsonio.Json]) -> None:

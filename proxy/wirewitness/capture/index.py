@@ -15,6 +15,10 @@ from wirewitness.files import write_private
 
 INDEX = "index"
 
+_BROKEN_OFF = (
+    "The recording broke off: the recorder was killed or could not write, or the log is cut short."
+)
+
 
 @dataclass(slots=True)
 class Index:
@@ -33,13 +37,14 @@ class Index:
     def closed(self) -> bool:
         return bool(self.facts.get("closed"))
 
-    @property
-    def about(self) -> About:
+    def about(self, *, live: bool) -> About:
         known = {each.name for each in fields(About)} & self.facts.keys()
         values = {name: self.facts[name] for name in known}
         values |= {name: tuple(each) for name, each in values.items() if isinstance(each, list)}
         values["hosts"] = {host: Traffic(*each) for host, each in values.get("hosts", {}).items()}
-        return About(**values)
+        if not (live or self.closed):
+            values["gaps"] = tuple(dict.fromkeys((*values.get("gaps", ()), _BROKEN_OFF)))
+        return About(**values, live=live)
 
     def note(self, batch: Batch, payload: bytes | None) -> None:
         if batch.lane == Lane.EVENTS:

@@ -21,9 +21,6 @@ from wirewitness.errors import UserError
 
 _POLL_SECONDS = 0.04
 _RECENT_SIZE = 8 << 20
-_BROKEN_OFF = (
-    "The recording broke off: the recorder was killed or could not write, or the log is cut short."
-)
 
 
 class StoredCapture(Capture):
@@ -37,9 +34,7 @@ class StoredCapture(Capture):
     @property
     def noted(self) -> About:
         """`about` without the search for damage, which reads the whole log."""
-        about = self._index.about
-        broken_off = () if self._live or self._index.closed else (_BROKEN_OFF,)
-        return replace(about, live=self._live, gaps=about.gaps + broken_off)
+        return self._index.about(live=self._live)
 
     @cached_property
     def about(self) -> About:

@@ -1,20 +1,17 @@
 """Writing a capture. Calls are queued as they come, and `flush` packs and appends them."""
 
-import os
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from time import time as now
-from typing import BinaryIO, Self
+from typing import Self
 
 from wirewitness import jsonio
 from wirewitness.capture.appending import EVENTS, LARGE_REQUESTS, REQUESTS, Appender, Segments
 from wirewitness.capture.exchange import About, Ending, Exchange
-from wirewitness.capture.index import Index, read_index
-from wirewitness.capture.log import LOG, lock
+from wirewitness.capture.index import Index
+from wirewitness.capture.locate import is_capture
 from wirewitness.capture.records import Kind, pack, pack_reads
-from wirewitness.errors import UserError
 from wirewitness.model import Headers
 
 _PIECE_SIZE = 4 << 20
@@ -27,18 +24,23 @@ class Writer:
     whatever follows is discarded.
     """
 
-    def __init__(self, path: Path, about: About) -> None:
+    def __init__(self, path: Path, about: About, *, resume: bool = False) -> None:
+        """With `resume`, a capture that is there already goes on, and keeps its own About."""
         self.path = path
-        self._log = Appender(_create(path), Index())
+        if resume and is_capture(path):
+            self._log = Appender.reopen(path)
+            self._changes = _resuming(self._log.index)
+        else:
+            self._log = Appender.create(path)
+            self._changes = {each.name: getattr(about, each.name) for each in fields(about)}
         self._requests = Segments(self._log, REQUESTS)
         self._events = Segments(self._log, EVENTS)
         self._large_call: int | None = None
-        self._calls = 0
+        self._calls = self._log.index.calls
         self._heads: list[bytes] = []
         self._uploads: dict[int, _Upload] = {}
         self._reads: defaultdict[int, list[tuple[float, bytes]]] = defaultdict(list)
         self._ends: list[bytes] = []
-        self._changes = {each.name: getattr(about, each.name) for each in fields(about)}
         self.flush()
 
     def __enter__(self) -> Self:
@@ -124,9 +126,7 @@ class Writer:
             piece = self._requests.write(b"".join(upload.data))
             heads.append(pack(Kind.SENT, call, upload.time, piece.pack()))
         if records := [*heads, *(pack_reads(*each) for each in reads.items()), *ends]:
-            piece = self._events.write(b"".join(records), self._calls)
-            if piece.batch == piece.segment and len(self._log.index.offsets) % 16 == 0:
-                self._log.index.save(self.path)
+            self._events.write(b"".join(records), self._calls)
         if self._changes:
             self._log.write_about(self._changes)
             self._changes = {}
@@ -137,35 +137,19 @@ class Writer:
             return
         self.flush()
         self._log.write_about({"ended": self._log.index.facts["ended"] or now(), "closed": True})
-        self._log.index.save(self.path)
-        self._log.file.close()
+        self._log.close()
 
 
 def amend(path: Path, **changes: object) -> None:
     """Set fields of About in a capture whose writer is gone."""
-    index = read_index(path, save=False)
-    with (path / LOG).open("r+b", buffering=0) as file:
-        file.truncate(file.seek(index.end))  # A torn last batch would swallow the new one.
-        Appender(file, index).write_about(changes)
-    index.save(path)
+    log = Appender.reopen(path)
+    log.write_about(changes)
+    log.close()
 
 
-def _create(path: Path) -> BinaryIO:
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if any(path.iterdir()):
-            raise FileExistsError
-        file = open(path / LOG, "xb", 0, opener=lambda name, how: os.open(name, how, 0o600))  # noqa: SIM115
-    except FileExistsError:
-        hint = "A capture needs a new or empty folder."
-        raise UserError(f"{path} is already in use.", hint) from None
-    except OSError as error:
-        raise UserError(f"Cannot write a capture to {path}: {error.strerror}.") from error
-    with suppress(OSError):  # Not every file system has modes and locks.
-        lock(file, wait=True)
-    with suppress(OSError):
-        path.chmod(0o700)
-    return file
+def _resuming(index: Index) -> dict[str, object]:
+    """That the last writer broke off stays on record."""
+    return {"closed": False, "ended": None, "gaps": index.about(live=False).gaps}
 
 
 class _Upload:
