@@ -10,6 +10,7 @@ from rapidfuzz.distance import LCSseq
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.compare import compare, content, pair_calls
 from wirewitness.auditor.marks import Mark, contents, has_content, identifiers, same_id
+from wirewitness.auditor.period import Period
 from wirewitness.auditor.steps import Step
 from wirewitness.model import Part, ToolCall, text_of
 
@@ -59,26 +60,26 @@ class Matching:
 
     steps: Sequence[Step]
     transcripts: Sequence[Transcript]
-    period: tuple[float, float] | None  # When the run took place.
+    period: Period | None
     matched: dict[Step, list[Slot]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.every_slot = self.slots = list(_slots(self.transcripts))
+        self.slots = list(_slots(self.transcripts))
         self._match_ids()
         by_id = [slots[0].turn for slots in self.matched.values()]
         if by_id and not any(map(self.timely, by_id)):
             self.period = None  # The two clocks have nothing to do with each other.
         proved = {slots[0].thread for slots in self.matched.values()}
         self._match_rest([step for step in self.steps if step.owed])
-        self._drop_other_runs(proved)
         for step in self.matched:
             self._absorb(step)
         self._match_rest([step for step in self.steps if has_content(step.parts)])
+        self._drop_other_runs(proved)
 
     def timely(self, turn: Turn, early: float = 0) -> bool:
         """Whether a turn may be of this run, by its time."""
         period = self.period
-        return not (period and turn.time) or period[0] - early <= turn.time <= period[1]
+        return not (period and turn.time) or period.since - early <= turn.time <= period.until
 
     def strangers(self, step: Step) -> list[Slot]:
         """Turns of no call that stand where this call's should."""
@@ -155,11 +156,16 @@ class Matching:
     def _asking(self, step: Step) -> list[Slot]:
         """The free turns that answer this call's question."""
         asked = step.asked
-        return [slot for slot in self._questions if not slot.step and slot.asked in asked]
+        free = (slot for slot in self._questions if not slot.step)
+        return [slot for slot in free if _answers(slot, step, asked)]
 
     @cached_property
     def _questions(self) -> list[Slot]:
-        return [slot for slot in self.slots if slot.asked and self.timely(slot.turn)]
+        return [
+            slot
+            for slot in self.slots
+            if (slot.asked or not slot.before) and self.timely(slot.turn)
+        ]
 
     def _beside(self, step: Step) -> Iterator[Slot]:
         """The turns next to those of the calls before and after this one."""
@@ -185,7 +191,7 @@ class Matching:
             return 0
         likeness = _likeness(step.parts, turn.parts)
         beside = sum(slot is other for other in self._beside(step))
-        asked = bool(slot.asked) and slot.asked in step.asked
+        asked = _answers(slot, step, step.asked)
         same_run = bool((self.period and turn.time) or step.thread) or not has_content(turn.parts)
         named = turn.response_id is not None and turn.response_id == step.reply.id
         if not (likeness >= 1 or (step.owed and (beside or (asked and (same_run or named))))):
@@ -202,9 +208,8 @@ class Matching:
             if slots[0].thread not in proved and _renamed(step, slots[0].turn)
         }
         for step, slots in list(self.matched.items()):
-            if slots[0].thread in foreign:
-                self.matched.pop(step)[0].step = None
-        self.slots = [slot for slot in self.slots if slot.thread not in foreign]
+            for slot in self.matched.pop(step) if slots[0].thread in foreign else ():
+                slot.step = None
 
     def _absorb(self, step: Step) -> None:
         """One reply may span several neighbouring records."""
@@ -224,6 +229,13 @@ class Matching:
                         break
             else:
                 return
+
+
+def _answers(slot: Slot, step: Step, asked: str) -> bool:
+    """An event stream may lack the question: then a thread's first turn answers its first call."""
+    if slot.asked:
+        return slot.asked in asked
+    return step.thread == slot.turn.thread and not step.follows and not slot.before
 
 
 def _other_reply(step: Step, slot: Slot) -> bool:

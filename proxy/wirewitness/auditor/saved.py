@@ -12,6 +12,7 @@ from wirewitness.auditor.claims import Claim, severity_of
 from wirewitness.auditor.compare import Difference, compare, content, moved, unlabelled
 from wirewitness.auditor.marks import answer_of, has_content, tool_calls
 from wirewitness.auditor.matching import Matching
+from wirewitness.auditor.period import Period
 from wirewitness.auditor.result import WORDS, Evidence, Finding, Severity, Status, Where
 from wirewitness.auditor.search import Haystack, find_turns
 from wirewitness.auditor.steps import Step
@@ -39,7 +40,7 @@ class View:
     steps: Sequence[Step]
     transcripts: Sequence[Transcript]
     where: Where
-    period: tuple[float, float] | None
+    period: Period
     live: bool
     claims: list[Claim] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -52,15 +53,15 @@ class View:
         self.holder = f"{known or 'the agent'} {'saved' if self.where == 'disk' else 'printed'}"
         self.unread = Haystack(record for each in self.transcripts for record in each.unread)
         self.matching = Matching(self.steps, self.transcripts, self.period)
-        owed = [step for step in self.steps if step.owed]
+        self.owed = dict.fromkeys(step for step in self.steps if step.owed)
         self.turns = {
             step: [s.turn for s in slots] for step, slots in self.matching.matched.items()
         }
-        searched = None if self.agent else find_turns(owed, self.unread)
+        searched = None if self.agent else find_turns([*self.owed], self.unread)
         self.searched = searched is not None
         self.turns |= {step: [turn] for step, turn in (searched or {}).items()}
         self._conversations = {_root(step) for step in self.turns}
-        for step in owed:
+        for step in self.owed:
             if step in self.turns:
                 self._check(step, self.turns[step])
             else:
@@ -68,7 +69,7 @@ class View:
 
     @property
     def about_this_run(self) -> bool:
-        return any(step.owed and step not in self.open for step in self.steps) or bool(self.turns)
+        return bool(self.turns or self.findings) or any(each.damaged for each in self.transcripts)
 
     @property
     def paths(self) -> list[Path]:
@@ -204,27 +205,26 @@ class View:
         return f"{whose} conversation is not in the transcript"
 
     def _asked_here(self, step: Step) -> bool:
-        """Whether the transcript has the call's question, with no reply to it or after it."""
+        """Whether the transcript has the call's question, and no reply to it."""
         asked = step.asked
-        for turn in self._unanswered:
-            words = text_of(turn.parts).strip()
-            same_thread = step.thread == turn.thread
-            if same_thread or (not step.thread and words and words in asked):
-                return True
-        return False
+        return any(
+            step.thread == turn.thread if step.thread else text_of(turn.parts).strip() in asked
+            for turn in self._unanswered
+        )
 
     @cached_property
     def _unanswered(self) -> list[Turn]:
-        """The user's turns of this run, in threads that hold no reply of another run."""
-        slots = [s for s in self.matching.every_slot if self.matching.timely(s.turn)]
-        foreign = {slot.thread for slot in slots if not slot.step and has_content(slot.turn.parts)}
-        return [
-            turn
-            for number, transcript in enumerate(self.transcripts)
-            for turn in transcript.turns
-            if turn.role == "user" and (number, turn.thread) not in foreign
-            if self.matching.timely(turn, early=30)
-        ]
+        """The user's turns of this run's time that no saved reply follows."""
+        found: list[Turn] = []
+        for transcript in self.transcripts:
+            last: dict[str, Turn] = {}
+            for turn in transcript.turns:
+                if turn.role == "user" and text_of(turn.parts).strip():
+                    last[turn.thread] = turn
+                elif turn.role == "assistant" and has_content(turn.parts):
+                    last.pop(turn.thread, None)
+            found += (turn for turn in last.values() if self.matching.timely(turn, early=30))
+        return found
 
     def _lost_reply(self, step: Step) -> Finding:
         said = "\n".join(content(part) for part in step.parts)

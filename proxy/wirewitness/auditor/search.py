@@ -13,11 +13,13 @@ from rapidfuzz import fuzz, process
 from wirewitness.agents.transcript import Place, Record, Turn
 from wirewitness.auditor import arguments, harmless
 from wirewitness.auditor.compare import content
+from wirewitness.auditor.marks import identifiers
 from wirewitness.auditor.steps import Step
 from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall
 
 _NUMBER = re.compile(r"-?\d{1,400}(\.\d{1,400})?([eE][-+]?\d{1,3})?")
+_PREFIX = re.compile(r"[a-z]{2,10}[_-](?=[\w-]+$)")
 _PROOF = 20  # So many characters of a reply show that a file is about this run.
 
 
@@ -124,11 +126,32 @@ def find_turns(steps: Sequence[Step], haystack: Haystack) -> dict[Step, Turn] | 
         for index, part in enumerate(step.parts):
             if index not in found[step] and (nearest := _remains(part, strings)):
                 found[step][index] = nearest
-    texts = [content(part) for parts in found.values() for part, _ in parts.values()]
-    everything = bool(texts) and all(index in found[step] for step, index, _ in needles)
-    if not (anchors or everything or sum(map(len, texts)) >= _PROOF):
+    if not _is_this_run(steps, found, haystack):
         return None
     return {step: _turn(parts) for step, parts in found.items() if parts}
+
+
+def _is_this_run(
+    steps: Sequence[Step], found: dict[Step, dict[int, tuple[Part, Place]]], haystack: Haystack
+) -> bool:
+    """By an id; else by the model's own words, unless the file has other ids of the same make."""
+    ids = {
+        text for step in steps for _, text in identifiers(step.parts) | {("", step.reply.id or "")}
+    }
+    if any(len(text) > 11 and haystack.equal(text) for text in ids):
+        return True
+    makes = {_make(text) for text in ids if len(text) > 11} - {None}
+    if any(_make(string.text) in makes for string in haystack.strings):
+        return False
+    parts = [(s, i, p) for s in steps for i, p in enumerate(s.parts) if content(p).strip()]
+    kept = [(p, found[s][i][0]) for s, i, p in parts if i in found[s]]
+    said = [content(other) for part, other in kept if isinstance(part, Thinking | Text | Refusal)]
+    return sum(map(len, said)) >= _PROOF or 0 < sum(a == b for a, b in kept) == len(parts)
+
+
+def _make(identifier: str) -> tuple[str, int] | None:
+    prefix = _PREFIX.match(identifier)
+    return (prefix[0], len(identifier)) if prefix else None
 
 
 def _needle(part: Part) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from wirewitness import agents
 from wirewitness.agents import Agent
 from wirewitness.auditor.marks import Mark, contents, has_content, identifiers, tool_calls
-from wirewitness.capture import Call, Capture
+from wirewitness.capture import Call
 from wirewitness.capture.exchange import Exchange
 from wirewitness.capture.history import Prompts
 from wirewitness.model import Message, Part, Prompt, Reply, ToolResult, text_of
@@ -82,19 +82,20 @@ def _digest(messages: Sequence[Message]) -> int:
     return hash(tuple(getattr(part, "text", part.kind) for part in parts))
 
 
-def read_steps(capture: Capture, agent: Agent | None, otherwise: Agent | None) -> list[Step]:
-    """A call is `agent`'s; without one, whose its headers say; failing that, `otherwise`'s."""
-    prompts, linker, steps = Prompts(), _Linker(), list[Step]()
-    for call in capture:
-        if call.dialect:
-            prompt, fresh = prompts.read(call)
-            sender = agent or agents.of_request(call.head.request_headers) or otherwise
-            step = _step(call, prompt, sender)
-            if steps:
-                step.prompt = _sharing(step.prompt, steps[-1].prompt)
-            linker.add(step, prompt.messages, fresh)
-            steps.append(step)
-    return steps
+class StepReader:
+    """Makes steps of a capture's model calls, given in order."""
+
+    def __init__(self, agent: Agent | None = None) -> None:
+        """`agent` sent the calls whose headers name none."""
+        self._agent, self._prompts, self._linker = agent, Prompts(), _Linker()
+        self._last = Prompt()
+
+    def add(self, call: Call) -> Step:
+        prompt, fresh = self._prompts.read(call)
+        step = _step(call, prompt, agents.of_request(call.head.request_headers) or self._agent)
+        self._last = step.prompt = _sharing(step.prompt, self._last)
+        self._linker.add(step, prompt.messages, fresh)
+        return step
 
 
 def _step(call: Call, prompt: Prompt, agent: Agent | None) -> Step:

@@ -4,11 +4,11 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from wirewitness.auditor.remarks import request_facts
 from wirewitness.auditor.result import WORDS, Check, Finding, Verdict
 from wirewitness.auditor.steps import Step
+from wirewitness.capture import Capture
 from wirewitness.model import thinking_of
 from wirewitness.text import count
 
@@ -17,13 +17,17 @@ SHORT_THINKING = 500  # Characters. Below this, people tend to suspect a loss.
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    capture: Path
+    capture: Capture
     agent: str
+    holder: str  # Such as "pi saved".
     steps: Sequence[Step]
     checks: Sequence[Check]
     findings: Sequence[Finding]
-    gaps: Sequence[str]
     wire_only: bool
+
+    @property
+    def gaps(self) -> Sequence[str]:
+        return self.capture.about.gaps
 
     @property
     def losses(self) -> list[Finding]:
@@ -68,8 +72,8 @@ class Summary:
         sent = sum(check.thinking_sent for check in checked if check.thinking_kept is not None)
         if sent:
             thinking = f"{count(sent, 'character')} of thinking"
-            return f"the model sent {thinking}; {self.agent} saved all {sent:,}."
-        return f"the model sent no readable thinking; {self.agent} saved all of {replies}."
+            return f"the model sent {thinking}; {self.holder} all {sent:,}."
+        return f"the model sent no readable thinking; {self.holder} all of {replies}."
 
     def _doubt(self) -> str:
         if not self.checks:
@@ -83,7 +87,7 @@ class Summary:
         return "no call of a conversation got a reply, so there is nothing to check."
 
     def advice(self, *, had_transcripts: bool) -> Iterator[str]:
-        capture = shlex.quote(str(self.capture))
+        capture = shlex.quote(str(self.capture.path))
         for gap in self.gaps:
             yield f"The capture is incomplete, so record the run again: {gap}"
         if not self.checks:
@@ -97,7 +101,7 @@ class Summary:
             yield f"See what the provider answered: wirewitness show {capture}"
         if self.verdict == "intact" and (step := self._short_thinker()):
             yield request_facts(step)
-            call = shlex.quote(f"{self.capture}:{step.number}")
+            call = shlex.quote(f"{self.capture.path}:{step.number}")
             yield f"Find out which part shortens it: wirewitness ablate {call}"
 
     def _short_thinker(self) -> Step | None:

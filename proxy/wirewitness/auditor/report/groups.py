@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from wirewitness.auditor.checks import NOT_CHECKED
 from wirewitness.auditor.result import Audit, Evidence, Finding
 from wirewitness.credentials import mask_text
 from wirewitness.text import printable
@@ -48,7 +49,7 @@ class Group:
     def summary(self) -> str:
         """One line, for what is no loss."""
         first = self.first
-        if len(self.calls) == 1 or not first.explanation:
+        if not first.explanation or (len(self.calls) == 1 and first.severity == "benign"):
             return f"{self.where}: {self.message}"
         about = f"{first.part.replace('_', ' ')}: " * (first.index is not None)
         return safe(f"{self.where}: {about}{first.explanation}")
@@ -111,6 +112,6 @@ def sections(audit: Audit) -> tuple[list[Group], list[Group], list[Group]]:
     """The losses, what could not be checked, and what is no loss."""
     groups = grouped(audit.findings)
     losses = [group for group in groups if group.first.severity == "loss"]
-    unchecked = [group for group in groups if group.first.message.startswith("Not checked")]
+    unchecked = [group for group in groups if group.first.message.startswith(NOT_CHECKED)]
     rest = [group for group in groups if group not in unchecked and group.first.severity != "loss"]
     return sorted(losses, key=lambda group: group.first.accepted), unchecked, rest

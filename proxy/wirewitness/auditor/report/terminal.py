@@ -30,9 +30,7 @@ def terminal(audit: Audit, file: TextIO) -> None:
         if groups:
             console.print(Text(f"\n{title}", style="bold"))
         for group in groups[:_MOST]:
-            console.print(
-                Text(f"  {group.summary}".replace(": Not checked", "").replace(": not checked", ""))
-            )
+            console.print(Text(f"  {group.summary}"))
         if len(groups) > _MOST:
             console.print(f"  … and {len(groups) - _MOST:,} more.")
     if audit.advice or audit.transcripts:
