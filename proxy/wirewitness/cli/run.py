@@ -9,6 +9,7 @@ import click
 
 from wirewitness import files, jsonio
 from wirewitness.capture import locate, open_capture
+from wirewitness.cli.audit import accept_option, agent_option
 from wirewitness.cli.options import recorder_options
 from wirewitness.text import printable
 
@@ -27,10 +28,8 @@ PATH = click.Path(path_type=Path)
     multiple=True,
     help="A file or folder that the agent will write; may repeat. Known agents need none.",
 )
-@click.option("--agent", metavar="NAME", help="Read the transcripts as this agent's.")
-@click.option(
-    "--accept", metavar="PART|CAUSE", multiple=True, help="A known loss to allow; may repeat."
-)
+@agent_option
+@accept_option
 @click.option(
     "--fail-on-loss",
     is_flag=True,
@@ -71,6 +70,8 @@ def command(
 
     if (timing or strict) and not playback:
         raise click.UsageError("--timing and --strict go with --playback.")
+    if json_file:
+        files.write_private(json_file, b"")  # Fail before the agent runs; leave no old verdict.
     with ExitStack() as stack:
         player = None
         if playback:
@@ -101,11 +102,10 @@ def command(
 
 def _report(run: "Run", problems: list[str]) -> None:
     from wirewitness.auditor import report
+    from wirewitness.launch.verdict import with_problems
 
     click.echo(err=True)
-    report.terminal(run.audit, sys.stderr)
-    for problem in problems:
-        click.echo(f"\n{printable(problem)}", err=True)
+    report.terminal(with_problems(run.audit, problems), sys.stderr)
     if run.status:
-        click.echo(f"\nThe agent exited with status {run.status}.", err=True)
-    click.echo(f"\nThe capture is in {printable(str(run.capture))}", err=True)
+        click.echo(f"The agent exited with status {run.status}.", err=True)
+    click.echo(f"The capture is in {printable(str(run.capture))}", err=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wirewitness import recorder
-from wirewitness.auditor.result import Audit
+from wirewitness.auditor import Audit
 from wirewitness.capture.store import amend
 from wirewitness.errors import UserError
 from wirewitness.launch import child, program

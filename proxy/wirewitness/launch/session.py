@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from wirewitness import recorder
-from wirewitness.auditor import report
-from wirewitness.auditor.result import Audit
+from wirewitness.auditor import Audit, report
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.errors import UserError
 from wirewitness.launch.diagnosis import explain
-from wirewitness.launch.verdict import settled_audit
+from wirewitness.launch.verdict import settled_audit, with_problems
 from wirewitness.playback import Playback, Provider, Script
 
 type AnyPath = str | os.PathLike[str]
@@ -57,10 +56,9 @@ class Witness:
         unmatched = self._player.unmatched if self._player else []
         if audit.verdict == "intact" and not unmatched:
             return audit
-        text = io.StringIO()
-        report.terminal(audit, text)
-        lines = [*map(str, unmatched), *explain(self._proxy.diagnosis), text.getvalue()]
-        raise AssertionError("\n".join(lines))
+        problems = [*map(str, unmatched), *explain(self._proxy.diagnosis)]
+        report.terminal(with_problems(audit, problems), text := io.StringIO())
+        raise AssertionError(f"{text.getvalue()}The capture is in {self.path}")
 
 
 @contextmanager

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from wirewitness import auditor
-from wirewitness.auditor.result import Audit
+from wirewitness.auditor import Audit
 from wirewitness.capture import open_capture
 from wirewitness.errors import UserError
 
@@ -42,6 +43,12 @@ def settled_audit(
         if _last_change([*transcripts, *audit.transcripts]) < previous:
             break
     return audit, problems
+
+
+def with_problems(audit: Audit, problems: Iterable[str]) -> Audit:
+    """The audit as a report shows it. Of an empty capture, the run knows more than the audit."""
+    lines = [line for problem in problems for line in problem.split("\n")]
+    return replace(audit, advice=(*lines, *(audit.advice if audit.calls else ())))
 
 
 def _last_change(paths: Iterable[Path]) -> float:

@@ -1,0 +1,43 @@
+"""The demo's steps. Every figure in them comes from the captures that they make."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from wirewitness import launch
+from wirewitness.capture import locate
+from wirewitness.demo.model import ScriptedModel
+from wirewitness.errors import UserError
+from wirewitness.playback import Provider
+from wirewitness.recorder import Settings
+
+TIME_LIMIT = 120
+
+
+class Story(ExitStack):
+    """The scripted model serves for the length of the `with` block."""
+
+    def __init__(self, out: Path | None) -> None:
+        super().__init__()
+        self._out = out
+
+    def __enter__(self) -> Self:
+        self._provider = self.enter_context(Provider(ScriptedModel(), tls=True))
+        return self
+
+    def run(self, name: str) -> launch.Run:
+        """Run `chat` or `coder` through the proxy, with its transcript inside its capture."""
+        out, provider = self._folder(name), self._provider
+        transcript = out / "transcript.jsonl"
+        command = [sys.executable, "-m", f"wirewitness.demo.{name}", provider.url, str(transcript)]
+        settings = Settings(out, upstream_ca=provider.ca_file, upstream_proxy="")
+        run = launch.run(command, settings, transcripts=[transcript], timeout=TIME_LIMIT, settle=0)
+        if run.status:
+            last_words = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(f"The demo's {name} agent failed: {last_words}", " ".join(run.problems))
+        locate.remember(out)
+        return run
+
+    def _folder(self, name: str) -> Path:
+        return self._out / name if self._out else locate.new_capture_path(f"demo-{name}")
