@@ -15,7 +15,7 @@ _PREAMBLE = re.compile(
     r"env|nice|nohup|time|timeout|npx|bunx|npm|pnpm|yarn|dlx|exec|node|bun|uv|uvx|pipx|tool|run"
     r"|python[\d.]*|-.*|[\d.]+[smh]?"
 )
-_ASSIGNMENT = re.compile(r"\w+=")
+_ASSIGNMENT = re.compile(r"\w+=(?!=)")
 
 
 def _bare(word: str) -> str:

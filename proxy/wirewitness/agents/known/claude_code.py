@@ -98,7 +98,7 @@ class ClaudeCode(Agent):
         sessions = {transcript.path.name.partition(".")[0]}
         sessions |= {Path(turn.thread).name for turn in transcript.turns if not turn.subagent}
         folders = (transcript.path.parent / session / "subagents" for session in sessions)
-        return (path for folder in folders for path in folder.rglob("agent-*.jsonl*"))
+        return (path for folder in folders for path in folder.rglob("agent-*.jsonl"))
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         if kind := header(headers, "x-claude-code-request-class"):

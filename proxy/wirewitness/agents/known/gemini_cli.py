@@ -195,11 +195,13 @@ class GeminiCli(Agent):
     user_agents = ("geminicli",)
 
     def locations(self, run: Invocation) -> Iterable[Path]:
-        return run.variable("GEMINI_CLI_HOME", run.home).glob(".gemini/tmp/*/chats/session-*.json*")
+        home = run.variable("GEMINI_CLI_HOME", run.home)
+        roots = (home, home / ".cache")  # The second inside the macOS sandbox.
+        return (path for root in roots for path in root.glob(".gemini/tmp/*/chats/session-*.json*"))
 
     def companions(self, transcript: Transcript) -> Iterable[Path]:
         threads = {Path(turn.thread).name for turn in transcript.turns} - {"", ".."}
-        return (p for thread in threads for p in (transcript.path.parent / thread).glob("*.jsonl*"))
+        return (p for thread in threads for p in (transcript.path.parent / thread).glob("*.jsonl"))
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """The conversation always streams, and every utility call waits for a whole answer."""

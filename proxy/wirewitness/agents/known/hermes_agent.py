@@ -1,6 +1,5 @@
 """Hermes Agent: one SQLite row per message, in the shape of Chat Completions."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar
@@ -22,7 +21,6 @@ _COLUMNS = words(
 )
 _STRUCTURED = "\0json:"  # Marks content that is a list of blocks.
 _PLACEHOLDER = "(empty)"
-_MASKED = re.compile(r"(?<=\S{6})\.\.\.(?=\S{4})|\*\*\*")
 
 
 class StateReader(DatabaseReader):
@@ -90,19 +88,6 @@ def _text(content: Json) -> str:
     return string(content)
 
 
-def _is_masked(wire: str, saved: str) -> bool:
-    """Whether `saved` is `wire` with secrets as "***", or as their two ends around "..."."""
-    sent, kept = (re.split(r"(\s)", text.strip()) for text in (wire, saved))
-    pairs = [pair for pair in zip(sent, kept, strict=False) if pair[0] != pair[1]]
-    return len(sent) == len(kept) and bool(pairs) and all(_hides(*pair) for pair in pairs)
-
-
-def _hides(word: str, masked: str) -> bool:
-    """A word may hold a few secrets, each with no space in it."""
-    pieces = _MASKED.split(masked, maxsplit=3)
-    return len(pieces) > 1 and bool(re.fullmatch(r"\S+".join(map(re.escape, pieces)), word))
-
-
 class HermesAgent(Agent):
     name = "hermes-agent"
     readers = (StateReader,)
@@ -119,12 +104,6 @@ class HermesAgent(Agent):
         if prompt.stream or prompt.tools or len(prompt.messages) != 1:
             return None
         return "title" if text_of(prompt.messages[0].parts).startswith("User: ") else "utility"
-
-    def harmless(self, wire: Part, saved: Part) -> str | None:
-        match wire, saved:
-            case Text(sent), Text(kept) if _is_masked(sent, kept):
-                return "text that looks like a secret is masked on purpose"
-        return None
 
 
 AGENT = HermesAgent()

@@ -7,6 +7,7 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import reasoning_text
 from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.log import Entry
 from wirewitness.agents.reader import Draft, Reader
 from wirewitness.agents.values import (
     at,
@@ -182,6 +183,7 @@ class EventReader(MessageReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self._start = Entry(self.place, None)
         self._deltas: dict[tuple[int, str], list[str]] = {}
 
     @staticmethod
@@ -194,9 +196,11 @@ class EventReader(MessageReader):
     def add(self, record: Json) -> None:
         match record["type"]:
             case "session":
+                self.finish()
                 self.header(record)
             case "message_start":
-                self._deltas = {}
+                self.finish()
+                self._start = Entry(self.place, record["message"])
             case "message_update":
                 self._update(record["assistantMessageEvent"])
             case "message_end":
@@ -214,6 +218,15 @@ class EventReader(MessageReader):
         if draft.role == "assistant" and self._deltas:
             draft.details["streamed"] = tuple(self._streamed(draft.parts))
         self._deltas = {}
+
+    def finish(self) -> None:
+        """A reply that began and never ended is what its deltas add up to."""
+        if self._deltas:
+            time = seconds(at(self._start.value, "timestamp"))
+            self.turn(
+                "assistant", self._streamed([]), failed=True, time=time
+            ).place = self._start.place
+            self._deltas = {}
 
     def _streamed(self, final: list[Part]) -> Iterator[Part]:
         """Deltas don't name their tool call, so each takes its id and name from the final one."""

@@ -124,7 +124,7 @@ class QwenCode(Agent):
 
     def companions(self, transcript: Transcript) -> Iterable[Path]:
         folder = transcript.path.absolute().parent.parent / "subagents"
-        return (folder / transcript.path.name.partition(".")[0]).glob("agent-*.jsonl*")
+        return (folder / transcript.path.name.partition(".")[0]).glob("agent-*.jsonl")
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """No header marks them. The conversation streams, and has more tools than memory's."""

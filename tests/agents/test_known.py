@@ -1,0 +1,105 @@
+"""Which agent is which, and the changes that each is known to make."""
+
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.agents.samples import read_one, replies, write_lines
+from tests.support import wirewitness
+from wirewitness import agents
+from wirewitness.model import Thinking, ToolCall, thinking_of
+
+COMMANDS = {
+    "/usr/bin/pi -p claude": "pi",
+    r"C:\npm\Claude.CMD -p hi": "claude-code",
+    "npx -y @openai/codex@latest exec": "codex",
+    "timeout 60 env A=b uvx llm==0.36 hi": "llm",
+    "python3 -m shipit_agent": "shipit-agent",
+    "python calc.py pi": None,
+    "": None,
+}
+
+
+@pytest.mark.parametrize(("command", "name"), COMMANDS.items())
+def test_the_agent_of_a_command(command, name):
+    assert getattr(agents.of_command(command.split()), "name", None) == name
+
+
+@pytest.mark.parametrize(
+    ("wire", "saved", "harmless"),
+    [
+        ({"offset": "1", "all": "true"}, {"offset": 1, "all": True}, True),
+        ({"todos": '["a", "b"]'}, {"todos": ["a", "b"]}, True),
+        ({"offset": "1"}, {"offset": 2}, False),
+        ({"offset": "1", "command": "cd x && ls"}, {"offset": 1, "command": "ls"}, False),
+        ({"offset": "1", "limit": 2}, {"offset": 1}, False),
+    ],
+)
+def test_claude_code_coerces_arguments(wire, saved, harmless):
+    calls = ToolCall("t", "Read", wire), ToolCall("t", "Read", saved)
+    assert bool(agents.named("claude-code").harmless(*calls)) == harmless
+
+
+PHRASE = st.lists(st.sampled_from(["a", "bc", "é."]), min_size=1, max_size=3).map(" ".join)
+SPACE = st.sampled_from(["", " ", "\n", "\n\n"])
+MAYBE = st.just("") | PHRASE
+THOUGHT = st.tuples(MAYBE, SPACE, MAYBE, SPACE, PHRASE, SPACE)
+
+
+@given(st.lists(THOUGHT, min_size=1, max_size=4), st.data())
+def test_gemini_cli_thoughts_are_harmless_until_a_character_goes(tmp_path_factory, thoughts, data):
+    def is_harmless(saved):
+        reply = {"id": "1", "type": "gemini", "content": "", "thoughts": saved}
+        path = write_lines(tmp_path_factory.getbasetemp() / "thoughts.jsonl", [reply])
+        kept = thinking_of(replies(read_one(path))[0].parts)
+        return agents.named("gemini-cli").harmless(Thinking(wire), Thinking(kept))
+
+    wire, saved = "", []
+    for before, gap, subject, *after in thoughts:
+        wire += before + gap + (subject and f"**{subject}**") + "".join(after)
+        saved.append({"subject": subject, "description": (before + gap + "".join(after)).strip()})
+    assert is_harmless(saved)
+    thought = data.draw(st.sampled_from(saved))
+    words = thought["description"]
+    cut = data.draw(st.sampled_from([n for n, letter in enumerate(words) if letter != "\n"]))
+    thought["description"] = words[:cut] + words[cut + 1 :]
+    beside_a_break = words[cut] == " " and "\n" in words[cut - 1 : cut + 2]
+    assert beside_a_break or not is_harmless(saved)
+
+
+def test_a_display_holds_less_than_the_file():
+    codex = agents.named("codex")
+    assert [codex.holds("opaque", view) for view in ("disk", "events")] == [True, False]
+
+
+PLUGIN = """
+from wirewitness.agents import Agent, Reader
+from wirewitness.model import Thinking
+
+class DiaryReader(Reader):
+    @staticmethod
+    def claims(record):
+        return "diary" in record
+
+    def add(self, record):
+        self.turn("assistant", [Thinking(record["diary"])], model="m")
+
+class Diary(Agent):
+    name = "diary"
+    readers = (DiaryReader,)
+
+AGENT = Diary()
+"""
+
+
+def test_a_package_adds_an_agent(tmp_path):
+    (tmp_path / "diary.py").write_text(PLUGIN)
+    write_lines(tmp_path / "diary-1.dist-info/METADATA", ["Name: diary", "Version: 1"])
+    points = ["[wirewitness.agents]", "diary = diary:AGENT"]
+    write_lines(tmp_path / "diary-1.dist-info/entry_points.txt", points)
+    saved = write_lines(tmp_path / "saved.jsonl", [{"diary": "Hmm."}])
+    done = wirewitness("stats", "--json", saved, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert json.loads(done.stdout)["models"]["m"]["thinking_chars"] == 4
