@@ -89,6 +89,7 @@ CASES = {
     ),
     "tags in the answer": (contents("Use <think>a</think>."), [Text("Use <think>a</think>.")]),
     "a closing tag quoted": (contents("End with `", "</think>`"), [Text("End with `</think>`")]),
+    "a closing tag in code": (contents("```\n</think>"), [Text("```\n</think>")]),
     "a second span is text": (
         contents("<think>a</think>b<think>c</think>"),
         [inline("a"), Text("b<think>c</think>")],

@@ -251,6 +251,14 @@ def test_kept_tools_stay_as_sent_and_the_choice_goes_with_the_last():
     assert dialect.edit("/", body, tools=())[1] == {"messages": HI}
 
 
+def test_tools_in_the_history_outlive_the_system_prompt():
+    tools = {"type": "additional_tools", "role": "developer", "tools": [{"name": "f"}]}
+    body = {"input": [tools, {"role": "developer", "content": "a"}, *HI]}
+    assert dialects.named("openai-responses").edit("/", body, system=None)[1] == {
+        "input": [tools, *HI]
+    }
+
+
 def test_a_new_prompt_keeps_the_context_before_it_and_drops_the_answers():
     def asking(text):
         return {

@@ -6,12 +6,7 @@ from wirewitness.dialects.anthropic_encoding import error_body, events, whole_me
 from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.common import function_fields, function_tool, put_result
 from wirewitness.dialects.drafts import Draft
-from wirewitness.dialects.encoding import (
-    SSE,
-    Encoded,
-    Sends,
-    Style,
-)
+from wirewitness.dialects.encoding import SSE, Encoded, Sends, Style
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, without
 from wirewitness.framing import sse

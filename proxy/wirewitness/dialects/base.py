@@ -22,16 +22,7 @@ from wirewitness.dialects.shapes import (
     without,
 )
 from wirewitness.jsonio import Json
-from wirewitness.model import (
-    Message,
-    Part,
-    Prompt,
-    Reply,
-    Stream,
-    Text,
-    Tool,
-    Unknown,
-)
+from wirewitness.model import Message, Part, Prompt, Reply, Stream, Text, Tool, Unknown, text_of
 
 type Role = Literal["system", "user", "assistant", "tool"]
 
@@ -91,7 +82,7 @@ class Dialect(ABC):
         body = as_object(body)
         inner = self.inner(body)
         messages = [self.message(item) for item in self.items(body)]
-        leading = list(takewhile(lambda message: message.role == "system", messages))
+        leading = list(takewhile(_is_system, messages))
         system = [part for each in (*self._system(inner), *leading) for part in each.parts]
         settings = sort_settings(without(inner, "model", "stream", self.history, *self.content))
         return Prompt(
@@ -102,7 +93,7 @@ class Dialect(ABC):
             thinking=settings.thinking,
             thinking_mode=thinking_mode(settings.thinking),
             sampling=settings.sampling,
-            cache_markers=tuple(self._cache_markers(inner)),
+            cache_markers=tuple(self.cache_markers(body)),
             stream=self.streams(url, body),
             continues=self.continues(inner),
             purpose=self.purpose(url, body),
@@ -121,7 +112,7 @@ class Dialect(ABC):
             return Message("user", (Unknown(item),))
         if role == "user" and parts and all(part.kind == "tool_result" for part in parts):
             role = "tool"
-        return Message(role, parts, cached=any(True for _ in _marked(item, "")))
+        return Message(role, parts, cached=bool(_marked(item)))
 
     def items(self, body: Json) -> list[Json]:
         """The history as sent, leading system items included."""
@@ -163,14 +154,15 @@ class Dialect(ABC):
     def _system(self, body: Object) -> list[Message]:
         return [self.message(item)] if (item := self.system_item(body)) else []
 
-    def _cache_markers(self, body: Object) -> Iterator[str]:
+    def cache_markers(self, body: Object) -> Iterator[str]:
+        body = self.inner(body)
         yield from (marker for marker in _CACHE_MARKERS if body.get(marker))
         lists = {"tools": body.get("tools") or as_object(body.get("toolConfig")).get("tools")}
         for name, items in (
             lists | {key: body.get(key) for key in ("system", self.history)}
         ).items():
             for index, item in enumerate(as_list(items)):
-                yield from _marked(item, f"{name}[{index}]")
+                yield from (f"{name}[{index}]{place}" for place in _marked(item))
 
     # Writing a request
 
@@ -248,9 +240,10 @@ class Dialect(ABC):
     def write_tool(self, tool: Tool) -> Json: ...
 
     def _drop_leading_system(self, body: Object) -> None:
-        items = body.get(self.history)
-        while isinstance(items, list) and items and self.message(items[0]).role == "system":
-            del items[0]
+        if isinstance(items := body.get(self.history), list):
+            leading = list(takewhile(_is_system, map(self.message, items)))
+            pairs = zip(items, leading, strict=False)
+            items[: len(leading)] = [item for item, message in pairs if not text_of(message.parts)]
 
     # Writing a reply
 
@@ -285,13 +278,20 @@ def ends_with(url: str, pattern: str) -> bool:
     return re.search(f"(?:{pattern})$", path_of(url)) is not None
 
 
-def _marked(item: Json, where: str) -> Iterator[str]:
-    if isinstance(item, dict):
-        if any(map(item.get, _CACHE_MARKERS)):
-            yield where
-        if isinstance(content := item.get("content"), list):
-            for index, block in enumerate(content):
-                yield from _marked(block, f"{where}.content[{index}]")
+def _marked(item: Json) -> list[str]:
+    """Where an item has cache markers: "" is the item itself."""
+    if not isinstance(item, dict):
+        return []
+    places = [""] if any(map(item.get, _CACHE_MARKERS)) else []
+    if isinstance(content := item.get("content"), list):
+        places += [
+            f".content[{at}]{on}" for at, block in enumerate(content) for on in _marked(block)
+        ]
+    return places
+
+
+def _is_system(message: Message) -> bool:
+    return message.role == "system"
 
 
 def _is_question(message: Message) -> bool:
@@ -305,7 +305,7 @@ def _reworded(item: Json, text: str) -> Json:
     if isinstance(item.get("content"), str):
         return item | {"content": text}
     for block in reversed(as_list(item.get("content") or item.get("parts"))):
-        if "text" in as_object(block):
+        if isinstance(as_object(block).get("text"), str):
             block["text"] = text
             return item
     return None

@@ -10,30 +10,15 @@ from wirewitness.dialects import anthropic_encoding, chat_encoding, converse_enc
 from wirewitness.dialects.anthropic import Anthropic, AnthropicDecoder
 from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.bedrock_converse import BedrockConverse, ConverseDecoder
-from wirewitness.dialects.encoding import (
-    Encoded,
-    Style,
-)
+from wirewitness.dialects.encoding import Encoded, Style
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.openai_chat import ChatDecoder, OpenAIChat
-from wirewitness.dialects.shapes import (
-    Object,
-    as_list,
-    as_object,
-    as_string,
-    dig,
-    first,
-    without,
-)
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, pick, without
 from wirewitness.errors import UserError
 from wirewitness.framing import aws
 from wirewitness.framing.documents import DOCUMENT
 from wirewitness.jsonio import Json, loads
-from wirewitness.model import (
-    Message,
-    Prompt,
-    Reply,
-)
+from wirewitness.model import Message, Prompt, Reply
 
 _CLAUDE, _NOVA, _CHAT = Anthropic(), BedrockConverse(), OpenAIChat()
 _NOVA_KEYS = {
@@ -45,6 +30,8 @@ _PROMPTS = ("prompt", "inputText", "message")
 _LISTS = ("outputs", "results", "generations")
 _TEXTS = ("generation", "outputText", "completion", "text")
 _REASONS = ("stop_reason", "completionReason", "finish_reason")
+_INPUTS = ("prompt_token_count", "inputTextTokenCount")
+_OUTPUTS = ("generation_token_count", "tokenCount", "totalOutputTextTokenCount")
 _METRICS = "amazon-bedrock-invocationMetrics"
 
 
@@ -73,19 +60,12 @@ class InvokeDecoder(Decoder):
 
     def _read_completion(self, value: Object) -> None:
         fold = self.fold
-        inner = value | as_object(next(iter(first(*map(value.get, _LISTS)) or ()), None))
+        inner = value | as_object(next(iter(pick(value, _LISTS) or ()), None))
         if inner.keys().isdisjoint((*_TEXTS, *_REASONS)):
             fold.unknown("event", without(value, _METRICS))
-        fold.run(TEXT, first(*map(inner.get, _TEXTS)))
-        fold.stop_reason = first(*map(inner.get, _REASONS), fold.stop_reason)
-        fold.count(
-            input=first(*map(inner.get, ("prompt_token_count", "inputTextTokenCount"))),
-            output=first(
-                *map(
-                    inner.get, ("generation_token_count", "tokenCount", "totalOutputTextTokenCount")
-                )
-            ),
-        )
+        fold.run(TEXT, pick(inner, _TEXTS))
+        fold.stop_reason = pick(inner, _REASONS) or fold.stop_reason
+        fold.count(input=pick(inner, _INPUTS), output=pick(inner, _OUTPUTS))
 
     def _fill_in(self, metrics: Object) -> None:
         """Bedrock's own counts serve where the model gave none."""
@@ -93,6 +73,13 @@ class InvokeDecoder(Decoder):
             self.fold.count(
                 input=metrics.get("inputTokenCount"), output=metrics.get("outputTokenCount")
             )
+
+
+def _nova_events(reply: Reply, style: Style) -> Iterator[Object]:
+    return ({name: value} for name, value in converse_encoding.events(reply, style))
+
+
+_EVENTS = {_CLAUDE: anthropic_encoding.events, _NOVA: _nova_events, _CHAT: chat_encoding.chunks}
 
 
 def _family_of_model(model: str) -> Dialect:
@@ -126,7 +113,7 @@ class BedrockInvoke(BedrockConverse):
         return bool(self.items(body)) and not re.search("embed|stability|rerank", model)
 
     def items(self, body: Json) -> list[Json]:
-        text = as_string(first(*map(as_object(body).get, _PROMPTS)))
+        text = as_string(pick(body, _PROMPTS))
         return super().items(body) or ([_CHAT.user_item(text)] if text else [])
 
     def prompt(self, url: str, body: Json) -> Prompt:
@@ -139,9 +126,7 @@ class BedrockInvoke(BedrockConverse):
 
     def edit(self, url: str, body: Json, *, model: Json = ..., **changes: Json) -> tuple[str, Json]:
         if key := next((key for key in _PROMPTS if key in body and "messages" not in body), None):
-            if any(
-                changes.get(name) not in (None, ..., "", (), []) for name in ("system", "tools")
-            ):
+            if any((changes.get(name) or ...) is not ... for name in ("system", "tools")):
                 raise UserError("This model takes one text, with no system prompt or tools.")
             text = changes.get("prompt", ...)
             body = body | ({} if text is ... else {key: text or ""})
@@ -159,13 +144,7 @@ class BedrockInvoke(BedrockConverse):
         family = _family_of_model(self.model(style.url, None) or "")
         if not style.stream:
             return family.write_reply(reply, style)
-        events: Iterator[Object]
-        if family is _NOVA:
-            events = ({name: value} for name, value in converse_encoding.events(reply, style))
-        else:
-            events = (anthropic_encoding.events if family is _CLAUDE else chat_encoding.chunks)(
-                reply, style
-            )
+        events = _EVENTS[family](reply, style)
         encoded = [base64.b64encode(style.dumps(each)) for each in events if "error" not in each]
         frames = [aws.encode(b'{"bytes":"%s"}' % each, "chunk") for each in encoded]
         return converse_encoding.event_stream(frames, reply, style)

@@ -15,21 +15,9 @@ from wirewitness.dialects.encoding import (
     stop_reason,
     with_tags,
 )
-from wirewitness.dialects.shapes import (
-    Object,
-    present,
-)
+from wirewitness.dialects.shapes import Object, present
 from wirewitness.framing import sse
-from wirewitness.model import (
-    Opaque,
-    Part,
-    Refusal,
-    Reply,
-    Text,
-    Thinking,
-    ToolCall,
-    Usage,
-)
+from wirewitness.model import Opaque, Part, Refusal, Reply, Text, Thinking, ToolCall, Usage
 
 THINKING_FIELDS = (
     "reasoning_content",

@@ -5,16 +5,7 @@ from wirewitness.dialects.drafts import Draft, parse_arguments
 from wirewitness.dialects.fold import REFUSAL, TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.jsonio import Json
-from wirewitness.model import (
-    Citation,
-    Media,
-    Opaque,
-    Part,
-    ServerTool,
-    Thinking,
-    ToolCall,
-    Unknown,
-)
+from wirewitness.model import Citation, Media, Opaque, Part, ServerTool, Thinking, ToolCall, Unknown
 from wirewitness.text import join
 
 PLAIN_THINKING = {
@@ -27,10 +18,12 @@ _BOOKKEEPING = {
     "role", "name", "index", "id", "channel", "token_id", "tool_call_id", "prefix", "partial",
     "padding", "audio_content", "cache_control", "copilot_cache_control", "finish_reason",
 }  # fmt: skip
-_KNOWN = _BOOKKEEPING | _RUNS.keys() | {
-    "reasoning_details", "thinking_blocks", "reasoning_opaque", "encrypted_content", "tool_calls",
-    "function_call", "annotations", "images", "audio", "executed_tools", "extra_content",
-    "provider_specific_fields", "thought_signature", "thought_signatures",
+_BLOCK_LISTS = ("reasoning_details", "thinking_blocks")
+_ORDINARY = {*_BOOKKEEPING, *_RUNS, *_BLOCK_LISTS, "tool_calls"}
+_KNOWN = _ORDINARY | {
+    "reasoning_opaque", "encrypted_content", "function_call", "annotations", "images", "audio",
+    "executed_tools", "extra_content", "provider_specific_fields", "thought_signature",
+    "thought_signatures",
 }  # fmt: skip
 _CALL_FIELDS = {
     "index", "id", "type", "function", "custom", "extra_content", "provider_specific_fields",
@@ -65,34 +58,27 @@ class Choice:
         self._sign(delta.get("encrypted_content"), "encrypted_content", signature=False)
         self.read_content(delta.get("content"))
         self.fold.run(REFUSAL, delta.get("refusal"))
-        self._read_attachments(delta)
         for call in as_list(delta.get("tool_calls")):
             self._read_call(call)
-        if call := delta.get("function_call"):
-            self._read_call({"function": call})
-        self._read_google_signature(delta)
-        self.fold.rest(delta, _KNOWN)
+        if not delta.keys() <= _ORDINARY:
+            self._read_rarities(delta)
 
     def _read_thinking(self, delta: Object) -> None:
         """Hosts repeat the same thinking in several fields. The richest one names it."""
         plain = {name: delta[name] for name in PLAIN_THINKING if delta.get(name)}
-        lists = {
-            name: as_list(delta.get(name)) for name in ("reasoning_details", "thinking_blocks")
-        }
+        lists = {name: as_list(delta[name]) for name in _BLOCK_LISTS if delta.get(name)}
         texts = {name: "".join(map(_block_text, blocks)) for name, blocks in lists.items()}
-        self._read_plain_thinking(plain, {_squeezed(text) for text in texts.values() if text})
-        for field, blocks in lists.items():
-            mirror = field == "thinking_blocks" and texts[field] == texts["reasoning_details"]
-            for block in blocks:
-                self._read_block(block, field, mirror=mirror or self._is_repeat(block, plain))
-
-    def _read_plain_thinking(self, plain: Object, seen: set[str]) -> None:
+        seen = [text for text in texts.values() if text]
         for name, text in plain.items():
             if not isinstance(text, str):
                 self.fold.unknown(name, text, once=True)
-            elif not any(_squeezed(text) in mirrored for mirrored in seen):
-                seen.add(_squeezed(text))
+            elif not any(_mirrors(text, source) for source in seen):
+                seen.append(text)
                 self.fold.run(PLAIN_THINKING[name], text)
+        for field, blocks in lists.items():
+            mirror = field == "thinking_blocks" and texts[field] == texts.get("reasoning_details")
+            for block in blocks:
+                self._read_block(block, field, mirror=mirror or self._is_repeat(block, plain))
 
     def _is_repeat(self, block: Object, plain: Object) -> bool:
         """A signature can come with the whole text that it signs, after that text's deltas."""
@@ -164,7 +150,10 @@ class Choice:
             case kind:
                 self.fold.put(media(chunk.get(str(kind))) or Unknown(chunk))
 
-    def _read_attachments(self, delta: Object) -> None:
+    def _read_rarities(self, delta: Object) -> None:
+        if call := delta.get("function_call"):
+            self._read_call({"function": call})
+        self._read_google_signature(delta)
         for annotation in as_list(delta.get("annotations")):
             self.fold.put(Citation(annotation))
         for tool in as_list(delta.get("executed_tools")):
@@ -173,6 +162,7 @@ class Choice:
         if audio := delta.get("audio"):
             self.fold.run(TEXT, audio.get("transcript"))
             self.fold.run(Media("", "audio"), audio.get("data"))
+        self.fold.rest(delta, _KNOWN)
 
     def _read_call(self, call: Object) -> None:
         function = call.get("function") or call.get("custom")
@@ -194,18 +184,22 @@ class Choice:
         """The call that a fragment belongs to. Hosts omit or repeat indexes, ids and names."""
         id, index = call.get("id"), call.get("index")
         earlier = [draft for at, draft in reversed(self._calls) if index in (None, at)]
-        named = [draft for draft in earlier if id and _call_of(draft).id == id]
-        if not (draft := next(iter(named or earlier), None)) or not name:
+        same_id = [draft for draft in earlier if id and _call_of(draft).id == id]
+        draft = next(iter(same_id or earlier), None)
+        if not draft or not name:
             return draft
-        if id and not named and _call_of(draft).id:
+        if not same_id and (index is None or (id and _call_of(draft).id)):
             return None
-        whole = isinstance(arguments, dict) or as_text(arguments).lstrip().startswith("{")
-        if index is None and not named:
-            return None
-        if draft.pieces and name != _call_of(draft).name and _call_of(draft).name:
-            return None
-        complete = whole and draft.pieces and parse_arguments(join(draft.pieces)) is not None
-        return None if complete else draft
+        return None if _starts_anew(draft, name, arguments) else draft
+
+
+def _starts_anew(draft: Draft, name: str, arguments: Json) -> bool:
+    """Where neither index nor id tells: another name, or a new object after a complete one."""
+    if not draft.pieces:
+        return False
+    if _call_of(draft).name not in ("", name):
+        return True
+    return as_text(arguments).startswith("{") and parse_arguments(join(draft.pieces)) is not None
 
 
 def _call_of(draft: Draft) -> ToolCall:
@@ -225,6 +219,6 @@ def _block_text(block: Object) -> str:
     return text
 
 
-def _squeezed(text: str) -> str:
+def _mirrors(text: str, source: str) -> bool:
     """A mirror can differ from its source in the whitespace between blocks."""
-    return "".join(text.split())
+    return text == source or "".join(text.split()) in "".join(source.split())

@@ -2,22 +2,9 @@
 
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.shapes import (
-    Object,
-    as_object,
-    as_string,
-    as_text,
-    first,
-    present,
-)
+from wirewitness.dialects.shapes import Object, as_object, as_string, as_text, pick, present
 from wirewitness.jsonio import Json
-from wirewitness.model import (
-    Media,
-    Text,
-    Tool,
-    ToolResult,
-    text_of,
-)
+from wirewitness.model import Media, Text, Tool, ToolResult, text_of
 
 
 def put_result(fold: Fold, result: ToolResult, content: Fold) -> Draft:
@@ -33,7 +20,7 @@ def put_result(fold: Fold, result: ToolResult, content: Fold) -> Draft:
 def function_tool(tool: Object) -> Tool:
     """A function; or one of the provider's own tools, whose whole definition is its schema."""
     inner = as_object(tool.get("function") or tool.get("custom")) or tool
-    schema = first(*map(inner.get, ("parameters", "input_schema", "format")))
+    schema = pick(inner, ("parameters", "input_schema", "format"))
     if schema is None and tool.get("type") not in ("function", "custom", None):
         schema = tool
     name = inner.get("name") or tool.get("server_label") or tool.get("type")

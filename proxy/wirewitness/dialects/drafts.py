@@ -28,7 +28,7 @@ OPEN, CLOSE = "<think>", "</think>"
 
 _TAG = re.compile("</?think>")
 _HALF_A_TAG = re.compile(r"</?(t(h(i(nk?)?)?)?)?\Z")
-_MENTION = re.compile(r"(`|\w )\Z")  # What stands before a tag that the answer only talks about.
+_MENTION = re.compile(r"""([`"'(]|\w )\Z""")  # What stands before a tag that is only talked about.
 _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 
 
@@ -75,12 +75,16 @@ class Draft:
             return self.part
         text = join(self.pieces)
         match part := self.part:
-            case Thinking() | Text() | Refusal():
-                return replace(part, text=text)
+            case Text():
+                return Text(text, part.phase)
+            case Thinking():
+                return Thinking(text, part.field, part.summary)
+            case ToolCall() if part.raw is not None or not part.arguments:
+                return ToolCall(part.id, part.name, parse_arguments(text), text)
+            case Refusal():
+                return Refusal(text)
             case Opaque() | Media():
                 return replace(part, data=text)
-            case ToolCall() if part.raw is not None or not part.arguments:
-                return replace(part, arguments=parse_arguments(text), raw=text)
             case ServerTool():
                 return replace(part, raw=as_object(part.raw) | {"input": parse_arguments(text)})
         return part
@@ -111,7 +115,10 @@ class FirstText(Draft):
             super().add(text)
             return
         self.pieces.append(text)
-        if self._settled or (self._started and not self._held and "<" not in text):
+        if self._settled or (
+            not self._held and "<" not in text and (self._started or text.strip())
+        ):
+            self._started = True
             self._target.add(text)
             return
         self._held.append((text, self.fold.frame))
@@ -156,7 +163,8 @@ class FirstText(Draft):
         self.flush()
 
     def _may_close(self, before: str) -> bool:
-        mentioned = _MENTION.search(("".join(self._target.pieces[-2:]) + before)[-2:])
+        text = "".join(self._target.pieces) + before
+        mentioned = _MENTION.search(text[-2:]) or text.count("```") % 2
         return not mentioned and all(draft.kind != "thinking" for draft in self.fold.drafts)
 
     def _become_thinking(self) -> None:

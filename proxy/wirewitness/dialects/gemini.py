@@ -26,7 +26,7 @@ from wirewitness.dialects.shapes import (
     as_text,
     assign,
     dig,
-    first,
+    pick,
     present,
     without,
 )
@@ -124,7 +124,9 @@ class Gemini(Dialect):
             tool
             for group in map(as_object, as_list(body.get("tools")))
             for name, value in group.items()
-            for tool in (as_list(value) if name.startswith("function") else [{name: value}])
+            for tool in (
+                map(as_object, as_list(value)) if name.startswith("function") else [{name: value}]
+            )
         ]
 
     def read_message(self, item: Object, fold: Fold) -> None:
@@ -133,7 +135,7 @@ class Gemini(Dialect):
     def read_tool(self, tool: Object) -> Tool:
         if "name" not in tool:
             return Tool(next(iter(tool), ""), schema=tool)
-        schema = first(*map(camel(tool).get, ("parametersJsonSchema", "parameters")))
+        schema = pick(camel(tool), ("parametersJsonSchema", "parameters"))
         return Tool(as_text(tool["name"]), as_text(tool.get("description")), schema)
 
     def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:

@@ -4,27 +4,11 @@ from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.chat_encoding import THINKING_FIELDS, openai_error, write_chat
 from wirewitness.dialects.chat_message import Choice
 from wirewitness.dialects.common import function_fields, function_tool, put_result
-from wirewitness.dialects.encoding import (
-    Encoded,
-    Sends,
-    Style,
-)
+from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.shapes import (
-    Object,
-    as_list,
-    as_object,
-    as_string,
-    dig,
-    first,
-)
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, first
 from wirewitness.jsonio import Json
-from wirewitness.model import (
-    Citation,
-    Reply,
-    Tool,
-    ToolResult,
-)
+from wirewitness.model import Citation, Reply, Tool, ToolResult
 
 _CHOICE_FIELDS = {
     "index", "delta", "message", "text", "finish_reason", "native_finish_reason", "stop_reason",

@@ -17,7 +17,7 @@ from wirewitness.dialects.shapes import (
     as_string,
     assign,
     dig,
-    first,
+    pick,
     without,
 )
 from wirewitness.jsonio import Json, loads
@@ -64,7 +64,7 @@ class ResponsesDecoder(Decoder):
 
     def _read_snapshot(self, kind: str, value: Object) -> None:
         if place := _SNAPSHOTS.get(kind):
-            if text := first(*map(value.get, ("text", "refusal", "arguments", "input"))):
+            if text := pick(value, ("text", "refusal", "arguments", "input")):
                 self._draft(value, *place).settle(text)
         elif isinstance(value.get("response"), dict):
             self._read_response(value["response"], final=kind not in _OPEN)

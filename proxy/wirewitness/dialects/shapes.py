@@ -1,12 +1,14 @@
 """Reading JSON that may have any shape, and writing it without the fields that are unset."""
 
+from collections.abc import Iterable
+
 from wirewitness import jsonio
 from wirewitness.jsonio import Json
 
 type Object = dict[str, Json]
 
 # What reading a value of an unexpected shape raises. The value then becomes an Unknown part.
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def as_object(value: Json) -> Object:
@@ -40,6 +42,11 @@ def dig(value: Json, *keys: str) -> Json:
 def first(*values: Json) -> Json:
     """The first value that is not null: unlike with `or`, a zero counts."""
     return next((value for value in values if value is not None), None)
+
+
+def pick(value: Json, names: Iterable[str]) -> Json:
+    """The first of an object's fields, by these names, that is not null."""
+    return first(*map(as_object(value).get, names))
 
 
 def present(**fields: Json) -> Object:
