@@ -40,8 +40,9 @@ def test_a_reply_is_read_without_its_request(found):
 
 
 @pytest.mark.parametrize("body", [b'{"jsonrpc": "2.0", "method": "ping"}', b"To=1&Body=hello"])
-def test_a_model_path_alone_makes_no_model_call(body):
-    found = exchange([b'{"id": "1"}'], request=body, response_headers=JSON)
+@pytest.mark.parametrize("answer", [b'{"id": "1"}', b'data: {"id": "1", "result": {}}\n\n'])
+def test_a_model_path_alone_makes_no_model_call(body, answer):
+    found = exchange([answer], request=body)
     call = Call(1, found)
     assert (call.dialect, call.prompt, call.reply) == (None, Prompt(), Reply())
     assert call.request_body == body

@@ -134,6 +134,12 @@ def test_firefox_keeps_only_the_first_megabyte(tmp_path):
     assert (capture.call(1).exchange.ending, capture.about.started) == ("damaged", 1.8e9)
 
 
+def test_firefox_leaves_out_the_messages_of_a_websocket(tmp_path):
+    entry = har_entry("wss://api.example.com/v1/responses", response={"status": 101})
+    entry["request"]["method"] = "GET"
+    assert "WebSocket" in open_capture(har(tmp_path / "a.har", entry)).about.gaps[0]
+
+
 def test_text_that_is_latin_1_by_right_is_kept(tmp_path):
     entry = har_entry(received=b"".join([chunk(content="crème"), *ENDING]).decode())
     entry["response"]["content"]["size"] -= 1

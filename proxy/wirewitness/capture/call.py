@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -62,21 +62,32 @@ class Call:
         """None for traffic that is no model call."""
         from wirewitness import dialects
 
-        asks = self.head.method == "POST" or self.head.websocket
-        if not asks or not (likely := dialects.for_path(self.url)):
-            return None
-        if self._answers_like(likely):
+        likely = self._dialect_of_path
+        if not likely or self.head.websocket or self._first_delta is not None:
             return likely
+        if self._fed(self._reader(likely)).reply().usage != Usage():
+            return likely
+        # The response doesn't settle it, so the request has to, unless its upload broke off.
         if self.request is None and self.exchange.ending != "complete":
-            return likely  # The upload broke off, so the path is all there is to go by.
+            return likely
         return dialects.recognise(self.url, self.request)
 
-    def _answers_like(self, dialect: Dialect) -> bool:
-        """A stream or a count of tokens settles it, and spares us parsing the request."""
-        content_type = self.response_header("content-type") or ""
-        if self.head.websocket or "stream" in content_type or "ndjson" in content_type:
-            return True
-        return self._fed(self._reader(dialect)).reply().usage != Usage()
+    @cached_property
+    def _dialect_of_path(self) -> Dialect | None:
+        from wirewitness import dialects
+
+        asks = self.head.method == "POST" or self.head.websocket
+        return dialects.for_path(self.url) if asks else None
+
+    @cached_property
+    def _first_delta(self) -> float | None:
+        """When the response, read as its path suggests, first streamed a piece of a reply."""
+        if self._dialect_of_path:
+            reader = self._reader(self._dialect_of_path)
+            for time, data in self.body_reads():
+                if any(map(reader.feed, [data] if self.head.websocket else _in_pieces(data))):
+                    return time - self.head.started
+        return None
 
     @cached_property
     def request_body(self) -> bytes:
@@ -166,15 +177,13 @@ class Call:
         last = self.head.reads[-1].time if self.head.reads else self.head.ended
         return None if last is None else last - self.head.started
 
-    @cached_property
+    @property
     def first_token(self) -> float | None:
         """Seconds to the first piece of the reply. None where a file has lost the reads' times."""
-        untimed = self.head.decoded and not self.head.websocket and len(self.head.reads) == 1
-        if untimed or not (reader := self.reply_reader()):
+        if self.head.decoded and not self.head.websocket and len(self.head.reads) == 1:
             return None
-        for time, data in self.body_reads():
-            if any(delta.text for delta in reader.feed(data)):
-                return time - self.head.started
+        if self._first_delta is not None:
+            return self._first_delta
         return self.duration if self.reply.parts else None
 
     def to_json(self) -> Json:
@@ -197,6 +206,11 @@ class Call:
             "prompt": to_json(self.prompt),
             "reply": to_json(self.reply),
         }
+
+
+def _in_pieces(data: bytes, size: int = 2048) -> Iterator[bytes]:
+    """An imported body is one read, and only its beginning is wanted."""
+    return (data[start : start + size] for start in range(0, len(data), size))
 
 
 def header(headers: Headers, name: str) -> str | None:

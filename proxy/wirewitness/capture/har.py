@@ -43,10 +43,10 @@ def _entries(path: Path, data: bytes) -> list[Json]:
 def _entry(entry: Json) -> Entry:
     request, response = entry["request"], entry.get("response") or {}
     started = _time(datetime.fromisoformat(entry["startedDateTime"]).timestamp())
-    ended = max(started, _time(started + (entry.get("time") or 0) / 1000))
+    ended = max(started, _time(started + float(entry.get("time") or 0) / 1000))
     sent, received = _body(request.get("postData") or {}), _body(response.get("content") or {})
     exchange = Exchange(
-        method=request["method"].upper(),
+        method=request["method"].strip().upper(),
         url=request["url"].strip(),
         started=started,
         request_headers=_headers(request),
@@ -80,6 +80,7 @@ def _ending(entry: Json, sent: bytes, received: bytes) -> Ending:
         return "server closed"
     size = (response.get("content") or {}).get("size") or 0
     left_out = status == 200 and not (sent and received)
+    left_out |= status == 101 and "_webSocketMessages" not in entry
     return "damaged" if left_out or _FIREFOX_BODY_LIMIT <= len(received) < size else "complete"
 
 

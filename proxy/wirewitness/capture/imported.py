@@ -39,6 +39,9 @@ class ImportedCapture(Capture):
     def _model_calls(self, entry: Entry) -> list[Exchange]:
         candidates = _turns(entry) if entry.messages else [entry.exchange]
         calls = [exchange for exchange in candidates if _is_model_call(exchange)]
+        socket = entry.exchange
+        if (socket.status, socket.ending) == (101, "damaged") and dialects.by_path(socket.url):
+            self._gaps.append("The file was saved without the messages of a model's WebSocket.")
         if not calls:
             found = _HOST.match(entry.exchange.url)
             host = found[1].lower() if found else "(no host)"
@@ -48,7 +51,7 @@ class ImportedCapture(Capture):
 
     @property
     def about(self) -> About:
-        gaps, exchanges = list(self._gaps), self._exchanges
+        gaps, exchanges = list(dict.fromkeys(self._gaps)), self._exchanges
         if lacking := sum(exchange.ending == "damaged" for exchange in exchanges):
             gaps.append(f"The file was saved without the whole body of {count(lacking, 'call')}.")
         return About(

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import batched, chain
 from typing import Any
 from unicodedata import combining, east_asian_width
 
@@ -27,7 +27,9 @@ def print_json(value: jsonio.Json) -> None:
         import json
 
         data = json.dumps(jsonio.loads(data), separators=(",", ":")).encode()
-    click.echo(data)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.flush()
 
 
 def styled(text: str, **style: Any) -> str:
@@ -56,8 +58,8 @@ def page(lines: Iterable[str]) -> None:
             rows += sum(1 + len(row) // columns for row in click.unstyle(line).split("\n"))
             if rows >= height:
                 return click.echo_via_pager(_encodable(f"{it}\n") for it in chain(shown, rest))
-    for line in chain(shown, rest):
-        echo(line)
+    for some in batched(chain(shown, rest), 100):
+        echo("\n".join(some))
     return None
 
 
