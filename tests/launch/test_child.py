@@ -40,6 +40,12 @@ def test_nothing_outlives_an_unattended_run(tmp_path, monkeypatch, seconds, time
     wait_for(lambda: gone(int(ended.stdout)))
 
 
+def test_an_agent_may_outlast_its_launcher_to_save_its_work(monkeypatch):
+    monkeypatch.setattr(child, "GRACE", 5)
+    code = "import os, time\nif not os.fork(): time.sleep(0.2); print('saved')"
+    assert unattended(code).stdout == b"saved\n"
+
+
 def gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE

@@ -1,7 +1,8 @@
 """`wirewitness run`: run an agent through the proxy and audit what it saved."""
 
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +80,7 @@ def command(
                 open_capture(locate.resolve(playback)[0]), timing=timing, strict=strict
             )
             options["stand_in"] = stack.enter_context(player.provider()).port
-        settings = Settings(out or locate.new_capture_path(Path(words[0]).stem), **options)
+        settings = Settings(stack.enter_context(_folder(out, Path(words[0]).stem)), **options)
         run = launch.run(
             words,
             settings,
@@ -98,6 +99,18 @@ def command(
         else:
             _report(run, problems)
     sys.exit(run.status or (run.audit.exit_status if fail_on_loss else 0))
+
+
+@contextmanager
+def _folder(out: Path | None, label: str) -> Iterator[Path]:
+    """Where the capture goes. A folder of our own making is not left behind empty."""
+    path = out or locate.new_capture_path(label)
+    try:
+        yield path
+    finally:
+        if not out:
+            with suppress(OSError):
+                path.rmdir()
 
 
 def _report(run: "Run", problems: list[str]) -> None:

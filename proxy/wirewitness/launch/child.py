@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from wirewitness.errors import UserError
 
-GRACE = 2.0  # Seconds that an agent past its time limit gets to save its work.
+GRACE = 2.0  # Seconds for the processes of an unattended run to end before they are killed.
 
 
 class Exit(NamedTuple):
@@ -57,7 +58,7 @@ def unattended(
             on_start(child)
             if timed_out := not _ends_within(process, timeout):
                 child.signal(signal.SIGTERM)
-                _ends_within(process, GRACE)
+            _await_group(process)
         finally:
             child.kill()
             process.wait()
@@ -83,6 +84,16 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
     return process.returncode is not None
+
+
+def _await_group(process: subprocess.Popen[bytes]) -> None:
+    """A launcher may end before the agent behind it has saved its work."""
+    deadline = time.monotonic() + GRACE
+    with suppress(ProcessLookupError, PermissionError):
+        while sys.platform != "win32" and time.monotonic() < deadline:
+            process.poll()
+            os.killpg(process.pid, 0)
+            time.sleep(0.02)
 
 
 def _status(returncode: int) -> int:

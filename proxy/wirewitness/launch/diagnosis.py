@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
+from wirewitness.auditor import Audit
 from wirewitness.recorder import Diagnosis
 
 SHOWN = 3
 BY_BASE_URL = "run `wirewitness record --reverse PROVIDER_URL` and make that its base URL"
 
 
-def explain(diagnosis: Diagnosis) -> list[str]:
+def explain(diagnosis: Diagnosis, audit: Audit) -> list[str]:
     """What the user should know of the proxy's side of a run; nothing where all went well."""
     lines = list(_troubles(diagnosis))
+    if audit.verdict == "inconclusive":
+        lines += _unreachable(diagnosis)
     if not diagnosis.calls:
         lines += _strangers(diagnosis)
         lines = lines or [_quiet(diagnosis)]
@@ -28,6 +31,9 @@ def _troubles(diagnosis: Diagnosis) -> Iterator[str]:
             f" DIR/mitmproxy-ca-cert.pem and pass --ca-dir DIR, or {BY_BASE_URL}."
             " If that host serves no model, pass --exclude HOST."
         )
+
+
+def _unreachable(diagnosis: Diagnosis) -> Iterator[str]:
     if diagnosis.failures:
         yield (
             f"The proxy could not reach {_some(diagnosis.failures)}. Behind a private CA or a"

@@ -1,15 +1,14 @@
 """One run: start the proxy, run the agent through it, and audit what it saved."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wirewitness import recorder
 from wirewitness.auditor import Audit
 from wirewitness.capture.store import amend
-from wirewitness.errors import UserError
 from wirewitness.launch import child, program
 from wirewitness.launch.diagnosis import explain
 from wirewitness.launch.signals import SignalRelay
@@ -50,30 +49,18 @@ def run(
     env = dict(os.environ if env is None else env)
     cwd = str(Path(settings.cwd or ".").absolute())
     settings = replace(settings, command=tuple(command), cwd=cwd)
-    with _no_empty_folder(settings.out):
-        argv = program.resolve(command, env, cwd)
-        with SignalRelay(active=timeout is None) as relay, recorder.Proxy(settings) as proxy:
-            proxied = env | recorder.environment(proxy.url, proxy.ca_file, env)
-            if timeout is None:
-                ended = child.attended(argv, proxied, cwd, relay.attach, on_start)
-            else:
-                ended = child.unattended(argv, proxied, cwd, timeout, on_start)
+    argv = program.resolve(command, env, cwd)
+    with SignalRelay(active=timeout is None) as relay, recorder.Proxy(settings) as proxy:
+        proxied = env | recorder.environment(proxy.url, proxy.ca_file, env)
+        if timeout is None:
+            ended = child.attended(argv, proxied, cwd, relay.attach, on_start)
+        else:
+            ended = child.unattended(argv, proxied, cwd, timeout, on_start)
     _note(settings.out, exit_status=ended.status)
     audit, unread = settled_audit(settings.out, transcripts, agent, env, accept, settle)
     _note(settings.out, transcripts=_portable(audit.transcripts, settings.out))
-    problems = (*explain(proxy.diagnosis), *unread)
+    problems = (*explain(proxy.diagnosis, audit), *unread)
     return Run(ended.status, settings.out, audit, proxy.diagnosis, problems, *ended[1:])
-
-
-@contextmanager
-def _no_empty_folder(out: Path) -> Iterator[None]:
-    """A run that never started leaves nothing behind."""
-    try:
-        yield
-    except UserError:
-        with suppress(OSError):
-            out.rmdir()
-        raise
 
 
 def _note(capture: Path, **about: object) -> None:

@@ -56,7 +56,7 @@ class Witness:
         unmatched = self._player.unmatched if self._player else []
         if audit.verdict == "intact" and not unmatched:
             return audit
-        problems = [*map(str, unmatched), *explain(self._proxy.diagnosis)]
+        problems = [*map(str, unmatched), *explain(self._proxy.diagnosis, audit)]
         report.terminal(with_problems(audit, problems), text := io.StringIO())
         raise AssertionError(f"{text.getvalue()}The capture is in {self.path}")
 

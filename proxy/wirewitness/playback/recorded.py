@@ -6,10 +6,13 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from wirewitness.capture import Call, Capture
+from wirewitness.capture.history import Prompts
+from wirewitness.dialects import Dialect
 from wirewitness.errors import UserError
 from wirewitness.model import Prompt, Text, ToolResult
 from wirewitness.playback.provider import Provider
@@ -32,7 +35,7 @@ class Moment(NamedTuple):
     ids, what tools return) and what a fix changes (the replies that are sent back).
     """
 
-    dialect: str | None
+    dialect: Dialect | None
     websocket: bool
     stream: bool
     purpose: str | None
@@ -44,7 +47,7 @@ class Moment(NamedTuple):
     last_words: str
 
     @classmethod
-    def of(cls, dialect: str | None, websocket: bool, prompt: Prompt) -> "Moment":
+    def of(cls, dialect: Dialect | None, websocket: bool, prompt: Prompt) -> "Moment":
         turns = [message for message in prompt.messages if message.role == "user"]
         said = [part.text for turn in turns for part in turn.parts if isinstance(part, Text)]
         parts = (part for message in prompt.messages for part in message.parts)
@@ -103,11 +106,13 @@ class Playback:
         self._on_request = on_request
         self._lock = threading.Lock()
         self._uses: Counter[int] = Counter()
-        self._calls: defaultdict[Moment, dict[int, Details]] = defaultdict(dict)
+        self._details = cache(lambda number: Details.of(capture.call(number).prompt))
+        self._calls: defaultdict[Moment, list[int]] = defaultdict(list)
+        prompts = Prompts()
         for call in capture:
             if call.dialect:
-                moment = Moment.of(call.dialect.name, call.head.websocket, call.prompt)
-                self._calls[moment][call.number] = Details.of(call.prompt)
+                moment = Moment.of(call.dialect, call.head.websocket, prompts.read(call).prompt)
+                self._calls[moment].append(call.number)
         if not self._calls:
             raise UserError(f"{capture.path} holds no model call to play back.")
 
@@ -124,8 +129,7 @@ class Playback:
         return Provider(self, routine=False, websocket=websocket)
 
     def __call__(self, request: Request) -> Response:
-        name = request.dialect.name if request.dialect else None
-        moment = Moment.of(name, request.websocket, request.prompt)
+        moment = Moment.of(request.dialect, request.websocket, request.prompt)
         with self._lock:
             served = self._match(request, moment)
             if served is None:
@@ -136,7 +140,7 @@ class Playback:
     def _match(self, request: Request, moment: Moment) -> Served | None:
         """The closest call. Equally close ones, such as a failure and its retry, take turns."""
         details = Details.of(request.prompt)
-        calls = {n: details.differences(d) for n, d in self._calls.get(moment, {}).items()}
+        calls = {n: details.differences(self._details(n)) for n in self._calls.get(moment, ())}
         number = min(calls, key=lambda n: (len(calls[n]), self._uses[n]), default=None)
         if number is None or (self._strict and calls[number]):
             return None
