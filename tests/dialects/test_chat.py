@@ -146,6 +146,10 @@ CASES = {
         ],
         [Text("ab"), Citation({"url": "u"}), Media("QQ==", "image/png")],
     ),
+    "a gateway's bookkeeping": (
+        [{"content": "a", "provider_metadata": {"cost": "1"}}],
+        [Text("a")],
+    ),
     "an unknown field gathers": (
         [{"content": "a", "musing": "x"}, {"content": "b", "musing": "y", "empty": None}],
         [Text("ab"), Unknown({"musing": "xy"})],

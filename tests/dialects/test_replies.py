@@ -233,6 +233,11 @@ def test_a_websocket_turn_ends_at_its_last_message_only():
     assert read("openai-responses", *messages, websocket=True).reply.parts[0] == sent.parts[0]
 
 
+def test_a_guardrail_ends_a_stream_without_metrics():
+    blocked = {"outputText": "No.", "amazon-bedrock-guardrailAction": "INTERVENED"}
+    assert read("bedrock-invoke", sse(blocked)).reply == Reply((Text("No."),), finished=True)
+
+
 def test_a_blocked_prompt_is_a_finished_reply():
     reply = read("gemini", sse({"promptFeedback": {"blockReason": "SAFETY"}})).reply
     assert (reply.stop_reason, reply.finished) == ("SAFETY", True)

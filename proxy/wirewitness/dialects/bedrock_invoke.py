@@ -54,7 +54,8 @@ class InvokeDecoder(Decoder):
             self._nova.event(name, value)
         else:
             self._read_completion(value)
-        self.fold.finished |= name == DOCUMENT or _METRICS in value
+        blocked = value.get("amazon-bedrock-guardrailAction") == "INTERVENED"
+        self.fold.finished |= name == DOCUMENT or _METRICS in value or blocked
         if _METRICS in value:
             self._fill_in(value[_METRICS])
 

@@ -17,6 +17,7 @@ _RUNS: dict[str, Part] = {**PLAIN_THINKING, "content": TEXT, "refusal": REFUSAL}
 _BOOKKEEPING = {
     "role", "name", "index", "id", "channel", "token_id", "tool_call_id", "prefix", "partial",
     "padding", "audio_content", "cache_control", "copilot_cache_control", "finish_reason",
+    "provider_metadata",
 }  # fmt: skip
 _BLOCK_LISTS = ("reasoning_details", "thinking_blocks")
 _ORDINARY = {*_BOOKKEEPING, *_RUNS, *_BLOCK_LISTS, "tool_calls"}
