@@ -137,6 +137,16 @@ def test_nonsense_under_a_sound_checksum_is_damage(tmp_path_factory, noise, data
     assert [it.ending for it in read(path)] == ["damaged"]
 
 
+def test_bodies_past_the_limit_are_not_held(tmp_path, monkeypatch):
+    stored(tmp_path, exchange(request=bytes(1000)))
+    for module in ("reader", "records"):
+        monkeypatch.setattr(f"wirewitness.capture.{module}.BODY_LIMIT", 100)
+    [call] = open_capture(tmp_path)
+    assert (call.head.reads, call.head.ending) == ((), "damaged")
+    with pytest.raises(UserError, match="the limit"):
+        _ = call.request
+
+
 def test_a_later_format_is_refused_by_name(small):
     fields = b"\x89WW\x02" + (small / "log").read_bytes()[4:18]
     (small / "log").write_bytes(fields + zlib.crc32(fields).to_bytes(4, "little"))

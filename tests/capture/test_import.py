@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mitmproxy import flow, http, websocket
 from mitmproxy.addons.savehar import SaveHar
 from mitmproxy.io import FlowWriter
+from mitmproxy.net.encoding import encode
 from mitmproxy.test import tflow
 
 from tests.captures import ENDING, EVENTS, URL, chunk, har, har_entry, request
@@ -124,6 +125,30 @@ def test_chrome(tmp_path):
     ]
     assert calls[0].response_body == BODY
     assert calls[0].exchange.request_headers == (("authorization", "Bearer [masked]"),)
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br", "zstd"])
+@pytest.mark.parametrize("body", [BODY, b": ping\n\n" + BODY, b"<html>Bad gateway</html>"])
+def test_a_har_body_may_or_may_not_be_still_encoded(tmp_path, encoding, body):
+    for data in (body, encode(body, encoding)):
+        entry = har_entry()
+        entry["response"]["headers"].append({"name": "Content-Encoding", "value": encoding})
+        entry["response"]["content"] = {
+            "text": base64.b64encode(data).decode(),
+            "encoding": "base64",
+        }
+        assert open_capture(har(tmp_path / "a.har", entry)).call(1).response_body == body
+
+
+@given(st.lists(st.tuples(st.integers(0, 5000), st.sampled_from(b"09:;~]\xff-e")), max_size=3))
+def test_a_flow_file_with_any_bytes_changed_is_read_or_refused(tmp_path_factory, changes):
+    path = flow_file(tmp_path_factory.mktemp("flows") / "saved", real_flow("gzip"), socket_flow())
+    data = bytearray(path.read_bytes())
+    for at, byte in changes:
+        data[at % len(data)] = byte
+    path.write_bytes(data)
+    with contextlib.suppress(UserError):
+        assert len([call.to_json() for call in open_capture(path)]) <= 3
 
 
 def test_firefox_keeps_only_the_first_megabyte(tmp_path):

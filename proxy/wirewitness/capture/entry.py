@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from wirewitness.capture.exchange import Ending, Exchange, Read
 
+_FAR_FUTURE = 1e10
+
 
 class Entry(NamedTuple):
     exchange: Exchange
@@ -13,6 +15,11 @@ class Entry(NamedTuple):
     def size(self) -> int:
         reads = (*self.exchange.reads, *(message for _, message in self.messages))
         return len(self.exchange.request) + sum(len(read.data) for read in reads)
+
+
+def sane_time(seconds: float) -> float:
+    """Some tools write the year 1 for a time that they don't know."""
+    return seconds if 0 <= seconds < _FAR_FUTURE else 0.0
 
 
 def ending_of(error: str) -> Ending:

@@ -1,59 +1,57 @@
 """The flow files that `mitmdump -w` and mitmweb save, read by mitmproxy itself."""
 
 import io
-from collections.abc import Iterator
 from pathlib import Path
 
 from mitmproxy import http
 from mitmproxy.io import FlowReader
 
-from wirewitness.capture.encoding import Decoder
-from wirewitness.capture.entry import Entry, ending_of
+from wirewitness.capture.entry import Entry, ending_of, sane_time
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.errors import UserError
 from wirewitness.model import Headers
 from wirewitness.text import count
 
 
-def flow_entries(path: Path, data: bytes, gaps: list[str]) -> Iterator[Entry]:
+def flow_entries(path: Path, data: bytes, gaps: list[str]) -> list[Entry]:
     """The HTTP flows. A file that goes bad part of the way adds to `gaps`."""
-    flows: list[object] = []
+    entries: list[Entry] = []
     try:
-        flows.extend(FlowReader(io.BytesIO(data)).stream())
+        flows = FlowReader(io.BytesIO(data)).stream()
+        entries.extend(_entry(flow) for flow in flows if isinstance(flow, http.HTTPFlow))
     except Exception as error:  # A damaged flow fails in mitmproxy with any kind of error.
-        if not flows:
+        if not entries:
             raise UserError(f"{path} is not a readable mitmproxy flow file: {error}") from error
-        gaps.append(f"The flow file is cut short or damaged after {count(len(flows), 'flow')}.")
-    return (_entry(flow) for flow in flows if isinstance(flow, http.HTTPFlow))
+        gaps.append(f"The flow file is cut short or damaged after {count(len(entries), 'flow')}.")
+    return entries
 
 
 def _entry(flow: http.HTTPFlow) -> Entry:
     request, response = flow.request, flow.response
     last = response or request
-    ended = flow.error.timestamp if flow.error else last.timestamp_end or last.timestamp_start
+    ended = sane_time(
+        flow.error.timestamp if flow.error else last.timestamp_end or last.timestamp_start
+    )
     exchange = Exchange(
         method=request.method,
         url=request.pretty_url,
-        started=request.timestamp_start,
+        started=sane_time(request.timestamp_start),
         request_headers=_headers(request),
-        request=_body(request),
+        request=request.raw_content or b"",
         status=response.status_code if response else None,
         response_headers=_headers(response) if response else (),
-        reads=(Read(ended, _body(response)),) if response and response.raw_content else (),
+        reads=(Read(ended, response.raw_content),) if response and response.raw_content else (),
         ended=ended,
         ending=_ending(flow),
-        decoded=True,
     )
     messages = flow.websocket.messages if flow.websocket else []
-    return Entry(exchange, tuple((m.from_client, Read(m.timestamp, m.content)) for m in messages))
+    return Entry(
+        exchange, tuple((m.from_client, Read(sane_time(m.timestamp), m.content)) for m in messages)
+    )
 
 
 def _headers(message: http.Message) -> Headers:
     return tuple(message.headers.items(multi=True))
-
-
-def _body(message: http.Message) -> bytes:
-    return Decoder(message.headers.get("content-encoding")).feed(message.raw_content or b"")
 
 
 def _ending(flow: http.HTTPFlow) -> Ending:

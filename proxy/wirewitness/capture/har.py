@@ -8,14 +8,13 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from wirewitness.capture.entry import Entry, ending_of
+from wirewitness.capture.entry import Entry, ending_of, sane_time
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers
 
 _BINARY_OPCODE = 2
-_FAR_FUTURE = 1e10
 _FIREFOX_BODY_LIMIT = 1 << 20
 
 
@@ -42,8 +41,8 @@ def _entries(path: Path, data: bytes) -> list[Json]:
 
 def _entry(entry: Json) -> Entry:
     request, response = entry["request"], entry.get("response") or {}
-    started = _time(datetime.fromisoformat(entry["startedDateTime"]).timestamp())
-    ended = max(started, _time(started + float(entry.get("time") or 0) / 1000))
+    started = sane_time(datetime.fromisoformat(entry["startedDateTime"]).timestamp())
+    ended = max(started, sane_time(started + float(entry.get("time") or 0) / 1000))
     sent, received = _body(request.get("postData") or {}), _body(response.get("content") or {})
     exchange = Exchange(
         method=request["method"].strip().upper(),
@@ -56,14 +55,8 @@ def _entry(entry: Json) -> Entry:
         reads=(Read(ended, received),) if received else (),
         ended=ended,
         ending=_ending(entry, sent, received),
-        decoded=True,
     )
     return Entry(exchange, tuple(map(_message, entry.get("_webSocketMessages") or ())))
-
-
-def _time(seconds: float) -> float:
-    """Some tools write the year 1 for a time that they don't know."""
-    return seconds if 0 <= seconds < _FAR_FUTURE else 0.0
 
 
 def _headers(message: Json) -> Headers:
@@ -108,4 +101,4 @@ def _encoded(text: str) -> bytes:
 def _message(message: Json) -> tuple[bool, Read]:
     binary = message.get("opcode") == _BINARY_OPCODE
     data = b64decode(message["data"]) if binary else _encoded(message["data"])
-    return message["type"] == "send", Read(_time(message["time"]), data)
+    return message["type"] == "send", Read(sane_time(message["time"]), data)

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from wirewitness import dialects
 from wirewitness.capture.base import Capture
-from wirewitness.capture.call import Call
+from wirewitness.capture.call import Call, header
+from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.entry import Entry
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
 from wirewitness.capture.locate import FLOW_FILE
 from wirewitness.credentials import MASK, in_body, in_head, mask_headers, mask_url
 from wirewitness.files import read_bytes
+from wirewitness.model import Headers
 from wirewitness.text import count
 
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?(\[[^]]*]|[^:/?#]+)")
+_PLAIN_START = re.compile(rb'\s*(\[?\s*\{\s*"|data:|event:)')
 
 
 class ImportedCapture(Capture):
@@ -37,17 +40,21 @@ class ImportedCapture(Capture):
         return har_entries(self.path, data)
 
     def _model_calls(self, entry: Entry) -> list[Exchange]:
-        candidates = _turns(entry) if entry.messages else [entry.exchange]
-        calls = [exchange for exchange in candidates if _is_model_call(exchange)]
-        socket = entry.exchange
-        if (socket.status, socket.ending) == (101, "damaged") and dialects.by_path(socket.url):
-            self._gaps.append("The file was saved without the messages of a model's WebSocket.")
+        whole, calls = entry.exchange, []
+        if dialects.by_path(whole.url):
+            candidates = _turns(entry) if entry.messages else [_decoded(whole)]
+            calls = [exchange for exchange in candidates if Call(0, exchange).dialect]
+            if (whole.status, whole.ending) == (101, "damaged"):
+                self._gaps.append("The file was saved without the messages of a model's WebSocket.")
         if not calls:
-            found = _HOST.match(entry.exchange.url)
-            host = found[1].lower() if found else "(no host)"
-            requests, size = self._hosts.get(host, (0, 0))
-            self._hosts[host] = Traffic(requests + 1, size + entry.size)
+            self._count(entry)
         return calls
+
+    def _count(self, entry: Entry) -> None:
+        found = _HOST.match(entry.exchange.url)
+        host = found[1].lower() if found else "(no host)"
+        requests, size = self._hosts.get(host, (0, 0))
+        self._hosts[host] = Traffic(requests + 1, size + entry.size)
 
     @property
     def about(self) -> About:
@@ -72,8 +79,17 @@ class ImportedCapture(Capture):
         return Call(number, self._exchanges[number - 1])
 
 
-def _is_model_call(exchange: Exchange) -> bool:
-    return Call(0, exchange).dialect is not None
+def _decoded(exchange: Exchange) -> Exchange:
+    request = _plain(exchange.request, exchange.request_headers)
+    reads = (Read(time, _plain(data, exchange.response_headers)) for time, data in exchange.reads)
+    return replace(exchange, request=request, reads=tuple(reads), decoded=True)
+
+
+def _plain(body: bytes, headers: Headers) -> bytes:
+    """A HAR file keeps the Content-Encoding header whether or not its body is still encoded."""
+    if _PLAIN_START.match(body):
+        return body
+    return Decoder(header(headers, "content-encoding")).feed(body) or body
 
 
 def _turns(entry: Entry) -> list[Exchange]:
@@ -92,6 +108,7 @@ def _turns(entry: Entry) -> list[Exchange]:
             reads=tuple(reads),
             ended=(reads or [request])[-1].time,
             websocket=True,
+            decoded=True,
         )
         for request, reads in turns
     ]

@@ -104,8 +104,8 @@ def _assemble(
         return None
     touched = set()
     try:
-        for record in unpack(content):
-            if record.kind == Kind.BEGIN and record.call in wanted:
+        for record in unpack(content, wanted):
+            if record.kind == Kind.BEGIN:
                 calls[record.call] = Assembly()
             if call := calls.get(record.call):
                 call.add(record)

@@ -2,13 +2,14 @@
 
 import io
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import IntEnum
 from itertools import accumulate, pairwise, repeat
 from operator import truediv
 from typing import Any, NamedTuple
 
 from wirewitness import jsonio
+from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.model import Headers
 
@@ -69,12 +70,13 @@ def _unpack_reads(record: Record) -> Iterator[Read]:
     return map(tuple.__new__, repeat(Read), pairs)
 
 
-def unpack(content: bytes) -> Iterator[Record]:
+def unpack(content: bytes, calls: Container[int]) -> Iterator[Record]:
     at = 0
     while at < len(content):
         kind, call, microseconds, size = _RECORD.unpack_from(content, at)
         at += _RECORD.size + size
-        yield Record(kind, call, microseconds, content[at - size : at])
+        if call in calls:
+            yield Record(kind, call, microseconds, content[at - size : at])
 
 
 def _headers(pairs: jsonio.Json) -> Headers:
@@ -88,6 +90,7 @@ class Assembly:
         self.pieces: list[Piece] = []
         self._fields: dict[str, Any] = {"method": "", "url": "", "started": 0.0}
         self._reads: list[Read] = []
+        self._size = 0
 
     @property
     def ended(self) -> bool:
@@ -97,7 +100,9 @@ class Assembly:
         update, time = self._fields.update, record.microseconds / 1e6
         match record.kind:
             case Kind.RECEIVED:
-                self._reads += _unpack_reads(record)
+                self._size += len(record.data)
+                if self._size <= BODY_LIMIT:
+                    self._reads += _unpack_reads(record)
             case Kind.SENT:
                 self.pieces.append(Piece(*_PIECE.unpack(record.data)))
             case Kind.BEGIN:
@@ -116,4 +121,6 @@ class Assembly:
     def exchange(self, otherwise: Ending | None = None) -> Exchange:
         """The exchange without its request. `otherwise` is its ending where none is recorded."""
         fields: dict[str, Any] = {"ending": otherwise, **self._fields}
+        if self._size > BODY_LIMIT and fields["ending"]:
+            fields["ending"] = "damaged"
         return Exchange(**fields, reads=tuple(self._reads))
