@@ -28,7 +28,7 @@ def test_one_port_is_a_proxy_and_a_base_url(tmp_path):
             process.send_signal(signal.SIGTERM)
         remarks = process.stderr.read()
     assert proxied.content == direct.content == call.response_body
-    assert "call 1" in stray.json()["error"]["message"]
+    assert "Call 1" in stray.json()["error"]["message"]
     assert "no recorded call matches" in remarks
     assert process.returncode == 0
     assert [each.status for each in open_capture(tmp_path / "new")] == [200, 200, 400]

@@ -71,7 +71,7 @@ STATUSES = {
 def test_exit_status(arguments, code, options, status, verdict):
     done = wirewitness(*arguments(code, "--json", "--json-file", "audit.json", *options))
     assert (done.returncode, json.loads(done.stderr)["verdict"]) == (status, verdict)
-    assert Path("audit.json").read_text() == done.stderr
+    assert Path("audit.json").read_text() == done.stderr.lstrip()
 
 
 def test_a_transcript_that_is_written_after_the_agent_ends_is_waited_for(arguments):
@@ -196,3 +196,22 @@ def test_a_recorded_loss_is_reproduced_and_its_fix_proved_without_the_provider(a
     options = ["--playback", "reported", "--fail-on-loss"]
     statuses = [wirewitness(*arguments(code, *options)).returncode for code in (LOSE, SAVE)]
     assert (statuses, len(provider.requests)) == ([1, 0], asked)
+
+
+STALE = "import os; os.utime(transcript, (1.5, 1.5))"
+STRAY = f"""
+{SAVE}
+QUESTION["content"] = "And 18*23?"
+try: ask(url)
+except OSError: pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"), [(STALE, "left from an earlier run"), (STRAY, "no recorded call matches")]
+)
+def test_a_playback_that_proves_nothing_does_not_pass(arguments, code, reason):
+    wirewitness(*arguments(SAVE, "--out", "good"))
+    done = wirewitness(*arguments(code, "--playback", "good", "--fail-on-loss"))
+    assert done.returncode == 3
+    assert reason in done.stderr

@@ -8,7 +8,7 @@ import click
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import record
 from wirewitness.cli.options import ca_dir_option
-from wirewitness.playback import Playback, Served
+from wirewitness.playback import Playback
 from wirewitness.text import count, printable
 
 
@@ -26,7 +26,7 @@ from wirewitness.text import count, printable
 @ca_dir_option
 @click.pass_context
 def command(
-    context: click.Context, spec: str | None, timing: bool, strict: bool, **options: Any
+    context: click.Context, /, spec: str | None, timing: bool, strict: bool, **options: Any
 ) -> None:
     """Serve a capture's replies as the provider, until Ctrl-C or SIGTERM.
 
@@ -38,17 +38,12 @@ def command(
     `wirewitness run --playback CAPTURE -- COMMAND` does it all in one step.
     """
     capture = open_capture(locate.resolve(spec)[0])
-    player = Playback(capture, timing=timing, strict=strict, on_request=_remark)
+    player = Playback(capture, timing=timing, strict=strict, remark=_say)
     _say(f"Playing back {count(len(capture), 'call')} from {capture.path}")
     _say('No provider is reached, and any key will do. As a proxy: eval "$(wirewitness env)"')
     with player.provider() as provider:
         reverse = player.origin or provider.url
         context.invoke(record.command, stand_in=provider.port, reverse=reverse, **options)
-
-
-def _remark(served: Served) -> None:
-    if served.call is None or served.differences:
-        _say(str(served))
 
 
 def _say(message: str) -> None:

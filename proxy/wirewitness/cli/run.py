@@ -66,6 +66,7 @@ def command(
     the exit status is the agent's.
     """
     from wirewitness import launch
+    from wirewitness.auditor.result import EXIT_STATUS
     from wirewitness.playback import Playback
     from wirewitness.recorder import Settings
 
@@ -89,16 +90,19 @@ def command(
             accept=accept,
             on_start=lambda _: locate.remember(settings.out),
         )
-    problems = [*map(str, player.unmatched if player else ()), *run.problems]
+    unmatched = player.unmatched if player else []
+    problems = [*unmatched, *run.problems]
     document = run.audit.to_json() | {"exit_status": run.status, "problems": problems}
     if json_file:
         files.write_private(json_file, jsonio.dumps(document) + b"\n")
     with suppress(OSError):  # After a hang-up there is no terminal to write to.
+        click.echo(err=True)  # The agent may have left a line unfinished.
         if as_json:
             click.echo(jsonio.dumps(document), err=True)
         else:
             _report(run, problems)
-    sys.exit(run.status or (run.audit.exit_status if fail_on_loss else 0))
+    verdict = run.audit.exit_status or (EXIT_STATUS["inconclusive"] if unmatched else 0)
+    sys.exit(run.status or (verdict if fail_on_loss else 0))
 
 
 @contextmanager
@@ -117,7 +121,6 @@ def _report(run: "Run", problems: list[str]) -> None:
     from wirewitness.auditor import report
     from wirewitness.launch.verdict import with_problems
 
-    click.echo(err=True)
     report.terminal(with_problems(run.audit, problems), sys.stderr)
     if run.status:
         click.echo(f"The agent exited with status {run.status}.", err=True)

@@ -57,7 +57,7 @@ def run(
         else:
             ended = child.unattended(argv, proxied, cwd, timeout, on_start)
     _note(settings.out, exit_status=ended.status)
-    audit, unread = settled_audit(settings.out, transcripts, agent, env, accept, settle)
+    audit, unread = settled_audit(settings, transcripts, agent, env, accept, settle)
     _note(settings.out, transcripts=_portable(audit.transcripts, settings.out))
     problems = (*explain(proxy.diagnosis, audit), *unread)
     return Run(ended.status, settings.out, audit, proxy.diagnosis, problems, *ended[1:])

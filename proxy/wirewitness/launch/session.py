@@ -42,7 +42,8 @@ class Witness:
     ) -> Audit:
         """Compare the wire with the files or folders that the code saved, and with its requests."""
         paths = [Path(each) for each in transcripts]
-        audit, problems = settled_audit(self.capture.path, paths, agent, accept=accept)
+        self._stop.close()
+        audit, problems = settled_audit(self._proxy.settings, paths, agent, accept=accept)
         if problems:
             raise UserError(" ".join(problems))
         return audit
@@ -56,7 +57,7 @@ class Witness:
         unmatched = self._player.unmatched if self._player else []
         if audit.verdict == "intact" and not unmatched:
             return audit
-        problems = [*map(str, unmatched), *explain(self._proxy.diagnosis, audit)]
+        problems = [*unmatched, *explain(self._proxy.diagnosis, audit)]
         report.terminal(with_problems(audit, problems), text := io.StringIO())
         raise AssertionError(f"{text.getvalue()}The capture is in {self.path}")
 

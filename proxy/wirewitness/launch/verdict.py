@@ -10,13 +10,14 @@ from wirewitness import auditor
 from wirewitness.auditor import Audit
 from wirewitness.capture import open_capture
 from wirewitness.errors import UserError
+from wirewitness.recorder import Settings
 
 SETTLE = 1.0  # Seconds for which the files have to stand still before a loss is believed.
 ROUNDS = 10
 
 
 def settled_audit(
-    path: Path,
+    settings: Settings,
     transcripts: Sequence[Path],
     agent: str | None = None,
     env: Mapping[str, str] | None = None,
@@ -24,10 +25,14 @@ def settled_audit(
     settle: float = SETTLE,
 ) -> tuple[Audit, list[str]]:
     """The audit, and why any transcript is not in it. An intact run waits for nothing."""
-    capture = open_capture(path)
+    capture = open_capture(settings.out)
+    # A stand-in gives every run the same replies, so only its time tells an old transcript.
+    fresh_from = capture.about.started if settings.stand_in else None
 
     def attempt() -> tuple[Audit, list[str]]:
         try:
+            for path in transcripts:
+                _check_written(path, fresh_from)
             return auditor.audit_run(capture, transcripts, agent=agent, env=env, accept=accept), []
         except UserError as error:
             return auditor.audit(capture, accept=accept), [str(error)]
@@ -35,7 +40,7 @@ def settled_audit(
     since = time.time()
     audit, problems = attempt()
     for _ in range(ROUNDS if settle and len(capture) else 0):
-        if audit.verdict == "intact" and not problems:
+        if audit.verdict == "intact":
             break
         time.sleep(settle)
         previous, since = since, time.time()
@@ -43,6 +48,14 @@ def settled_audit(
         if _last_change([*transcripts, *audit.transcripts]) < previous:
             break
     return audit, problems
+
+
+def _check_written(path: Path, since: float | None) -> None:
+    if not (changed := _last_change([path])):
+        raise UserError(f"The agent wrote nothing at {path}.")
+    slack = 2 if changed.is_integer() else 0.05  # File systems keep coarser time than we do.
+    if since and changed < since - slack:
+        raise UserError(f"{path} is left from an earlier run: this one did not write to it.")
 
 
 def with_problems(audit: Audit, problems: Iterable[str]) -> Audit:

@@ -1,7 +1,7 @@
 """Standing in for a provider: from a script, or from a capture."""
 
 from wirewitness.playback.provider import Provider
-from wirewitness.playback.recorded import Playback, Served
+from wirewitness.playback.recorded import Playback
 from wirewitness.playback.script import Request, Response, Script, encoded, failure, in_turn
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Request",
     "Response",
     "Script",
-    "Served",
     "encoded",
     "failure",
     "in_turn",

@@ -5,14 +5,15 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from wirewitness import credentials, diff
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.history import Prompts
 from wirewitness.dialects import Dialect
+from wirewitness.diff.text import Printer
 from wirewitness.errors import UserError
 from wirewitness.model import Prompt, Text, ToolResult
 from wirewitness.playback.provider import Provider
@@ -74,24 +75,11 @@ class Details(NamedTuple):
         return tuple(name for name in self._fields if getattr(self, name) != getattr(other, name))
 
 
-@dataclass(frozen=True, slots=True)
-class Served:
-    """What became of one request."""
-
-    request: int
-    call: int | None  # The recorded call that answered it.
-    differences: tuple[str, ...] = ()  # Fields of Details in which the two differ.
-    problem: str = ""  # Why none did.
-
-    def __str__(self) -> str:
-        if self.call is None:
-            return f"Request {self.request}: {self.problem}"
-        aside = f" (other {', '.join(self.differences)})" if self.differences else ""
-        return f"Request {self.request}: served call {self.call}{aside}."
-
-
 class Playback:
-    """A script that serves a capture. With `strict`, a request's Details have to agree too."""
+    """A script that serves a capture. With `strict`, a request's Details have to agree too.
+
+    `remark` is told of each request that is not as recorded.
+    """
 
     def __init__(
         self,
@@ -99,11 +87,11 @@ class Playback:
         *,
         timing: bool = False,
         strict: bool = False,
-        on_request: Callable[[Served], object] = lambda served: None,
+        remark: Callable[[str], object] = lambda text: None,
     ) -> None:
-        self.unmatched: list[Served] = []
+        self.unmatched: list[str] = []  # The error for each different request that got one.
         self._capture, self._timing, self._strict = capture, timing, strict
-        self._on_request = on_request
+        self._remark = remark
         self._lock = threading.Lock()
         self._uses: Counter[int] = Counter()
         self._details = cache(lambda number: Details.of(capture.call(number).prompt))
@@ -131,13 +119,11 @@ class Playback:
     def __call__(self, request: Request) -> Response:
         moment = Moment.of(request.dialect, request.websocket, request.prompt)
         with self._lock:
-            served = self._match(request, moment)
-            if served is None:
-                return routine_answer(request) or self._refuse(request, moment)
-            self._on_request(served)
-            return self._response(self._capture.call(served.call or 0))
+            if number := self._match(request, moment):
+                return self._response(self._capture.call(number))
+            return routine_answer(request) or self._refuse(request, moment)
 
-    def _match(self, request: Request, moment: Moment) -> Served | None:
+    def _match(self, request: Request, moment: Moment) -> int | None:
         """The closest call. Equally close ones, such as a failure and its retry, take turns."""
         details = Details.of(request.prompt)
         calls = {n: details.differences(self._details(n)) for n in self._calls.get(moment, ())}
@@ -145,7 +131,11 @@ class Playback:
         if number is None or (self._strict and calls[number]):
             return None
         self._uses[number] += 1
-        return Served(request.number, number, calls[number])
+        if calls[number]:
+            self._remark(
+                f"Playback: call {number} answers, despite other {', '.join(calls[number])}."
+            )
+        return number
 
     def _refuse(self, request: Request, moment: Moment) -> Response:
         def distance(other: Moment) -> int:
@@ -153,10 +143,10 @@ class Playback:
 
         nearest = min(self._calls[min(self._calls, key=distance)], key=self._uses.__getitem__)
         problem = _difference(self._capture.call(nearest), request)
-        served = Served(request.number, None, problem=problem)
-        self.unmatched.append(served)
-        self._on_request(served)
-        return failure(request, UNMATCHED, f"wirewitness playback: {problem}")
+        if problem not in self.unmatched:
+            self.unmatched.append(problem)
+        self._remark(problem)
+        return failure(request, UNMATCHED, problem)
 
     def _response(self, call: Call) -> Response:
         exchange = call.head
@@ -176,4 +166,14 @@ class Playback:
 
 
 def _difference(call: Call, request: Request) -> str:
-    return f"no recorded call matches this request. The nearest is call {call.number}."
+    """The diff of two requests, without the URLs and headers that matching ignores."""
+    sides = [
+        diff.Side(s.dialect.name if s.dialect else None, "", s.prompt) for s in (call, request)
+    ]
+    lines = [
+        f"Playback: no recorded call matches this one (B). Call {call.number} (A) is nearest.",
+        *Printer().calls(diff.compare(*sides)),
+    ]
+    if call.head.websocket != request.websocket:
+        lines.append(f"Only {'B' if request.websocket else 'A'} is on a WebSocket.")
+    return credentials.mask_text("\n".join(lines))[0]
