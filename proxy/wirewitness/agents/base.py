@@ -7,7 +7,7 @@ from typing import ClassVar
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.reader import Reader
 from wirewitness.agents.transcript import Transcript
-from wirewitness.model import Headers, Part, Prompt
+from wirewitness.model import Headers, Part, Prompt, text_of
 
 
 class Agent:
@@ -46,6 +46,11 @@ class Agent:
     def holds(self, kind: str, view: str) -> bool:
         """Whether its format has a place for parts of this kind."""
         return any(reader.view == view and kind in reader.kinds for reader in self.readers)
+
+
+def last_words(prompt: Prompt) -> str:
+    """The text with which a request ends, if it ends in text."""
+    return text_of(prompt.messages[-1].parts[-1:]) if prompt.messages else ""
 
 
 def header(headers: Headers, *names: str) -> str | None:

@@ -171,31 +171,24 @@ def read_database(database: Database) -> Transcript:
 
 
 def read_log(log: Log) -> Transcript:
+    if log.is_text:
+        return Transcript(GENERIC, log.path, unread=tuple(_text_records(log)))
     found: list[Record] = []
-    lines: list[Entry] = []
-    objects = 0
+    torn: list[Record] = []
     for entry in log:
-        if isinstance(entry.value, str):
-            lines.append(entry)
-        else:
+        if not isinstance(entry.value, str):
             found += records(entry)
-            objects += 1
-    torn = [Record((line.value,), line.place) for line in lines if is_torn(line.value)]
-    if len(lines) > objects and not log.opens_like_json:
-        return Transcript(GENERIC, log.path, unread=(_whole(log), *found, *_embedded(lines)))
+        else:
+            (torn if is_torn(entry.value) else found).append(Record((entry.value,), entry.place))
     return Transcript(GENERIC, log.path, unread=tuple(found), damaged=tuple(torn))
 
 
-def _whole(log: Log) -> Record:
-    """A text file is one record, as a reply may span any number of its lines."""
+def _text_records(log: Log) -> Iterator[Record]:
+    """The whole text, as a reply may span any of its lines, then the JSON that ends a line."""
     text = log.data.decode("utf-8", "replace")
     if text.count("\r\n") == text.count("\n"):
         text = text.replace("\r\n", "\n")
-    return Record((text,), Place(log.path))
-
-
-def _embedded(lines: Iterable[Entry]) -> Iterator[Record]:
-    """The JSON with which a line of a log may end."""
-    for place, line in lines:
-        if isinstance(value := opened(line[line.find("{") :]), dict):
-            yield from records(Entry(place, value))
+    yield Record((text,), Place(log.path))
+    for number, line in enumerate(text.split("\n") if '{"' in text else (), 1):
+        if isinstance(value := opened(line[line.find('{"') :]), dict):
+            yield from records(Entry(Place(log.path, number), value))

@@ -1,9 +1,10 @@
 """A file of JSON records or of text, as people really save them."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ from wirewitness import jsonio
 from wirewitness.agents.transcript import Place
 from wirewitness.jsonio import Json
 
-# An indented JSON document, as far as it goes, or else one line.
-_CHUNK = re.compile(rb"^[{\[]\r?\n(?:[ \t].*\n?|\r?\n)*+[}\]]?|\S.*", re.MULTILINE)
+SAMPLE = 1_000  # The records in which a file has to show what it is.
+_OPENINGS = (b"{", b"[")
+_INDENTED = re.compile(rb"(?:[ \t].*\n?|\r?\n)*+[}\]]?")  # The rest of a document, if it is whole.
+_JSON = re.compile(rb'\s*[{\[]\s*["{]')
 _REMAINS_OF_JSON = re.compile(r'^[{\[]\s*["{]|\{"type":|[]}"]\}\r?$|\x00')
 
 
@@ -35,21 +38,34 @@ class Log:
         return b"\0" in head and b'\n{"' not in b"\n" + head
 
     @property
-    def opens_like_json(self) -> bool:
-        return re.match(rb'\s*[{\[]\s*["{]', self.data) is not None
+    def is_text(self) -> bool:
+        """Whether it is prose or a program's log: it doesn't open as JSON, nor is most of it."""
+        if _JSON.match(self.data):
+            return False
+        kinds = [isinstance(value, str) for _, value in islice(self, SAMPLE)]
+        return sum(kinds) * 2 > len(kinds)
 
     def __iter__(self) -> Iterator[Entry]:
-        line, position = 1, 0
-        for chunk in _CHUNK.finditer(self.data):
-            line += self.data.count(b"\n", position, chunk.start())
-            first, position = chunk.start() < 2, chunk.start()
-            value = _parse(chunk[0])
-            if value is None and first and (whole := _parse(self.data)) is not None:
+        for index, (line, chunk) in enumerate(self._chunks()):
+            value = _parse(chunk)
+            if value is None and index == 0 and (whole := _parse(self.data.strip())) is not None:
                 yield from self._entries(whole, line)
                 return
-            yield from self._entries(
-                chunk[0].decode("utf-8", "replace") if value is None else value, line
-            )
+            text = value is None
+            yield from self._entries(chunk.decode("utf-8", "replace") if text else value, line)
+
+    def _chunks(self) -> Iterator[tuple[int, bytes]]:
+        """Each line that isn't blank, or each indented document, with its line number."""
+        file, skipped = io.BytesIO(self.data), 0
+        for number, line in enumerate(file, 1):
+            chunk = line.strip()
+            if len(chunk) == 1 and line.startswith(_OPENINGS):
+                rest = _INDENTED.match(self.data, file.tell())
+                chunk += file.read(len(rest[0]) if rest else 0)
+                yield number + skipped, chunk
+                skipped += chunk.count(b"\n")
+            elif chunk:
+                yield number + skipped, chunk
 
     def _entries(self, value: Json, line: int) -> Iterator[Entry]:
         if not isinstance(value, list):
@@ -61,9 +77,10 @@ class Log:
 
 
 def _parse(chunk: bytes) -> Json:
-    with suppress(ValueError):
-        return jsonio.loads(chunk) if chunk[:1] in (b"{", b"[") else None
-    return None
+    try:
+        return jsonio.loads(chunk) if chunk.startswith(_OPENINGS) else None
+    except ValueError:
+        return None
 
 
 def is_torn(line: str) -> bool:

@@ -9,15 +9,15 @@ from wirewitness import files
 from wirewitness.agents import generic
 from wirewitness.agents.base import Agent
 from wirewitness.agents.database import MAGIC, Database, open_database
-from wirewitness.agents.log import Log
+from wirewitness.agents.log import SAMPLE, Log
 from wirewitness.agents.reader import DatabaseReader
 from wirewitness.agents.registry import all_agents, named
 from wirewitness.agents.transcript import Place, Record, Transcript
 from wirewitness.agents.values import at
 from wirewitness.errors import UserError
 
+LINE_LIMIT = 5_000_000
 FILE_LIMIT = 50_000  # In one folder, with its subfolders.
-_SAMPLE = 1_000  # The records in which a file has to show whose it is.
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
 _SKIPPED_FILES = ("-wal", "-shm", "-journal")
 
@@ -119,6 +119,10 @@ class _Shelf:
     def _read_log(self, log: Log) -> Transcript:
         if log.is_binary:
             raise NotATranscript(f"{log.path} is not JSON, JSON Lines, SQLite or text.")
+        if log.data.count(b"\n") > LINE_LIMIT:
+            raise UserError(
+                f"{log.path} has more than {LINE_LIMIT:,} lines, the limit for one file."
+            )
         for record in _sample(log):
             if at(record, "log", "entries") is not None:
                 raise NotATranscript(f"{log.path} is a HAR file: a capture, not a transcript.")
@@ -136,7 +140,7 @@ class _Shelf:
 
 
 def _sample(log: Log) -> Iterator[dict[str, object]]:
-    return (record for _, record in islice(log, _SAMPLE) if isinstance(record, dict))
+    return (record for _, record in islice(log, SAMPLE) if isinstance(record, dict))
 
 
 def _is_database(path: Path) -> bool:

@@ -23,18 +23,22 @@ class MessageReader(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._replies: dict[str, Draft] = {}
+        self._replies: dict[str | None, Draft] = {}
 
-    def reply(self, record: Json, id: str | None) -> Draft:
-        """Add a line to the reply with this id. Usage repeats on each line, so the last counts."""
+    def assistant(self, record: Json) -> None:
+        """Add a line to the reply that has the same id. Tool results may lie between the two."""
+        id = label(record["message"].get("id"))
+        draft = self.reply(record, self._replies.get(id))
+        if id:
+            draft.details["response_id"] = id
+            self._replies[id] = draft
+
+    def reply(self, record: Json, begun: Draft | None) -> Draft:
+        """Usage repeats on each line of a reply, so the last counts."""
         message = record["message"]
         parts = self.blocks(message["content"], anthropic_block, "assistant")
         self.rest(message, _MESSAGE)
-        draft = self._replies.get(id or "") or self.turn(
-            "assistant", response_id=id, time=seconds(record.get("timestamp"))
-        )
-        if id:
-            self._replies[id] = draft
+        draft = begun or self.turn("assistant", time=seconds(record.get("timestamp")))
         draft.parts += parts
         draft.details |= {
             "model": label(message.get("model")),
@@ -80,9 +84,6 @@ class StreamJsonReader(MessageReader):
             case "assistant":
                 self.assistant(record)
             case "user":
-                self.message("user", record)
+                self.message("meta" if parent else "user", record)
             case kind if kind not in _NO_CONTENT:
                 self.unknown(record)
-
-    def assistant(self, record: Json) -> None:
-        self.reply(record, label(record["message"].get("id")))

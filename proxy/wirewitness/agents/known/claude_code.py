@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from wirewitness.agents.base import Agent, header
+from wirewitness.agents.base import Agent, header, last_words
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.stream_json import MessageReader, StreamJsonReader, is_local
 from wirewitness.agents.transcript import Transcript
@@ -19,9 +19,14 @@ _BOOKKEEPING = words(
 )
 _ENVELOPE = words(
     "type uuid parentUuid logicalParentUuid isSidechain message timestamp sessionId agentId cwd "
-    "version gitBranch userType entrypoint slug requestId requestRef requestedModel madeBy "
-    "apiBlockIndex promptCacheRequested perTurnEffort thinkingDurationMs thinkingDisplay "
-    "toolInputStreamMs toolLimits attributionAgent wireIngestContext costUSD durationMs"
+    "version gitBranch userType entrypoint slug requestId requestRef requestSessionId "
+    "requestedModel madeBy apiBlockIndex promptCacheRequested perTurnEffort thinkingDurationMs "
+    "thinkingDisplay toolInputStreamMs toolLimits attributionAgent wireIngestContext "
+    "costUSD durationMs"
+)
+_SUMMARY_REQUESTS = (
+    "CRITICAL: Respond with TEXT ONLY",
+    "Your task is to create a detailed summary",
 )
 _COMMAND = re.compile(r"\s*<(command-(name|message)|local-command-\w+)>")
 
@@ -47,7 +52,7 @@ class SessionReader(MessageReader):
             case "assistant" if is_local(record):
                 self.message("meta", record)
             case "assistant":
-                self.reply(record, label(record["message"].get("id")))
+                self.assistant(record)
                 self.rest(record, _ENVELOPE)
             case "user":
                 self._user(record)
@@ -105,10 +110,7 @@ class ClaudeCode(Agent):
             return None if kind in ("main", "subagent") else kind
         if header(headers, "x-claude-code-compaction", "x-cc-compaction-request"):
             return "compaction"
-        # Behind another base URL no header tells: only the shape does.
-        alone = len(prompt.messages) == 1 and not prompt.tools and prompt.thinking_mode != "on"
-        small = "haiku" in (prompt.model or "") or at(prompt.other, "output_config", "format")
-        return "auxiliary" if alone and small else None
+        return _side_call_by_shape(prompt)
 
     def harmless(self, wire: Part, saved: Part) -> str | None:
         if not (isinstance(wire, ToolCall) and isinstance(saved, ToolCall)):
@@ -116,6 +118,21 @@ class ClaudeCode(Agent):
         if wire.name == saved.name and _is_coerced(wire.arguments, saved.arguments):
             return "arguments that the model wrote as strings are saved as the values they spell"
         return None
+
+
+def _side_call_by_shape(prompt: Prompt) -> str | None:
+    """Behind another base URL no header tells.
+
+    A call that borrows the conversation adds a question that is left out of the cache. The rest
+    are one message without tools, to a small model or with a schema for the answer.
+    """
+    if last_words(prompt).startswith(_SUMMARY_REQUESTS):
+        return "compaction"
+    ending = [(message.role, message.cached) for message in prompt.messages[-2:]]
+    borrowed = ending == [("assistant", True), ("user", False)] and bool(last_words(prompt))
+    alone = len(prompt.messages) == 1 and not prompt.tools and prompt.thinking_mode != "on"
+    small = "haiku" in (prompt.model or "") or at(prompt.other, "output_config", "format")
+    return "auxiliary" if borrowed or (alone and small) else None
 
 
 def _is_coerced(wire: Json, saved: Json) -> bool:

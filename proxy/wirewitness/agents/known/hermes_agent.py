@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from wirewitness.agents.base import Agent
+from wirewitness.agents.base import Agent, last_words
 from wirewitness.agents.blocks import chat_tool_call
 from wirewitness.agents.database import Database
 from wirewitness.agents.invocation import Invocation
@@ -12,7 +12,7 @@ from wirewitness.agents.log import Entry
 from wirewitness.agents.reader import DatabaseReader
 from wirewitness.agents.values import at, label, opened, output, payloads, seconds, string, words
 from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Part, Prompt, Text, Thinking, ToolResult, text_of
+from wirewitness.model import Headers, Part, Prompt, Text, Thinking, ToolResult
 
 _COLUMNS = words(
     "id session_id role content tool_call_id tool_calls tool_name effect_disposition timestamp "
@@ -103,7 +103,7 @@ class HermesAgent(Agent):
         """The conversation streams. A title or a summary is one message, answered whole."""
         if prompt.stream or prompt.tools or len(prompt.messages) != 1:
             return None
-        return "title" if text_of(prompt.messages[0].parts).startswith("User: ") else "utility"
+        return "title" if last_words(prompt).startswith("User: ") else "utility"
 
 
 AGENT = HermesAgent()

@@ -1,5 +1,6 @@
 """llm: a SQLite log of turns over chains of messages, and of whole responses in older versions."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -51,8 +52,10 @@ class LogReader(DatabaseReader):
     def rows(self, database: Database, since: float) -> Iterator[Entry]:
         day = datetime.fromtimestamp(since, UTC).date().isoformat()
         recent = "select * from {} where coalesce(datetime_utc, ?1) >= ?1 order by rowid"
+        calls, results = (_by_response(database, name) for name in ("tool_calls", "tool_results"))
         for row in database.query(recent.format("responses"), day):
-            yield database.entry("responses", row["id"], row | _older_tools(database, row["id"]))
+            tools = {"tool_calls": calls[row["id"]], "tool_results": results[row["id"]]}
+            yield database.entry("responses", row["id"], row | tools)
         for row in (
             database.query(recent.format("turns"), day) if "turns" in database.tables else ()
         ):
@@ -139,12 +142,11 @@ def _chain(database: Database, tip: str | None, known: set[str]) -> Iterator[Jso
         tip = message["parent_hash"]
 
 
-def _older_tools(database: Database, response: str) -> dict[str, Json]:
-    return {
-        table: list(database.query(f"select * from {table} where response_id = ?", response))
-        for table in ("tool_calls", "tool_results")
-        if table in database.tables
-    }
+def _by_response(database: Database, table: str) -> dict[str, list[Json]]:
+    rows = defaultdict[str, list[Json]](list)
+    for _, row in database.rows(table) if table in database.tables else ():
+        rows[row["response_id"]].append(row)
+    return rows
 
 
 def _result(row: Json) -> ToolResult:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from wirewitness.agents.base import Agent
+from wirewitness.agents.base import Agent, last_words
 from wirewitness.agents.blocks import reasoning_text
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.log import Entry
@@ -33,7 +33,6 @@ from wirewitness.model import (
     ToolCall,
     ToolResult,
     Usage,
-    text_of,
 )
 from wirewitness.text import join
 
@@ -258,10 +257,8 @@ class Pi(Agent):
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """A summary is asked for with the whole conversation quoted in one message."""
-        if len(prompt.messages) != 1 or prompt.tools:
-            return None
-        quoted = text_of(prompt.messages[0].parts).startswith("<conversation>\n")
-        return "compaction" if quoted else None
+        quoted = last_words(prompt).startswith("<conversation>\n")
+        return "compaction" if quoted and not prompt.tools else None
 
 
 AGENT = Pi()

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from wirewitness.agents.base import Agent
+from wirewitness.agents.base import Agent, last_words
 from wirewitness.agents.blocks import gemini_part
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.reader import Draft, Reader
 from wirewitness.agents.stream_json import StreamJsonReader
 from wirewitness.agents.transcript import Transcript
-from wirewitness.agents.values import at, label, seconds, usage, words
+from wirewitness.agents.values import at, items, label, seconds, string, usage, words
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers, Prompt, Usage
 
@@ -17,7 +17,10 @@ _ENVELOPE = words(
     "uuid parentUuid sessionId timestamp type provenance cwd version gitBranch model message "
     "usageMetadata contextWindowSize agentId agentName agentColor isSidechain agentRunId agentRound"
 )
-_MEMORY_TOOLS = words("read_file grep_search glob run_shell_command write_file edit")
+_MEMORY_TOOLS = (
+    words("read_file grep_search glob run_shell_command write_file edit"),
+    words("read_file grep_search write_file edit"),
+)
 
 
 class SessionReader(Reader):
@@ -52,8 +55,9 @@ class SessionReader(Reader):
     def _system(self, payload: Json) -> None:
         event = at(payload, "uiEvent")
         if at(event, "event.name") != "qwen-code.api_response":
-            self.aside(at(payload, "customTitle"))
-        elif str(event.get("subagent_name")).startswith("managed-"):
+            summary = items(at(payload, "compressedHistory"))[:1]
+            self.aside(at(payload, "customTitle"), [at(each, "parts") for each in summary])
+        elif _is_side_call(event):
             self.aside(event.get("response_id"), event.get("response_text"))
         elif "subagent_name" not in event:
             self._response = event
@@ -84,6 +88,12 @@ class SessionReader(Reader):
         return label(at(event, "response_id")) if same else None
 
 
+def _is_side_call(event: Json) -> bool:
+    """Memory runs as a sub-agent of Qwen Code's own; the other kinds name themselves."""
+    managed = string(event.get("subagent_name")).startswith("managed-")
+    return managed or string(event.get("prompt_id")).startswith(("compress-", "side-query"))
+
+
 def _usage(counts: Json) -> Usage:
     """Qwen Code's count of thought tokens may be its own estimate, so it is left out."""
     return usage(
@@ -95,6 +105,7 @@ def _usage(counts: Json) -> Usage:
 
 class EventReader(StreamJsonReader):
     kinds = words("thinking text tool_call")
+    _unfinished: Draft | None = None
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -102,11 +113,13 @@ class EventReader(StreamJsonReader):
 
     def assistant(self, record: Json) -> None:
         """Each kind of block comes as a message with a local id; only the last has usage."""
-        last = self.drafts[-1] if self.drafts else None
-        draft = self.reply(record, None)
-        if last and last.role == "assistant" and not last.details["usage"].input:
-            last.parts += self.drafts.pop().parts
-            last.details |= draft.details
+        draft = self.reply(record, self._unfinished)
+        self._unfinished = None if draft.details["usage"].input else draft
+
+    def add(self, record: Json) -> None:
+        if record["type"] in ("user", "result"):
+            self._unfinished = None
+        super().add(record)
 
 
 class QwenCode(Agent):
@@ -131,9 +144,11 @@ class QwenCode(Agent):
         tools = {tool.name for tool in prompt.tools}
         if tools == {"respond_in_schema"}:
             return "classifier"
-        if tools - {"list_directory"} == _MEMORY_TOOLS:
+        if tools - {"list_directory"} in _MEMORY_TOOLS:
             return "memory"
-        return None if prompt.stream else "utility"
+        if "<state_snapshot>" in last_words(prompt):
+            return "compaction"
+        return None if prompt.stream and tools else "utility"
 
 
 AGENT = QwenCode()

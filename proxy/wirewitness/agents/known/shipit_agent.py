@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from wirewitness.agents.base import Agent
+from wirewitness.agents.base import Agent, last_words
 from wirewitness.agents.blocks import anthropic_block, chat_tool_call
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.reader import Draft, Reader
@@ -32,7 +32,6 @@ from wirewitness.model import (
     ToolCall,
     ToolResult,
     Usage,
-    text_of,
 )
 from wirewitness.text import join
 
@@ -197,10 +196,8 @@ class ShipitAgent(Agent):
         return chain.from_iterable(folder.glob("*.json") for folder in folders)
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
-        if prompt.tools or len(prompt.messages) != 1:
-            return None
-        quoted = text_of(prompt.messages[0].parts).startswith("<transcript>\n")
-        return "compaction" if quoted else None
+        quoted = last_words(prompt).startswith("<transcript>\n")
+        return "compaction" if quoted and not prompt.tools else None
 
 
 AGENT = ShipitAgent()
