@@ -4,6 +4,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
+import click
+
 from wirewitness.capture import Call, Capture, locate
 from wirewitness.capture.exchange import About
 from wirewitness.cli import output
@@ -43,6 +45,11 @@ def lines(capture: Capture) -> Iterator[str]:
         )
         yield output.styled(legend, dim=True)
     yield from _hosts(about)
+
+
+def warn_of_gaps(capture: Capture) -> None:
+    for gap in capture.about.gaps:
+        click.echo(f"Warning: {printable(gap)}", err=True)
 
 
 def _row(call: Call) -> list[str]:

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from wirewitness.capture import Call, locate, open_capture
+from wirewitness.capture import Call, Capture, locate, open_capture
 from wirewitness.cli import capture_text, output
 from wirewitness.errors import UserError
 from wirewitness.text import printable
@@ -40,24 +40,39 @@ def command(spec: str | None, request: bool, response: bool, as_json: bool, **as
     if request or response:
         if number is None and len(capture) != 1:
             raise UserError("Exact bytes need one call.", "Add its number, as in CAPTURE:1.")
-        return _write_body(capture.call(1 if number is None else number), request)
-    calls = capture if number is None else [capture.call(number)]
-    if as_json:
-        for call in calls:
-            output.print_json(call.to_json())
-    elif number is None and not sections:
-        output.page(capture_text.lines(capture))
+        _write_body(capture.call(1 if number is None else number), request)
+    elif number is not None:
+        _show_call(capture.call(number), sections, as_json)
+    elif sections or as_json:
+        _show_every_call(capture, sections)
     else:
-        from wirewitness.cli import call_text
+        output.page(capture_text.lines(capture))
 
-        titled = number is None or len(sections) > 1
-        output.page(
-            call_text.sections(calls, sections, titled) if sections else call_text.lines(*calls)
-        )
-    if number is None and (as_json or sections):
-        for gap in capture.about.gaps:
-            click.echo(f"Warning: {printable(gap)}", err=True)
-    return None
+
+def _show_call(call: Call, sections: list[str], as_json: bool) -> None:
+    from wirewitness.cli import call_text
+
+    if as_json:
+        output.print_json(call.to_json())
+    elif sections:
+        output.page(call_text.sections([call], sections, titled=len(sections) > 1))
+    else:
+        output.page(call_text.lines(call))
+
+
+def _show_every_call(capture: Capture, sections: list[str]) -> None:
+    """Those sections of each call, or with none its JSON."""
+    from wirewitness.capture import listing
+    from wirewitness.cli import call_text
+
+    if sections:
+        of_request = {"system", "tools", "messages"}.intersection(sections)
+        calls = listing.with_prompts(capture) if of_request else capture
+        output.page(call_text.sections(calls, sections, titled=True))
+    else:
+        for value in listing.json_objects(capture):
+            output.print_json(value)
+    capture_text.warn_of_gaps(capture)
 
 
 def _write_body(call: Call, request: bool) -> None:

@@ -7,7 +7,7 @@ import click
 from wirewitness import jsonio, live
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import output
-from wirewitness.cli.capture_text import OUTCOME_COLOURS
+from wirewitness.cli.capture_text import OUTCOME_COLOURS, warn_of_gaps
 from wirewitness.live import Event
 from wirewitness.text import one_line, printable
 
@@ -34,8 +34,7 @@ def command(spec: str | None, as_json: bool) -> None:
         click.echo(f"Watching {printable(locate.name_of(path))}", err=True)
         for text in _texts(events):
             output.echo(text, end="")
-    for gap in (open_capture(path) if capture.about.live else capture).about.gaps:
-        click.echo(f"Warning: {printable(gap)}", err=True)
+    warn_of_gaps(open_capture(path) if capture.about.live else capture)
 
 
 def _texts(events: Iterable[Event]) -> Iterator[str]:
