@@ -44,7 +44,7 @@ def exact(value: Json) -> Json:
 
 def rounded(change: Change) -> bool:
     """Whether a 64-bit float on the way gives the kept number, in its shortest or exact form."""
-    if not all(isinstance(value, int | float) and abs(value) < 1e308 for value in change[1:]):
+    if not all(type(value) in (int, float, Precise) and abs(value) < 1e308 for value in change[1:]):
         return False
     through = float(change.wire)
     return exact(change.kept) in (exact(through), Decimal(through))

@@ -1,8 +1,8 @@
 """An audit from start to end."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from wirewitness import agents
@@ -58,10 +58,10 @@ def audit(
     named = name_layers(list(_findings(capture, own, legs, views)), steps, saved)
     findings = [accepting.apply(finding, accepted) for finding in named]
 
-    given = [] if found else [transcript.path for transcript in transcripts]
+    given = [] if found else [t.path for t in sorted(transcripts, key=_rank)]
     absence = "the transcript is not of this run" if given else "no transcript of it was found"
     checks = tuple(Checker(steps, legs, views, None if wire_only else absence).checks(findings))
-    findings = sorted([*findings, *unchecked(checks)], key=lambda f: (f.call, f.index or 0))
+    findings = sorted([*findings, *unchecked(checks)], key=lambda f: (f.call, f.severity != "loss"))
     agent = next((view.agent for view in views if view.agent), known if given else None)
     holder = views[0].holder if views else ""
     name = agent.name if agent else "the agent"
@@ -86,15 +86,16 @@ def _views(
     Files of no known format are searched for the calls that no other view has: an agent's debug
     log does not excuse what its transcript lacks.
     """
-    groups: dict[tuple[bool, Where, str], list[Transcript]] = defaultdict(list)
-    for each in transcripts:
-        groups[not agents.named(each.agent), each.view, each.agent].append(each)
     period, left = period_of(capture), steps
-    for (plain, where, _), group in sorted(groups.items()):
-        view = View(left if plain else steps, group, where, period, capture.about.live)
+    for (plain, where, _), group in groupby(sorted(transcripts, key=_rank), _rank):
+        view = View(left if plain else steps, [*group], where, period, capture.about.live)
         if view.about_this_run:
             left = [step for step in left if step in view.open]
             yield view
+
+
+def _rank(transcript: Transcript) -> tuple[bool, Where, str]:
+    return not agents.named(transcript.agent), transcript.view, transcript.agent
 
 
 def _findings(

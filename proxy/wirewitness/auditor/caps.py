@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 
+_TAIL = 10  # A shorter common ending is chance.
 _MARKER = 100  # The longest note, such as "[truncated]", that a cap may leave.
 
 
@@ -21,28 +22,23 @@ class Size(NamedTuple):
 
 def sizes(wire: str, kept: str) -> list[Size]:
     """Every cap that makes `kept` of `wire`: a head, perhaps a marker, perhaps a tail."""
-    shared = Prefix.similarity(wire, kept)
-    tail = Postfix.similarity(wire[shared:], kept[shared:])
-    marker = kept[shared : len(kept) - tail]
-    whole_tail = tail >= 10 and bool(marker.strip())
-    if not shared or len(marker) > _MARKER or shared + tail >= len(wire):
+    head = Prefix.similarity(wire, kept)
+    tail = Postfix.similarity(wire[head:], kept[head:])
+    if not head or head + tail >= len(wire):
         return []
-    if whole_tail:
-        head, rest = wire[:shared], wire[-tail:]
-        return [*_measures(head + rest), *_measures(head), *_measures(kept)]
-    marker = kept[shared:]
-    if marker and not _is_marker(marker):
-        return []
-    found = _measures(wire[:shared], following=wire[shared])
-    if marker:  # Its first characters may by chance be those that the text goes on with.
-        chance = shared - len(wire[:shared].rstrip(" .\n"))
-        found += [size for n in range(1, chance + 1) for size in _measures(wire[: shared - n])]
-        found += _measures(kept)
-    elif wire[shared].isspace():  # The cut text was trimmed afterwards.
-        found += _measures(wire[: shared + 1])
+    tail *= tail >= _TAIL
+    marker = kept[head : len(kept) - tail]
     if "\ud800" <= marker[:1] <= "\udbff":
-        return [Size(found[1].number + 1, "UTF-16 units")]
-    return found
+        return [Size(len(_encode(wire[:head], "utf-16-le")) // 2 + 1, "UTF-16 units")]
+    if not marker:
+        trimmed = _measures(wire[: head + 1]) if wire[head].isspace() else []
+        return [] if tail else [*_measures(wire[:head], following=wire[head]), *trimmed]
+    if not _is_marker(marker):
+        return []
+    # A marker's first characters may by chance be those that the text goes on with.
+    heads = range(head, max(len(wire[:head].rstrip(" .\n")), head - 3) - 1, -1)
+    found = [size for end in heads for size in _measures(wire[:end], following=wire[end])]
+    return [*found, *_measures(kept), *_measures(wire[:head] + wire[len(wire) - tail :])]
 
 
 def _is_marker(text: str) -> bool:

@@ -127,25 +127,19 @@ def _text_causes(
     fields = {getattr(parts[index], "field", None) or found.wire.kind for index in found.indexes}
     if found.nature == "missing" and len(fields) == 1 and not isinstance(found.wire, Text):
         name = fields.pop()
-        streamed = len(wire.stream.frames) > 1 and wire.call.dialect.name == "openai-chat"  # type: ignore[union-attr]
-        path = f"delta.{name}" if streamed and name != "<think>" else name
+        first = wire.stream.frames[wire.deltas(found.indexes)[0].frame].data
+        path = f"delta.{name}" if b'"delta"' in first and f'"{name}"'.encode() in first else name
         yield Cause("field-ignored", f"`{path}` is never read")
-    yield from _simulate(wire, found.indexes, saved, known_caps)
-
-    # In a reply with several blocks, the bug may have struck each of them, or only some.
-    blocks = [index for index in found.indexes if content(parts[index])]
+    blocks = {index: text for index in found.indexes if (text := content(parts[index]))}
     others = [text for part in kept if part.kind == found.wire.kind and (text := content(part))]
-    if len(blocks) == len(others) > 1:
-        struck = [
-            (i, text) for i, text in zip(blocks, others, strict=True) if content(parts[i]) != text
-        ]
-        each = [set(_simulate(wire, [index], text, known_caps)) for index, text in struck]
-        yield from sorted(set.intersection(*each)) if each else ()
-    remaining = [
-        content(parts[index]) for index in blocks if content(parts[index]).strip() in saved
-    ]
-    if saved and (harmless.regrouped(remaining, others) or sorted(remaining) == sorted(others)):
+    whole = [text for text in blocks.values() if text.strip() in saved]
+    if len(blocks) > 1 and saved and (harmless.regrouped(whole, others) or {*whole} == {*others}):
         yield Cause("blocks-merged-moved-or-filtered", "whole blocks are left out or moved")
+    yield from _simulate(wire, found.indexes, saved, known_caps)
+    if len(blocks) == len(others) > 1:  # The bug may have struck each block, or only some.
+        struck = [(i, text) for i, text in zip(blocks, others, strict=True) if blocks[i] != text]
+        each = [list(_simulate(wire, [index], text, known_caps)) for index, text in struck]
+        yield from (cause for fits in each[:1] for cause in fits if all(cause in e for e in each))
 
 
 def _simulate(

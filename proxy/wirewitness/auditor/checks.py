@@ -28,6 +28,7 @@ class Checker:
             yield Check(
                 step.number,
                 "loss" if step.number in lossy else status,
+                step.model,
                 reason,
                 step.subagent,
                 step.follows.number if step.follows else None,

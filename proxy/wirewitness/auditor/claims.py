@@ -13,6 +13,7 @@ from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.result import Evidence, Finding, Severity, Where
 from wirewitness.auditor.steps import Step
 from wirewitness.capture import Capture
+from wirewitness.credentials import mask_text
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.text import count, one_line
 
@@ -30,7 +31,7 @@ class Claim:
     holder: str  # Who has the other text, with a verb: "pi saved", "call 3 sends back".
     severity: Severity
     loss_if_caused: bool = False  # A fingerprint would prove that the change is a bug.
-    remark: str = ""
+    remark: str = ""  # Added to the message. For what is no loss, it is the explanation too.
     place: Place | None = None
     next_call: int | None = None
     rule: str | None = None
@@ -82,9 +83,9 @@ def _finding(claim: Claim, found: list[Cause], wire: Wire | None) -> Finding:
         severity="loss" if found else claim.severity,
         part=difference.wire.kind,
         where=claim.where,
-        message=f"{_describe(difference, claim.holder)}{claim.remark}.",
+        message=f"{_describe(difference, claim.holder)}{'; ' * bool(claim.remark)}{claim.remark}.",
         cause=found[0].name if found else None,
-        explanation=found[0].explanation if found else difference.reason or None,
+        explanation=found[0].explanation if found else _excuse(claim),
         other_causes=tuple(cause.name for cause in found[1:]),
         index=difference.indexes[0],
         evidence=_evidence(difference, wire) if wire else None,
@@ -92,6 +93,10 @@ def _finding(claim: Claim, found: list[Cause], wire: Wire | None) -> Finding:
         next_call=claim.next_call,
         rule=claim.rule,
     )
+
+
+def _excuse(claim: Claim) -> str | None:
+    return None if claim.severity == "loss" else claim.difference.reason or claim.remark or None
 
 
 def _describe(difference: Difference, holder: str) -> str:
@@ -127,7 +132,17 @@ def _evidence(difference: Difference, wire: Wire) -> Evidence:
         at += len(delta.text)
         if spans and spans[-1][0] < at:
             frames[delta.frame] = None
+    if not isinstance(difference.wire, Opaque):
+        sent = starred(sent)
+        kept = sent[:offset] + starred(kept)[offset:]
     return Evidence(sent, kept, offset, missing, tuple(frames))
+
+
+def starred(text: str) -> str:
+    """Evidence gets pasted, so it holds no key. Stars of the same length keep every offset."""
+    for key in mask_text(text)[1]:
+        text = text.replace(key, "*" * len(key))
+    return text
 
 
 def _missing(sent: str, kept: str, offset: int) -> tuple[tuple[int, int], ...]:

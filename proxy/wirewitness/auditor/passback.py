@@ -61,7 +61,7 @@ def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim
             *(returned.source, difference, back, "next_request", f"call {step.number} sends back"),
             severity="loss" if rule and omitted else "note",
             loss_if_caused=bool(rule),
-            remark="" if rule else ", which no rule of this provider forbids here",
+            remark="" if rule else "no rule of this provider asks to have it back unchanged",
             next_call=step.number,
             rule=str(rule) if rule else None,
         )

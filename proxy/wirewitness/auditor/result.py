@@ -65,6 +65,7 @@ class Check:
 
     call: int
     status: Status
+    model: str
     reason: str | None = None  # For a side call its kind, such as "title".
     subagent: bool = False
     follows: int | None = None  # The call whose reply this one's request continues.

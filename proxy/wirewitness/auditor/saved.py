@@ -1,5 +1,6 @@
 """The second view: each reply against what the agent saved, or printed as events."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 from wirewitness import agents
 from wirewitness.agents.transcript import Place, Transcript, Turn
 from wirewitness.auditor import arguments
-from wirewitness.auditor.claims import Claim, severity_of
+from wirewitness.auditor.claims import Claim, severity_of, starred
 from wirewitness.auditor.compare import Difference, compare, content, moved, unlabelled
 from wirewitness.auditor.marks import answer_of, has_content, tool_calls
 from wirewitness.auditor.matching import Matching
@@ -19,6 +20,7 @@ from wirewitness.auditor.steps import Step
 from wirewitness.model import (
     Citation,
     Media,
+    Opaque,
     Part,
     Refusal,
     ServerTool,
@@ -30,6 +32,7 @@ from wirewitness.model import (
 )
 from wirewitness.text import count, one_line
 
+_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 ORDERED_BLOCKS = ("anthropic", "bedrock-converse", "bedrock-invoke", "openai-responses")
 
 
@@ -89,7 +92,7 @@ class View:
             if difference in unsaved and step.whole:
                 self.open[step] = "pending", "the agent is still running and may yet write the rest"
             elif difference in unsaved:
-                remark = "; the reply was cut off, and what was kept is its beginning"
+                remark = "the reply was cut off, and what was kept is its beginning"
                 self.claims.append(replace(claim, severity="benign", remark=remark))
             elif standing := self._unless_elsewhere(claim):
                 self.claims.append(standing)
@@ -120,7 +123,7 @@ class View:
         return Claim(
             *(step, found, kept, self.where, self.holder, severity_of(found)),
             loss_if_caused=found.nature == "added",
-            remark="; its format has no place for that, which looks deliberate" * bool(no_place),
+            remark="its format has no place for that, which looks deliberate" * bool(no_place),
             place=place,
         )
 
@@ -172,6 +175,9 @@ class View:
             return
         if self.agent and (place := self._in_unread(shown)):
             self._say(step, "benign", "The reply is in a record that we don't know.", place)
+        elif self._is_title(step):
+            self.open[step] = "side", "title"
+            self._say(step, "benign", "A side call (title), no turn of the conversation.", None)
         elif self._is_last(step):
             self.open[step] = "pending", "the agent is still running and may yet write it"
         elif reason := self._doubt(step):
@@ -190,6 +196,17 @@ class View:
                 self._say(step, "benign", "The reply is saved with its continuation.", turn.place)
                 return True
         return False
+
+    def _is_title(self, step: Step) -> bool:
+        """The one side call that most agents make: a lone request for a title, without tools."""
+        prompt = step.prompt
+        if (
+            prompt.tools
+            or step.followers
+            or any(_same_setting(step, s) for s in self._conversations)
+        ):
+            return False
+        return bool(self._conversations and _TITLE.search(prompt.system[:400] + step.asked[:400]))
 
     def _doubt(self, step: Step) -> str | None:
         """Why a reply with no record may still not be lost."""
@@ -227,7 +244,7 @@ class View:
         return found
 
     def _lost_reply(self, step: Step) -> Finding:
-        said = "\n".join(content(part) for part in step.parts)
+        said = starred("\n".join(content(p) for p in step.parts if not isinstance(p, Opaque)))
         sent = f"The model sent {describe(step.parts)}"
         returned = (
             f", though call {step.followers[0].number} sends it back" if step.followers else ""
@@ -254,7 +271,7 @@ class View:
                 self.open[step] = "unchecked", "it has text in a field that we don't know"
                 continue
             message = f"The model sent {WORDS[part.kind]}; {self.holder} nothing of it."
-            evidence = Evidence(words[0], "", 0, ((0, len(words[0])),))
+            evidence = Evidence(starred(words[0]), "", 0, ((0, len(words[0])),))
             self.findings.append(
                 Finding(
                     step.number,
@@ -273,7 +290,7 @@ class View:
         files = agents.read_transcripts([each.path for each in self.transcripts], "generic")
         return Haystack(replace(record, role=None) for each in files for record in each.unread)
 
-    def _say(self, step: Step, severity: Severity, message: str, place: Place) -> None:
+    def _say(self, step: Step, severity: Severity, message: str, place: Place | None) -> None:
         self.thinking[step] = len(thinking_of(step.parts))
         self.findings.append(
             Finding(step.number, severity, "reply", self.where, message, place=place)

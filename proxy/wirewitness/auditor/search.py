@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 
 from rapidfuzz import fuzz, process
 
@@ -23,7 +24,7 @@ _PREFIX = re.compile(r"[a-z]{2,10}[_-](?=[\w-]+$)")
 _PROOF = 20  # So many characters of a reply show that a file is about this run.
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class _String:
     text: str
     record: int
@@ -33,6 +34,26 @@ class _String:
     @property
     def used_up(self) -> bool:
         return (0, len(self.text)) in self.taken
+
+    @property
+    def is_file(self) -> bool:
+        """Whether this is the whole of a text file."""
+        return not (self.place.line or self.place.row)
+
+    @cached_property
+    def packed(self) -> str:
+        return "".join(self.text.split())
+
+    def shows(self, text: str) -> bool:
+        """Whether the text is here, though wrapped, escaped, or with something before each line."""
+        packed = ("".join(spelling.split()) for spelling in _spellings(text))
+        lines = harmless.surrounded(text.splitlines(), self.text)
+        return lines or any(each in self.packed for each in packed)
+
+    def beginning(self, text: str) -> str:
+        sizes = range(_PROOF, len(text) + 1)
+        shown = bisect_left(sizes, True, key=lambda size: not self.shows(text[:size]))
+        return text[: sizes[shown - 1]] if shown else ""
 
     def find(self, needle: str) -> int:
         """Where `needle` stands as whole words, outside every span that is taken."""
@@ -47,7 +68,7 @@ class _String:
         return at
 
     def place_of(self, offset: int) -> Place:
-        if self.place.line or self.place.row:
+        if not self.is_file:
             return self.place
         return replace(self.place, line=self.text.count("\n", 0, offset) + 1)
 
@@ -85,11 +106,14 @@ class Haystack:
         return bool(self.equal(text)) or any(text in string.text for string in self.strings)
 
 
+def _spellings(text: str) -> list[str]:
+    quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
+    return list(dict.fromkeys([text, *(each[1:-1] for each in quoted)]))
+
+
 def _take(text: str, strings: Iterable[_String], *, every: bool) -> tuple[_String, int] | None:
     """Claim the first free occurrence, or all of them, as written or as a log escapes it."""
-    text, first = text.strip(), None
-    spellings = [text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]]
-    spellings = list(dict.fromkeys([*spellings, repr(text)[1:-1]]))
+    spellings, first = _spellings(text.strip()), None
     for string in strings:
         for spelling in spellings:
             while (at := string.find(spelling)) >= 0:
@@ -209,29 +233,24 @@ def _remains(part: Part, strings: list[_String]) -> tuple[Part, Place] | None:
     text, free = content(part), [string for string in strings if not string.used_up]
     if not text.strip():
         return None
-    if first := _in_pieces(text, free):
-        return part, first.place
-    lines = text.splitlines()
-    for string in free:  # A log may indent or wrap a text, or put something before each line.
-        if not (string.place.line or string.place.row) and (
-            harmless.surrounded(lines, string.text)
-            or "".join(text.split()) in "".join(string.text.split())
-        ):
-            return part, string.place
-    candidates = [string for string in free if not string.taken]
-    fragments = [s for s in candidates if _is_fragment(s.text.strip(), text.strip())]
-    similar = process.extractOne(
-        text, [s.text for s in candidates], scorer=fuzz.ratio, score_cutoff=60
-    )
-    nearest = (
-        candidates[similar[2]]
-        if similar
-        else max(fragments, key=lambda s: len(s.text), default=None)
-    )
+    begun = _beginning(text, free)
+    if begun and begun[0].strip() == text.strip():
+        return part, begun[1]
+    nearest = _nearest(text, [string for string in free if not (string.taken or string.is_file)])
+    if begun and not (nearest and len(nearest.text) >= len(begun[0].strip())):
+        return _with_content(part, begun[0]), begun[1]
     if not nearest:
         return None
     nearest.taken.append((0, len(nearest.text)))
     return _with_content(part, nearest.text), nearest.place
+
+
+def _nearest(text: str, strings: list[_String]) -> _String | None:
+    texts = [string.text for string in strings]
+    if similar := process.extractOne(text, texts, scorer=fuzz.ratio, score_cutoff=60):
+        return strings[similar[2]]
+    fragments = (string for string in strings if _is_fragment(string.text.strip(), text.strip()))
+    return max(fragments, key=lambda string: len(string.text), default=None)
 
 
 def _is_fragment(piece: str, text: str) -> bool:
@@ -239,13 +258,17 @@ def _is_fragment(piece: str, text: str) -> bool:
     return at_an_end or (len(piece) >= _PROOF and piece in text)
 
 
-def _in_pieces(text: str, strings: list[_String]) -> _String | None:
-    """The first of the strings that, in order, spell the text: deltas saved one by one."""
-    rest, first = text.strip(), None
+def _beginning(text: str, strings: list[_String]) -> tuple[str, Place] | None:
+    """As much of the text as stands there in deltas saved one by one, or reformatted by a log."""
+    found, at, first = [], 0, None
     for string in strings:
-        if (piece := string.text.strip()) and rest.startswith(piece):
-            rest, first = rest.removeprefix(piece).lstrip(), first or string
-    return None if rest else first
+        if string.is_file:
+            found += [(begun, string.place)] if (begun := string.beginning(text)) else []
+        elif (piece := string.text.strip()) and text[at:].lstrip().startswith(piece):
+            at, first = text.index(piece, at) + len(piece), first or string.place
+    if first and at >= min(_PROOF, len(text.rstrip())):
+        found.append((text[:at], first))
+    return max(found, key=lambda each: len(each[0]), default=None)
 
 
 def _call_in(call: ToolCall, strings: list[_String]) -> tuple[ToolCall, Place | None]:

@@ -13,6 +13,7 @@ from wirewitness.capture.exchange import Exchange
 from wirewitness.capture.history import Prompts
 from wirewitness.model import Message, Part, Prompt, Reply, ToolResult, text_of
 
+SIDE_CALL = "x-wirewitness-side-call"  # With this header our own provider marks such a call.
 _CANDIDATES = 8  # Of the replies that share a mark, only the latest few are weighed.
 
 
@@ -111,7 +112,9 @@ def _step(call: Call, prompt: Prompt, agent: Agent | None) -> Step:
         prompt=replace(prompt, messages=prompt.messages[_skip(prompt.messages, end) : end]),
         reply=call.reply,
         size=len(prompt.messages),
-        side=prompt.purpose or (agent.side_call(headers, prompt) if agent else None),
+        side=prompt.purpose
+        or (agent.side_call(headers, prompt) if agent else None)
+        or call.response_header(SIDE_CALL),
         thread=agent.thread(headers, prompt) if agent else None,
         subagent=bool(agent and agent.is_subagent(headers, prompt)),
     )

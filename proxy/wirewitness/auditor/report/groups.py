@@ -1,8 +1,9 @@
-"""What every report shows: findings with one cause as one entry, and evidence without secrets."""
+"""What every report shows: findings with one cause as one entry, and excerpts of the evidence."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from string import ascii_letters
 
 from wirewitness.auditor.checks import NOT_CHECKED
 from wirewitness.auditor.result import Audit, Evidence, Finding
@@ -49,7 +50,9 @@ class Group:
     def summary(self) -> str:
         """One line, for what is no loss."""
         first = self.first
-        if not first.explanation or (len(self.calls) == 1 and first.severity == "benign"):
+        if not first.explanation or (
+            len(self.calls) == 1 and first.index is None and first.severity == "benign"
+        ):
             return f"{self.where}: {self.message}"
         about = f"{first.part.replace('_', ' ')}: " * (first.index is not None)
         return safe(f"{self.where}: {about}{first.explanation}")
@@ -75,10 +78,12 @@ class Group:
 
 
 def _excerpt(evidence: Evidence, text: str) -> tuple[str, str]:
-    """Keys are masked first, so that no excerpt shows a piece of one."""
-    masked = [mask_text(each)[0] for each in (text, evidence.wire[: evidence.offset])]
-    at = next((i for i, (a, b) in enumerate(zip(*masked, strict=False)) if a != b), len(masked[1]))
-    text, start = masked[0], max(0, at - _BEFORE)
+    """From a little before the word in which the two texts part."""
+    at = evidence.offset
+    if evidence.wire[at : at + 1].isalpha():
+        before = evidence.wire[max(0, at - 12) : at]
+        at -= len(before) - len(before.rstrip(ascii_letters))
+    start = max(0, at - _BEFORE)
     rest = text[at : at + _AFTER] + "…" * (len(text) > at + _AFTER)
     return _spelt("…" * bool(start) + text[start:at]), _spelt(rest)
 

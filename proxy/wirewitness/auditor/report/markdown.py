@@ -15,16 +15,18 @@ _SPECIAL = re.compile(r"[\\`*_<>\[\]|~&@#!$]")
 def markdown(audit: Audit) -> str:
     losses, unchecked, rest = sections(audit)
     lines = [
-        f"### wirewitness: {audit.verdict}",
+        "### wirewitness audit",
         "",
-        _text(audit.headline[0].upper() + audit.headline[1:]),
+        f"**{audit.verdict.upper()}:** {_text(audit.headline)}",
     ]
+    models = _text(", ".join(dict.fromkeys(c.model for c in audit.checks if c.model)) or "a model")
     for group in losses:
         lines += _loss(group)
     for title, groups in (("Not checked", unchecked), ("Not losses", rest)):
         lines += ["", f"#### {title}", ""] * bool(groups)
         lines += [f"- {_text(group.summary)}" for group in groups]
-    lines += ["", f"{count(audit.calls, 'call')} audited by wirewitness {version('wirewitness')}."]
+    tool = f"wirewitness {version('wirewitness')}"
+    lines += ["", f"{count(audit.calls, 'call')} to {models}, audited by {tool}."]
     text = "\n".join(lines) + "\n"
     for path in audit.transcripts:
         text = text.replace(_text(str(path)), _text(path.name))
@@ -38,7 +40,7 @@ def _loss(group: Group) -> Iterator[str]:
     if place := group.first.place:
         yield f"- **File:** {_text(str(place).replace(str(place.path), Path(place.path).name))}"
     if (evidence := group.first.evidence) and evidence.kept:
-        yield f"- **Differs** from character {evidence.offset + 1:,}, marked ▸"
+        yield f"- **Differs** at character {evidence.offset + 1:,}, marked ▸"
     if rows := [
         f"{n:<8}{shared}{'▸' * bool(shared)}{rest}" for n, shared, rest in group.excerpts()
     ]:

@@ -50,7 +50,7 @@ def _print_loss(console: Console, group: Group) -> None:
     console.print(Text(f"  {group.message}"))
     rows = [(name, Text(text)) for name, text in group.facts()]
     if (evidence := group.first.evidence) and evidence.kept:
-        rows.append(("differs", Text(f"from character {evidence.offset + 1:,}")))
+        rows.append(("differs", Text(f"at character {evidence.offset + 1:,}")))
     for name, shared, rest in group.excerpts():
         style = "red" if name == "wire" else "yellow"
         rows.append((name, Text(shared) + Text("▸" * bool(shared), "dim") + Text(rest, style)))

@@ -1,0 +1,115 @@
+"""The third view: what a later request has to carry back."""
+
+from dataclasses import replace
+
+import pytest
+
+import wirewitness
+from tests.auditor.building import ANTHROPIC, CHAT, Run, losses, tool_call
+from wirewitness import auditor
+from wirewitness.model import Opaque, Text, Thinking
+
+THOUGHT, DONE = Thinking("I need the stock list first.\n"), Text("All done.")
+SIGNATURE, CALL = Opaque("c2lnbmF0dXJl" * 8, signature=True), tool_call(path="stock.csv", limit=5)
+NEXT = tool_call(id="call_77d0c3b1a9e84f25", path="orders.txt")
+
+
+def wire_only(run):
+    return auditor.audit(wirewitness.open(run.capture()), wire_only=True)
+
+
+def chat(host):
+    return f"https://{host}/v1/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("url", "provider"),
+    [
+        (chat("api.deepseek.com"), "DeepSeek"),
+        (chat("api.z.ai"), "z.ai"),
+        (chat("api.moonshot.ai"), "Moonshot"),
+        (chat("api.minimax.io"), "MiniMax"),
+        (chat("openrouter.ai"), "OpenRouter"),
+        (chat("api.deepseek.com.example.test"), None),
+        (CHAT, None),
+    ],
+)
+def test_thinking_inside_a_tool_loop_follows_the_hosts_rule(tmp_path, url, provider):
+    audit = Run(tmp_path, url).ask("Go").reply(THOUGHT, CALL, send=[CALL]).reply(DONE).audit()
+    finding = next(each for each in audit.findings if each.where == "next_request")
+    assert (finding.call, finding.next_call, finding.part) == (1, 2, "thinking")
+    assert finding.severity == ("loss" if provider else "note")
+    assert finding.rule.startswith(f"{provider}, as of 20") if provider else not finding.rule
+    assert finding.layer.startswith("request building") if provider else not finding.layer
+
+
+@pytest.mark.parametrize(
+    ("host", "verdict"), [("api.deepseek.com", "loss"), ("api.z.ai", "intact")]
+)
+def test_once_the_loop_is_over_only_some_want_it_back(tmp_path, host, verdict):
+    run = Run(tmp_path, chat(host)).ask("Go").reply(THOUGHT, CALL).reply(DONE)
+    del run.history[1]["reasoning_content"]
+    assert wire_only(run.ask("More").reply(Text("More."))).verdict == verdict
+
+
+def test_an_earlier_step_of_the_loop_is_owed_too(tmp_path):
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, CALL).reply(NEXT)
+    del run.history[1]["content"][0]
+    audit = wire_only(run.reply(DONE))
+    assert {(each.call, each.next_call) for each in audit.losses} == {(1, 3)}
+
+
+SENT_BACK = {
+    "unsigned": ([THOUGHT, CALL], "opaque", "signature-dropped"),
+    "trimmed": (
+        [Thinking(THOUGHT.text.strip()), SIGNATURE, CALL],
+        "thinking",
+        "each-delta-trimmed",
+    ),
+    "after the call": ([CALL, THOUGHT, SIGNATURE], "opaque", "blocks-merged-moved-or-filtered"),
+    "emptied": (
+        [THOUGHT, SIGNATURE, replace(CALL, arguments={})],
+        "tool_call",
+        "arguments-emptied",
+    ),
+    "an argument left out": (
+        [THOUGHT, SIGNATURE, replace(CALL, arguments={"limit": 5})],
+        "tool_call",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("sent", "part", "cause"), SENT_BACK.values(), ids=list(SENT_BACK))
+def test_anthropic_wants_the_whole_message(tmp_path, sent, part, cause):
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, CALL, send=sent).reply(DONE)
+    ((call, kind, where, found),) = losses(wire_only(run))
+    assert (call, kind, where) == (1, part, "next_request")
+    assert found == cause or part == "thinking"
+
+
+def test_another_model_is_owed_nothing(tmp_path):
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, CALL, send=[CALL])
+    run.model = "model-2"
+    assert run.reply(DONE).audit().verdict == "intact"
+
+
+def test_state_on_the_server_needs_nothing_sent_again(tmp_path):
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, CALL)
+    del run.history[:2]
+    run.body = {"thread": {"type": "continue", "previous_message_id": "reply-aaaaaaaa-0001"}}
+    audit = run.reply(DONE).audit()
+    assert (audit.verdict, audit.checks[1].follows) == ("intact", 1)
+
+
+def test_ids_that_repeat_do_not_confuse_two_replies(tmp_path):
+    run = Run(tmp_path, chat("api.deepseek.com"), ids=False).ask("Go")
+    for number in range(12):
+        call = tool_call(id="call_0", path="same.txt")
+        run.reply(Thinking(f"Step {number}"), call, send=[call] if number == 9 else ...)
+    assert losses(run.reply(DONE).audit()) == [(10, "thinking", "next_request", "field-ignored")]
+
+
+def test_the_wire_alone_is_intact_only_if_something_was_sent_back(tmp_path):
+    assert wire_only(Run(tmp_path / "a").ask("Go").reply(DONE)).verdict == "inconclusive"
+    assert wire_only(Run(tmp_path / "b").ask("Go").reply(CALL).reply(DONE)).verdict == "intact"
