@@ -21,6 +21,7 @@ _MAGIC = b"\x89WW"
 _FIELDS = struct.Struct("<3sBB?III")  # Magic, version, lane, first, calls, size, checksum.
 _HEADER_SIZE = _FIELDS.size + 4
 _SEARCH_STEP = 1 << 16
+_DISCARD_STEP = 1 << 15
 
 
 class Lane(IntEnum):
@@ -113,8 +114,9 @@ def first_damage(path: Path, end: int) -> int | None:
 class Cursor:
     """Unpacks one lane, from the start of a segment onwards."""
 
-    def __init__(self, path: Path, lane: Lane, offset: int) -> None:
-        self.path, self.lane, self.offset = path, lane, offset
+    def __init__(self, path: Path, lane: Lane, offset: int, wanted_from: int = 0) -> None:
+        """Batches before `wanted_from` only fill the window, and read as empty."""
+        self.path, self.lane, self.offset, self._wanted_from = path, lane, offset, wanted_from
         self._latest: Batch | None = None
         self._zstd = zstd.ZstdDecompressor()
 
@@ -126,20 +128,29 @@ class Cursor:
                 if batch.lane == Lane.GARBAGE:
                     yield batch, None
                 elif batch.lane == self.lane:
-                    content = self._unpack(batch.payload(file, self._latest), batch.first)
+                    payload = batch.payload(file, self._latest)
+                    content = None if payload is None else self._unpack(batch, payload)
                     self._latest = None if content is None else batch
                     yield batch, content
 
-    def _unpack(self, payload: bytes | None, first: bool) -> bytes | None:
-        if payload is None:
-            return None
-        if first:
+    def _unpack(self, batch: Batch, payload: bytes) -> bytes | None:
+        if batch.first:
             self._zstd = zstd.ZstdDecompressor()
         try:
+            if batch.offset < self._wanted_from:
+                return self._discard(payload)
             content = self._zstd.decompress(payload, BODY_LIMIT)
         except (zstd.ZstdError, EOFError):
             return None
         return content if len(content) < BODY_LIMIT else None
+
+    def _discard(self, payload: bytes) -> bytes | None:
+        """Small pieces stay in the processor's cache, which more than halves the time."""
+        for _ in range(BODY_LIMIT // _DISCARD_STEP):
+            if not self._zstd.decompress(payload, _DISCARD_STEP):
+                return b""
+            payload = b""
+        return None
 
 
 # The writer holds a lock on the log, which the system drops however the process ends.

@@ -21,6 +21,7 @@ from wirewitness.errors import UserError
 
 _POLL_SECONDS = 0.04
 _RECENT_SIZE = 8 << 20
+_NEAR = 16 << 10  # After a jump, the batches within so many bytes of the log are kept too.
 
 
 class StoredCapture(Capture):
@@ -139,7 +140,7 @@ class _Requests:
     def _unpack(self, piece: Piece) -> bytes | None:
         if piece.segment != self._segment or piece.batch < self._cursor.offset:
             self._segment = piece.segment
-            self._cursor = Cursor(self._log, Lane.REQUESTS, piece.segment)
+            self._cursor = Cursor(self._log, Lane.REQUESTS, piece.segment, piece.batch - _NEAR)
         for batch, content in self._cursor.read(self.end):
             if content:
                 self._keep(batch.offset, content)
