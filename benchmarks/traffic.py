@@ -1,8 +1,8 @@
 """Seeded traffic for every benchmark: a coding agent's growing conversations.
 
-A conversation is a tool loop of 200 calls whose requests grow to about 1 MB, and each reply has
-about 100 events. The words are the standard library's source. `write` makes a capture, and the
-transcripts that pi would have saved, which audit as intact.
+A conversation is a tool loop of `length` calls whose requests grow to about 1 MB. At the usual 200,
+each reply has about 100 events. The words are the standard library's source. `write` makes a
+capture, and the transcripts that pi would have saved, which audit as intact.
 
     python -m benchmarks.traffic FOLDER [CALLS] [DIALECT] [SEED]
 """
@@ -31,6 +31,7 @@ from wirewitness.model import Reply, Usage
 SIZES = (6, 600, 6000)
 DIALECTS = tuple(SHAPES)
 CALLS_PER_CONVERSATION = 200
+HISTORY_SIZE, STEP_OVERHEAD = 985_000, 375
 START = 1_800_000_000.0
 
 
@@ -65,14 +66,16 @@ class Words:
     def prose(self, size: int) -> str:
         return " ".join(self.text(size).split()) or "Go on."
 
-    def step(self) -> Step:
+    def step(self, size: int) -> Step:
+        """One that adds about `size` bytes to the history."""
+        thinking, text = min(600, size // 8), min(250, size // 19)
         return Step(
             id=self.random.randbytes(12).hex(),
-            thinking=self.prose(600),
+            thinking=self.prose(thinking),
             signature=b64encode(self.random.randbytes(180)).decode(),
-            text=self.prose(250),
+            text=self.prose(text),
             arguments={"path": f"src/{self.random.randbytes(4).hex()}.py", "limit": 120},
-            result=self.text(3700),
+            result=self.text(max(10, size - thinking - text - STEP_OVERHEAD)),
         )
 
     def tool(self, name: str) -> Json:
@@ -80,17 +83,19 @@ class Words:
         return {"name": name, "description": self.prose(500), "parameters": schema}
 
 
-def generate(calls: int, dialect: str = "openai-chat", seed: int = 1) -> Iterator[Generated]:
+def generate(
+    calls: int, dialect: str = "openai-chat", seed: int = 1, length: int = CALLS_PER_CONVERSATION
+) -> Iterator[Generated]:
     words, shape, time = Words(seed), SHAPES[dialect], START
     system = words.text(6000)
     tools = [words.tool(name) for name in ("read", "bash", "edit", "write")]
     for number in range(calls):
-        conversation, turn = divmod(number, CALLS_PER_CONVERSATION)
+        conversation, turn = divmod(number, length)
         if turn == 0:
             question = words.prose(200)
             history = shape.opening(system, question)
         request = jsonio.dumps(shape.body(system, tools, history))
-        step = words.step()
+        step = words.step(HISTORY_SIZE // length)
         usage = Usage(input=len(request) // 4, output=len(step.thinking + step.text) // 4)
         reply = Reply(shape.parts(step), f"reply_{step.id}", shape.model, usage=usage)
         exchange = _exchange(shape, dialect, request, reply, time, words.random)
@@ -120,11 +125,18 @@ def _exchange(
     )
 
 
-def write(folder: Path, calls: int, dialect: str = "openai-chat", seed: int = 1) -> Traffic:
+def write(
+    folder: Path,
+    calls: int,
+    dialect: str = "openai-chat",
+    seed: int = 1,
+    length: int = CALLS_PER_CONVERSATION,
+) -> Traffic:
     traffic = Traffic(folder / "capture", folder / "transcripts")
     traffic.transcripts.mkdir(parents=True)
     with Writer(traffic.capture, About(started=START, mode="forward", command=("pi",))) as writer:
-        for number, group in groupby(generate(calls, dialect, seed), lambda it: it.conversation):
+        generated = generate(calls, dialect, seed, length)
+        for number, group in groupby(generated, lambda it: it.conversation):
             messages: list[Json] = []
             for call in group:
                 writer.add(call.exchange)

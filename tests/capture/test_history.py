@@ -37,7 +37,7 @@ def test_any_sequence_of_edits(edits, indent, escaped):
     for at, removed, added in edits:
         messages[at : at + removed] = added
         each = call({"model": "m" * at, "messages": messages}, indent=indent, ensure_ascii=escaped)
-        assert replace(prompts.read(each).prompt, cache_markers=()) == whole(each)
+        assert prompts.read(each).prompt == whole(each)
 
 
 def test_only_new_and_changed_messages_are_fresh():
@@ -59,4 +59,4 @@ def test_another_array_of_the_same_name_is_not_the_history():
 def test_real_agents(har):
     prompts = Prompts()
     for each in wirewitness.open(har):
-        assert replace(prompts.read(each).prompt, cache_markers=()) == whole(each)
+        assert prompts.read(each).prompt == whole(each)

@@ -18,5 +18,4 @@ def test_sharing_the_history_changes_nothing_in_real_traffic(path):
 @pytest.mark.parametrize("dialect", traffic.DIALECTS)
 def test_nor_in_growing_conversations(tmp_path, dialect, monkeypatch):
     monkeypatch.setattr(listing, "_REMEMBERED_MESSAGES", 3)
-    monkeypatch.setattr(traffic, "CALLS_PER_CONVERSATION", 5)
-    check(traffic.write(tmp_path, 12, dialect).capture)
+    check(traffic.write(tmp_path, 12, dialect, length=5).capture)

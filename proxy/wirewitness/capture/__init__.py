@@ -22,7 +22,7 @@ def open_capture(path: str | os.PathLike[str]) -> Capture:
         if path.name == LOG and path.is_file():
             return StoredCapture(path.parent)
         if path.is_dir():
-            raise UserError(f"{path} is not a capture: it holds no file named {LOG}.")
+            raise UserError(f"{path} is not a capture.", "`wirewitness ls FOLDER` finds any in it.")
         if not path.exists():
             raise UserError(f"There is no capture at {path}.", "`wirewitness ls` lists them.")
     except OSError as error:

@@ -36,7 +36,8 @@ def _entries(path: Path, data: bytes) -> list[Json]:
     match document:
         case {"log": {"entries": list(entries)}}:
             return entries
-    raise UserError(f"{path} is not a capture, a HAR file or a mitmproxy flow file: {problem}.")
+    message = f"{path} is not a capture, a HAR file or a mitmproxy flow file: {problem}."
+    raise UserError(message, "If it is a transcript, `stats` and `view` read it.")
 
 
 def _entry(entry: Json) -> Entry:

@@ -60,11 +60,13 @@ def _entry(path: Path) -> Json:
 
 def _row(entry: Json) -> list[str]:
     colour = {"finished": None, "recording": "green"}.get(entry["state"], "yellow")
+    program, *arguments = entry.get("command") or [""]
+    command = shlex.join([Path(program).name, *arguments]) if program else entry.get("mode")
     return [
         output.moment(entry.get("started")),
         output.number(entry.get("calls")),
         output.size(entry["size"]) if "size" in entry else output.MISSING,
         output.styled(entry["state"], fg=colour),
-        one_line(shlex.join(entry.get("command", ())) or f"({entry.get('mode') or '?'})", 40),
+        one_line(command or output.MISSING, 40),
         printable(entry["name"]),
     ]
