@@ -1,0 +1,103 @@
+"""What in a request can bear on the reply, and what only labels or carries it."""
+
+import re
+from collections.abc import Mapping
+
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Prompt
+
+MARKERS = "cache markers"
+
+# Fields that name a session, a user or a trace.
+_LABELS = frozenset({
+    "client_metadata", "diagnostics", "labels", "metadata", "prompt_cache_key", "requestMetadata",
+    "safety_identifier", "session_id", "user", "user_prompt_id",
+})  # fmt: skip
+# Claude Code opens its system prompt with this line, which is different in every call.
+_BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\s*")
+
+_MATTERS = re.compile(
+    r"beta|reasoning|thinking|effort|(^|-)model$|provider|service-tier|^x-amzn-bedrock-"
+    r"|^anthropic-version$|^openai-(intent|organization|project)$|^x-initiator$"
+)
+_TRANSPORT = re.compile(
+    r"^(:|accept|content-|sec-|proxy-)|^(host|connection|upgrade|te|transfer-encoding)$"
+)
+
+# Names are in lower case and without underscores.
+_SYNONYMS = {
+    **dict.fromkeys(("maxtokens", "maxcompletiontokens", "maxoutputtokens"), "max_tokens"),
+    **dict.fromkeys(("stop", "stopsequences"), "stop"),
+    "numpredict": "max_tokens",
+    "candidatecount": "n",
+    "topp": "top_p",
+    "topk": "top_k",
+    "frequencypenalty": "frequency_penalty",
+    "presencepenalty": "presence_penalty",
+}
+
+
+def system_of(prompt: Prompt) -> str:
+    return _BILLING_LINE.sub("", prompt.system)
+
+
+def fields_of(prompt: Prompt) -> dict[str, Json]:
+    """The settings that are neither thinking nor sampling."""
+    fields = {name: value for name, value in prompt.other.items() if name not in _LABELS}
+    return fields | {"stream": prompt.stream, MARKERS: list(prompt.cache_markers)}
+
+
+def headers_of(headers: Headers) -> dict[str, Json]:
+    """The headers that switch features or choose a model. Lists of features are sets."""
+    found: dict[str, dict[str, None]] = {}
+    for name, value in headers:
+        if _MATTERS.search(name.lower()):
+            found.setdefault(name.lower(), {}).update(
+                dict.fromkeys(map(str.strip, value.split(",")))
+            )
+    return {name: sorted(values) for name, values in found.items()}
+
+
+def labels_of(prompt: Prompt, headers: Headers) -> dict[str, Json]:
+    """Ids and client details, which no model reads."""
+    labels = {name: value for name, value in prompt.other.items() if name in _LABELS}
+    if line := _BILLING_LINE.match(prompt.system):
+        labels["billing line"] = line[0].strip()
+    named = ((name.lower(), value) for name, value in headers)
+    return labels | {n: v for n, v in named if not (_MATTERS.search(n) or _TRANSPORT.search(n))}
+
+
+def without_labels(body: Json) -> Json:
+    """A request's JSON with no ids, also inside an envelope."""
+    if isinstance(body, list):
+        return [_without_billing(item) for item in body]
+    if not isinstance(body, dict):
+        return body
+    return {
+        name: without_labels(value) if name in ("request", "system") else value
+        for name, value in body.items()
+        if name not in _LABELS
+    }
+
+
+def _without_billing(block: Json) -> Json:
+    if isinstance(block, dict) and isinstance(block.get("text"), str):
+        return block | {"text": _BILLING_LINE.sub("", block["text"])}
+    return block
+
+
+def common_sampling(sampling: Mapping[str, Json]) -> dict[str, Json]:
+    """Sampling settings under one name for every dialect."""
+    return {_SYNONYMS.get(name.replace("_", "").lower(), name): v for name, v in sampling.items()}
+
+
+def common_schema(schema: Json) -> Json:
+    """A JSON Schema with its types in lower case: Gemini writes "OBJECT"."""
+    if isinstance(schema, list):
+        return [*map(common_schema, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        name: value.lower() if name == "type" and isinstance(value, str) else common_schema(value)
+        for name, value in schema.items()
+    }

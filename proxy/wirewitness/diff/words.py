@@ -1,0 +1,50 @@
+"""The difference between two texts, word by word."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from wirewitness.diff.align import runs
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+# Chinese and Japanese have no spaces, so each of their characters is a word.
+_WORD = re.compile(r"[^\W\u3000-\u9fff]+|\s+|.", re.DOTALL)
+_CHANCE = 6
+
+
+class Span(NamedTuple):
+    kind: Literal["same", "removed", "added"]
+    text: str
+
+
+@lru_cache(maxsize=32)  # Every call of a conversation repeats its system prompt.
+def word_diff(a: str, b: str) -> tuple[Span, ...]:
+    """Spans that spell `a` without the added ones, and `b` without the removed."""
+    pairs = [
+        pair
+        for old, new in _stretches(a, b, _LINE)
+        for pair in (_stretches(old, new, _WORD) if old and new and old != new else [(old, new)])
+    ]
+    return tuple(span for span in _spans(pairs) if span.text)
+
+
+def _stretches(a: str, b: str, unit: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    old, new = unit.findall(a), unit.findall(b)
+    return (("".join(old[left]), "".join(new[right])) for _, left, right in runs(old, new))
+
+
+def _spans(pairs: list[tuple[str, str]]) -> Iterator[Span]:
+    """A space or a short word that two longer changes share by chance goes with them."""
+
+    def stays(at: int) -> bool:
+        old, new = pairs[at]
+        if old != new or not 0 < at < len(pairs) - 1:
+            return old == new
+        sizes = (len(max(pairs[near], key=len)) for near in (at - 1, at + 1))
+        return len(old) > min(_CHANCE, *sizes)
+
+    for same, group in groupby(range(len(pairs)), key=stays):
+        old, new = map("".join, zip(*(pairs[at] for at in group), strict=True))
+        yield from [Span("same", old)] if same else [Span("removed", old), Span("added", new)]

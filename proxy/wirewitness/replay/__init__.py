@@ -1,0 +1,17 @@
+"""Sending a recorded request again, changed or not."""
+
+from wirewitness.replay.curl import curl
+from wirewitness.replay.edits import Edits, setting
+from wirewitness.replay.keys import Destination, Key
+from wirewitness.replay.request import Request, from_scratch, recorded
+
+__all__ = [
+    "Destination",
+    "Edits",
+    "Key",
+    "Request",
+    "curl",
+    "from_scratch",
+    "recorded",
+    "setting",
+]

@@ -1,0 +1,48 @@
+"""A request as a command for a POSIX shell, with its key as a variable."""
+
+import json
+import re
+
+from wirewitness import credentials
+from wirewitness.errors import UserError
+from wirewitness.replay.keys import Destination, Key
+from wirewitness.replay.request import Request
+from wirewitness.text import printable
+
+_PLACE = "\0"  # No header holds it, so it can mark where the variable goes.
+
+
+def curl(request: Request, destination: Destination | None = None) -> str:
+    """The body goes through a pipe from the shell's own printf, which has no limit on size."""
+    destination = destination or Destination()
+    request = destination.aim(request)
+    request.refuse_masked()
+    if credentials.in_body(request.body):
+        raise UserError("The request's body holds a credential, which is never printed.")
+    # curl asks for the encodings that it can undo; --globoff keeps brackets in a URL literal.
+    lines = [f"curl -sS --no-buffer --globoff --compressed {_quoted(request.url)}"]
+    for name, value in request.headers:
+        if name.lower() != "accept-encoding":
+            lines.append("-H " + _quoted(f"{name}: {value}" if value else f"{name};"))
+    if key := destination.key(request):
+        lines += [_key_header(key, *header) for header in key.headers(request, _PLACE).items()]
+    command = " \\\n  ".join([*lines, "--data-binary @-"])
+    return f"printf %s {_quoted(_shown(request))} |\n{command}"
+
+
+def _quoted(text: str) -> str:
+    """Single quotes that fish reads as sh does: inside them it obeys some backslashes."""
+    return "'" + re.sub(r"""\\(?=[\\']|\Z)|'""", lambda found: f"'\\{found[0]}'", text) + "'"
+
+
+def _key_header(key: Key, name: str, value: str) -> str:
+    """Such a header's name and scheme are ours, never the capture's, so they need no quoting."""
+    return f'-H "{name}: {value.replace(_PLACE, f"${key.variable}")}"'
+
+
+def _shown(request: Request) -> str:
+    """The body as it is, unless it holds what a terminal would obey: then JSON escapes it."""
+    text = request.body.decode("utf-8", "surrogatepass")
+    if "\t" not in text and printable(text) == text:
+        return text
+    return json.dumps(request.json, separators=(",", ":"))

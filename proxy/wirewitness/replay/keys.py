@@ -1,0 +1,117 @@
+"""Where a request goes, and which key may go with it.
+
+A capture can come from anyone, so its URL alone earns a key only on a provider's own host.
+"""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import parse_qsl, unquote
+
+from wirewitness.credentials import MASK, is_secret_header, mask_text
+from wirewitness.errors import UserError
+from wirewitness.replay import urls
+from wirewitness.replay.request import Request
+from wirewitness.text import one_line
+
+# Not any label: bedrock-runtime.s3-us-west-2.amazonaws.com would be a stranger's bucket.
+_REGION = r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)|north|south)-\d"
+
+# A pattern for each provider's own hosts, and the variables that hold its key. Hosts that any
+# customer can create, such as those of Azure, are not here.
+PROVIDERS = {
+    r"((us|eu)\.)?api\.openai\.com": ("OPENAI_API_KEY",),
+    r"api\.anthropic\.com": ("ANTHROPIC_API_KEY",),
+    r"generativelanguage\.googleapis\.com": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    rf"bedrock-runtime(-fips)?\.{_REGION}\.amazonaws\.com|bedrock-mantle\.{_REGION}\.api\.aws": (
+        "AWS_BEARER_TOKEN_BEDROCK",
+    ),
+    r"api\.z\.ai": ("ZAI_API_KEY",),
+    r"open\.bigmodel\.cn": ("ZHIPUAI_API_KEY",),
+    r"api\.deepseek\.com": ("DEEPSEEK_API_KEY",),
+    r"openrouter\.ai": ("OPENROUTER_API_KEY",),
+    r"api\.groq\.com": ("GROQ_API_KEY",),
+    r"api\.mistral\.ai": ("MISTRAL_API_KEY",),
+    r"api\.x\.ai": ("XAI_API_KEY",),
+    r"api\.together\.(xyz|ai)": ("TOGETHER_API_KEY",),
+    r"api\.fireworks\.ai": ("FIREWORKS_API_KEY",),
+    r"api\.cerebras\.ai": ("CEREBRAS_API_KEY",),
+    r"api\.moonshot\.(ai|cn)": ("MOONSHOT_API_KEY",),
+    r"api\.minimax\.io": ("MINIMAX_API_KEY",),
+    r"dashscope(-intl|-us)?\.aliyuncs\.com": ("DASHSCOPE_API_KEY",),
+    r"api\.perplexity\.ai": ("PERPLEXITY_API_KEY",),
+    r"router\.huggingface\.co": ("HF_TOKEN",),
+    r"ollama\.com": ("OLLAMA_API_KEY",),
+}
+VARIABLES = frozenset(name for names in PROVIDERS.values() for name in names)
+_KEY_HEADERS = ("api-key", "x-api-key", "x-goog-api-key")
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """The name of a variable. Its value is read only as a request leaves."""
+
+    variable: str
+
+    def value(self) -> str:
+        value = os.environ.get(self.variable, "").strip()
+        if not value:
+            hint = "Set it, or name another variable with --key-env."
+            raise UserError(f"The environment has no {self.variable}.", hint)
+        if not re.fullmatch(r"[!-~]+", value):
+            raise UserError(f"{self.variable} holds a space or another character that no key has.")
+        return value
+
+    def headers(self, request: Request, value: str) -> dict[str, str]:
+        """A gateway's key goes where the recorded one went; a provider's, where it asks for it."""
+        usual = request.dialect.auth(value)
+        place = None if self.variable in own_variables(request.url) else request.key_header
+        if place and place in (*_KEY_HEADERS, "authorization"):
+            usual = {name: text for name, text in usual.items() if not is_secret_header(name)}
+            usual[place] = value if place in _KEY_HEADERS else f"Bearer {value}"
+        present = {name.lower() for name, _ in request.headers}
+        return {name: text for name, text in usual.items() if name not in present}
+
+
+def own_variables(url: str) -> tuple[str, ...]:
+    """The variables that may go to this URL unasked."""
+    parsed = urls.parse(url)
+    if parsed.scheme != "https" or parsed.port is not None:
+        return ()
+    host = parsed.raw_host.decode("ascii")
+    return next((names for hosts, names in PROVIDERS.items() if re.fullmatch(hosts, host)), ())
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """What the user said with --url and --key-env."""
+
+    url: str | None = None
+    key_env: str | None = None
+
+    def __post_init__(self) -> None:
+        name = self.key_env
+        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name) or mask_text(name)[1]):
+            raise UserError("--key-env takes the name of an environment variable, not a key.")
+        if self.url is not None:
+            url = urls.parse(self.url)
+            if url.userinfo or any(is_secret_header(n) for n, _ in parse_qsl(url.query.decode())):
+                raise UserError("--url must hold no credential.", "Pass the key with --key-env.")
+
+    def aim(self, request: Request) -> Request:
+        """The request with the URL that it will really go to."""
+        aimed = urls.without_credentials(urls.join(self.url, request) if self.url else request.url)
+        if not self.url and (not request.dialect.serves(aimed) or MASK in unquote(aimed)):
+            problem = f"The recorded URL, {one_line(aimed, 120)}, is not one that we can call."
+            raise UserError(problem, "Give the endpoint with --url.")
+        return replace(request, url=aimed)
+
+    def key(self, request: Request) -> Key | None:
+        """The key for a request that has been aimed."""
+        own = own_variables(request.url)
+        if self.key_env is None:
+            return Key(next(filter(os.environ.get, own), own[0])) if own else None
+        if self.url or self.key_env in own or (own and self.key_env not in VARIABLES):
+            return Key(self.key_env)
+        problem = f"{self.key_env} is not sent to {urls.origin(request.url)} on a file's word."
+        raise UserError(problem, "If you trust that host with this key, name it with --url.")

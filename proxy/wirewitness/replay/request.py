@@ -1,0 +1,148 @@
+"""A request that can be sent: taken from a capture, or made from nothing."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+from wirewitness import jsonio
+from wirewitness.capture import Call, Capture
+from wirewitness.credentials import MASK, is_secret_header
+from wirewitness.dialects import Dialect
+from wirewitness.dialects.shapes import dig, without
+from wirewitness.errors import UserError
+from wirewitness.jsonio import Json
+from wirewitness.model import Headers, Prompt
+from wirewitness.text import one_line
+
+# Headers of the recorded connection or signature, those that would make a repeat get the stored
+# answer, and those with which a capture could have a gateway or a CDN pass the key on.
+_NOT_REPEATED = re.compile(
+    r"^(content-(length|encoding|md5)|transfer-encoding|connection|keep-alive|upgrade|te|trailer"
+    r"|expect|proxy-.*|sec-websocket-.*|x-amz-(date|content-sha256))$|idempotency|^x-portkey-"
+    r"|(^|[-_])(host|url|uri|base|endpoint|target|upstream|forward(ed)?|override|rewrite)([-_]|$)"
+)
+_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Always a POST. It holds no credential: a Key is added as it leaves."""
+
+    dialect: Dialect
+    url: str
+    headers: Headers
+    body: bytes  # Content encoding removed.
+    packed: tuple[str, bytes] | None = None  # The content encoding and the bytes as recorded.
+    key_header: str | None = None  # Where the recorded request carried its key.
+    masked: bool = False  # MASK in the body may stand for a credential.
+    notes: tuple[str, ...] = ()  # How it departs from the recording.
+
+    @cached_property
+    def json(self) -> Json:
+        return jsonio.loads(self.body)
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return self.dialect.prompt(self.url, self.json)
+
+    def with_json(self, value: Json, url: str | None = None) -> Self:
+        """Where nothing changes, the bytes stay as they were recorded."""
+        if (body := jsonio.dumps(value)) == jsonio.dumps(self.json):
+            return replace(self, url=url or self.url)
+        return replace(self, url=url or self.url, body=body, packed=None)
+
+    def refuse_masked(self) -> None:
+        if self.masked and MASK.encode() in self.body:
+            problem = "A credential in this request's body was masked when it was recorded"
+            hint = "Remove or replace that field with --unset or --set."
+            raise UserError(f"{problem}, so it cannot be sent as it was.", hint)
+
+
+def from_scratch(dialect: Dialect, model: str, prompt: str) -> Request:
+    """A streamed request of one user message. Its URL is only a path, until it is aimed."""
+    path, body = dialect.request(model, prompt, stream=True)
+    return Request(dialect, path, (("content-type", "application/json"),), jsonio.dumps(body))
+
+
+def recorded(capture: Capture, number: int) -> Request:
+    """Call N's request. One that relies on what the server holds is rebuilt to stand alone."""
+    call = capture.call(number)
+    if call.dialect is None or not isinstance(call.request, dict):
+        raise UserError(f"Call {number} is not a whole request to a model API that we know.")
+    sent, encoding = call.head.request_headers, call.header("content-encoding")
+    keys = (name.lower() for name, _ in sent if is_secret_header(name))
+    request = Request(
+        call.dialect,
+        re.sub(r"^ws(?=s?:)", "http", call.url),
+        _repeatable(sent),
+        call.request_body,
+        (encoding, call.exchange.request) if encoding and not call.head.decoded else None,
+        next((name for name in keys if name.endswith(("authorization", "api-key"))), None),
+    )
+    chain = _chain(capture, call)
+    if len(chain) > 1:
+        note = f"The server held its history, which is rebuilt from call {chain[0].number} on."
+        request = replace(request.with_json(_standing_alone(chain)), notes=(note,))
+        if request.prompt.continues:
+            raise _server_side(call, request.prompt.continues)
+    if call.head.websocket:
+        request = _over_http(request)
+    # A HAR file doesn't say whether what it holds was masked before it was exported.
+    flagged = any(each.head.masked for each in chain)
+    masked = MASK.encode() in request.body and (flagged or capture.about.mode == "imported")
+    return replace(request, masked=masked)
+
+
+def _repeatable(headers: Headers) -> Headers:
+    kept = tuple(
+        (name, value)
+        for name, value in headers
+        if _NAME.fullmatch(name) and _VALUE.fullmatch(value) and MASK not in value
+        if not (is_secret_header(name) or _NOT_REPEATED.search(name.lower()))
+        if "://" not in value or name.lower().endswith(("referer", "user-agent"))
+    )
+    typed = any(name.lower() == "content-type" for name, _ in kept)
+    return kept if typed else (*kept, ("content-type", "application/json"))
+
+
+def _chain(capture: Capture, call: Call) -> list[Call]:
+    """The calls whose requests and replies the server would join for this one, oldest first."""
+    chain = [call]
+    earlier = map(capture.call, range(call.number - 1, 0, -1))
+    while held := _held(chain[-1]):
+        whole = (it for it in earlier if it.reply.id == held and it.outcome == "complete")
+        if (found := next(whole, None)) is None:
+            raise _server_side(call, held)
+        chain.append(found)
+    return chain[::-1]
+
+
+def _held(call: Call) -> str | None:
+    """A stored prompt is state on the server too. Ollama's context travels in the request."""
+    held = dig(call.request, "prompt", "id") or call.prompt.continues
+    return str(held) if held and str(held) not in call.request else None
+
+
+def _standing_alone(chain: list[Call]) -> Json:
+    body = chain[0].request
+    for earlier, call in pairwise(chain):
+        body = call.dialect and call.dialect.resume(body, earlier.stream(), call.request)
+        if body is None:
+            raise _server_side(chain[-1], call.prompt.continues or "")
+    return body
+
+
+def _server_side(call: Call, held: str) -> UserError:
+    problem = f"Call {call.number} relies on server-side state ({one_line(held, 60)})"
+    hint = "Choose a call that holds its whole history."
+    return UserError(f"{problem} that this capture does not hold, so it cannot be rebuilt.", hint)
+
+
+def _over_http(request: Request) -> Request:
+    body = without(request.json, "type", "generate") | {"stream": True}
+    headers = tuple(header for header in request.headers if "websocket" not in header[1])
+    note = "It crossed a WebSocket, and goes as a streamed POST."
+    return replace(request.with_json(body), headers=headers, notes=(*request.notes, note))

@@ -1,0 +1,65 @@
+"""URLs, read as the client that will connect reads them, so that no check sees another host."""
+
+import re
+from urllib.parse import unquote
+
+from httpx import URL, InvalidURL
+
+from wirewitness.credentials import is_secret_header, mask_url
+from wirewitness.dialects import for_path
+from wirewitness.errors import UserError
+from wirewitness.replay.request import Request
+from wirewitness.text import one_line
+
+_ORIGIN = re.compile(r"^\w+://[^/?#]*")
+_VERSION = re.compile(r"v\d\w*")
+
+
+def without_credentials(url: str) -> str:
+    """Also without a fragment, which is never sent."""
+    parsed = parse(url)
+    path, _, query = parsed.raw_path.decode().partition("?")
+    kept = [it for it in query.split("&") if it and not is_secret_header(unquote(it.split("=")[0]))]
+    return origin(url) + path + (f"?{'&'.join(kept)}" if kept else "")
+
+
+def origin(url: str) -> str:
+    parsed = parse(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode('ascii')}"
+
+
+def parse(url: str) -> URL:
+    try:
+        parsed = URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 65536:
+            return parsed
+    except (InvalidURL, UnicodeError):
+        pass
+    raise UserError(f"{one_line(mask_url(url), 120)!r} is not an http or https URL.")
+
+
+def join(given: str, request: Request) -> str:
+    """A whole endpoint stands; an origin takes the request's path; a base URL takes its end."""
+    base, _, own_query = parse(given).raw_path.decode().partition("?")
+    path, _, query = _ORIGIN.sub("", request.url).partition("#")[0].partition("?")
+    base, query = base.rstrip("/"), own_query or query
+    if request.dialect.serves(base):
+        path = base
+    elif other := for_path(base):
+        problem = f"The URL is an endpoint of {other.name}"
+        raise UserError(f"{problem}, but the request is in {request.dialect.name}.")
+    elif not path.startswith(f"{base}/"):
+        path = base + _ending(request, path, base)
+    return origin(given) + path + (f"?{query}" if query else "")
+
+
+def _ending(request: Request, path: str, base: str) -> str:
+    """What an SDK adds to a base URL. OpenAI's leave the version to it; the others don't."""
+    usual = request.dialect.request("model", "", stream=True)[0]
+    _, first, *rest = usual.split("/")
+    ending = "/".join(["", *path.split("/")[-len(rest) :]])
+    last = base.rpartition("/")[2]
+    has_first = (
+        last == first or _VERSION.fullmatch(last) or request.dialect.name.startswith("openai")
+    )
+    return ending if has_first else f"/{first}{ending}"
