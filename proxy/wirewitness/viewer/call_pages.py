@@ -1,0 +1,97 @@
+"""The pages of one call, and the difference between two."""
+
+from flask import Response, abort, g, request
+
+from wirewitness import diff, replay
+from wirewitness.capture import Call
+from wirewitness.viewer import anatomy, cache, findings
+from wirewitness.viewer.library import Recording, Source
+from wirewitness.viewer.web import page_of, pages, recorded, render, source_at
+
+MESSAGES, EVENTS = 50, 200  # How many come at once.
+
+
+def _call(number: int) -> Call:
+    shown = recorded()
+    return shown.capture.call(number) if 1 <= number <= shown.total else abort(404)
+
+
+@pages.get("/calls/<int:number>")
+def call(number: int) -> str:
+    shown = _call(number)
+    return render("call", call=shown, anatomy=anatomy.anatomy_of(shown, shown.stream()))
+
+
+@pages.get("/calls/<int:number>/news")
+def news(number: int) -> str:
+    """What has changed since the previous call, and what that did to the cache."""
+    shown, before = _call(number), diff.previous_call(recorded().capture, number)
+    previous = _call(before) if before else None
+    changes = diff.compare_calls(previous, shown, successive=True) if previous else None
+    prefix = changes.prefix if changes else None
+    fresh = list(enumerate(shown.prompt.messages, 1))[prefix.new if prefix else 0 :]
+    cached = cache.cache_of(shown, previous, prefix)
+    return render("news", call=shown, before=before, diff=changes, fresh=fresh, cache=cached)
+
+
+@pages.get("/calls/<int:number>/curl")
+def curl(number: int) -> Response:
+    command = replay.curl(replay.recorded(recorded().capture, _call(number).number))
+    return Response(command + "\n", mimetype="text/plain")
+
+
+@pages.get("/diff", endpoint="diff")
+def difference() -> str:
+    """Call `a` of the capture `in_a` against call `b` of `in_b`. Left out, they are neighbours."""
+    total = recorded().total
+    sources = [source_at(request.args.get(f"in_{side}", g.source.key, int)) for side in "ab"]
+    numbers = [request.args.get("a", 1, int), request.args.get("b", min(2, total), int)]
+    calls = list(map(_call_in, sources, numbers))
+    changes = None
+    if calls[0] and calls[1]:
+        successive = sources[0] is sources[1] and numbers[0] < numbers[1]
+        changes = diff.compare_calls(calls[0], calls[1], successive=successive)
+    sides = list(zip("ab", sources, numbers, calls, strict=True))
+    page = page_of(len(changes.messages) if changes else 0, MESSAGES)
+    return render("diff", diff=changes, sides=sides, page=page)
+
+
+def _call_in(source: Source, number: int) -> Call | None:
+    capture = source.dialogue().capture if isinstance(source, Recording) else abort(404)
+    return capture.call(number) if 1 <= number <= len(capture) else None
+
+
+@pages.get("/calls/<int:number>/history")
+def history(number: int) -> str:
+    shown = _call(number)
+    page = page_of(len(shown.prompt.messages), MESSAGES)
+    return render("history", call=shown, page=page, messages=page.of(shown.prompt.messages))
+
+
+@pages.get("/calls/<int:number>/request", endpoint="request")
+def raw_request(number: int) -> str:
+    shown = _call(number)
+    return render("request", call=shown, body=anatomy.as_text(shown.request_body))
+
+
+@pages.get("/calls/<int:number>/events")
+def events(number: int) -> str:
+    """`lost` names a part of the reply, whose missing spans are traced to their events."""
+    shown, lost = _call(number), set[int]()
+    if (index := request.args.get("lost", type=int)) is not None:
+        own = [it for it in recorded().audit.findings if (it.call, it.index) == (number, index)]
+        lost = findings.frames_of(own)
+    every = anatomy.events_of(shown.stream())
+    page = page_of(len(every), EVENTS, min(lost, default=0) - 20)
+    body = "" if every else anatomy.as_text(shown.response_body)
+    return render("events", call=shown, page=page, events=page.of(every), lost=lost, body=body)
+
+
+@pages.get("/calls/<int:number>/body/<any(request, response):side>")
+def body(number: int, side: str) -> tuple[bytes, dict[str, str]]:
+    """The exact bytes, as a download: a browser never interprets them."""
+    shown = _call(number)
+    return shown.request_body if side == "request" else shown.response_body, {
+        "Content-Type": "application/octet-stream",
+        "Content-Disposition": f"attachment; filename=call-{number}-{side}.txt",
+    }

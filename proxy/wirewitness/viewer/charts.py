@@ -1,0 +1,69 @@
+"""Where the dots of a chart go. Places are per cent, so that a chart fits any window."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wirewitness.stats import Sample
+
+_MEASURES: dict[tuple[str, str], Callable[[Sample], float | None]] = {
+    ("Thinking", "characters"): lambda sample: sample.thinking_chars,
+    ("Prompt", "tokens"): lambda sample: sample.prompt_tokens,
+    ("Output", "tokens"): lambda sample: sample.usage.output,
+    ("Reasoning", "tokens"): lambda sample: sample.usage.reasoning,
+    ("First token", "seconds"): lambda sample: sample.first_token,
+    ("Whole call", "seconds"): lambda sample: sample.duration,
+}
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    value: float
+    series: int
+    call: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    unit: str
+    ticks: list[float]
+    dots: list[Dot]
+    period: tuple[float, float] | None  # None where the dots stand in order, without times.
+
+
+def ticks_to(largest: float) -> list[float]:
+    """Round numbers from 0 to the first that is not below `largest`."""
+    largest = largest if largest > 0 else 1
+    power = 10.0 ** math.floor(math.log10(largest / 4))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 4 >= largest)
+    return [round(step * at, 9) for at in range(math.ceil(largest / step) + 1)]
+
+
+def over_time(samples: Sequence[Sample], models: Sequence[str]) -> list[Chart]:
+    """A chart for each measure that any reply has."""
+    times = [sample.time for sample in samples if sample.time]
+    timed = len(times) == len(samples) > 0 and min(times) < max(times)
+    period = (min(times), max(times)) if timed else None
+    places = times if period else [float(at) for at in range(len(samples))]
+    low, high = period or (-0.5, len(samples) - 0.5)
+    series, charts = {model: at for at, model in enumerate(models)}, []
+    for (title, unit), measure in _MEASURES.items():
+        values = [measure(sample) if sample.answered else None for sample in samples]
+        if any(values):
+            ticks = ticks_to(max(filter(None, values)))
+            dots = [
+                Dot(
+                    100 * (x - low) / (high - low),
+                    100 * y / ticks[-1],
+                    y,
+                    series[it.model],
+                    it.call,
+                )
+                for x, y, it in zip(places, values, samples, strict=True)
+                if y is not None
+            ]
+            charts.append(Chart(title, unit, ticks, dots, period))
+    return charts

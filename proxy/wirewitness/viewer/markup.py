@@ -1,0 +1,88 @@
+"""Recorded text as HTML. Whatever leaves here as Markup has been escaped here."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+from wirewitness import jsonio
+from wirewitness.jsonio import Json
+from wirewitness.text import printable
+
+MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
+_JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_BASE64 = re.compile(r"(?:data:([\w/]+);base64,)?([A-Za-z0-9+/]+=*)")
+
+
+def visible(value: object) -> object:
+    """Every value that a template prints passes through here, before it is escaped."""
+    if value is None:
+        return ""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(value.replace("\r\n", "\n"))
+    return value
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("https://", "http://"))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    """Without HTML and images, and without the rules that make written text vanish."""
+    parser = _Markdown("js-default", {"breaks": True})
+    parser.disable(["image", "reference", "entity"])
+    parser.add_render_rule("link_open", _link)
+    for cell in ("th_open", "td_open"):
+        parser.add_render_rule(cell, _cell)
+    return parser
+
+
+def _link(_: object, tokens: Sequence[Token], at: int, *rest: object) -> str:
+    url = tokens[at].attrs["href"]
+    return Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">').format(url)
+
+
+def _cell(_: object, tokens: Sequence[Token], at: int, *rest: object) -> str:
+    """The policy forbids style attributes, so alignment becomes a class."""
+    side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{tokens[at].tag} class="{side}">'
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > MARKDOWN_LIMIT:
+        return Markup('<p class="plain">{}</p>').format(visible(text))
+    return Markup(_parser().render(str(visible(text))))
+
+
+def compact(value: Json) -> str:
+    return value if isinstance(value, str) else jsonio.dumps(value).decode()
+
+
+def pretty(value: Json) -> Markup:
+    return coloured(jsonio.dumps(value, indent=True).decode())
+
+
+def coloured(json: str) -> Markup:
+    """JSON text, with its keys and strings marked."""
+    text = printable(json)
+    if len(text) > MARKDOWN_LIMIT:
+        return escape(text)
+    pieces = _JSON_STRING.split(text)
+    html = [str(escape(pieces[0]))]
+    for string, colon, rest in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        tag = "b" if colon else "i"
+        html.append(f"<{tag}>{escape(string)}</{tag}>{colon}{escape(rest)}")
+    return Markup("".join(html))
+
+
+def picture(data: str, media_type: str | None) -> str | None:
+    """A data URL for a bitmap that the recording itself holds. Nothing else is ever an image."""
+    found = _BASE64.fullmatch(data)
+    kind = found and (found[1] or media_type)
+    return f"data:{kind};base64,{found[2]}" if found and kind in _PICTURES else None

@@ -1,0 +1,132 @@
+"""A capture as one HTML file that opens offline, made from the templates of the served pages."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from wirewitness import stats
+from wirewitness.auditor import Audit
+from wirewitness.capture import Call, Capture
+from wirewitness.credentials import mask_text
+from wirewitness.model import Media, Opaque
+from wirewitness.viewer import anatomy, charts, findings, rendering
+from wirewitness.viewer.dialogue import Recorded
+from wirewitness.viewer.findings import Column, Span
+
+DETAILED = 50  # This many calls get pages of their own; those with a loss come first.
+
+type Mask = Callable[[str], str]
+
+
+def standalone(
+    capture: Capture, audit: Audit | None = None, mask: Mask = lambda text: mask_text(text)[0]
+) -> str:
+    """The audit, the conversation, the statistics and the calls' own pages.
+
+    Every text passes through `mask`, whole, before it is cut up or marked up. Signatures and
+    media do not. Without `audit` the capture is audited against its run's own transcripts.
+    """
+    dialogue = Recorded(capture)
+    return _Document(dialogue, audit or dialogue.audit, mask).html()
+
+
+class _Document:
+    def __init__(self, dialogue: Recorded, audit: Audit, mask: Mask) -> None:
+        self.dialogue, self.audit, self.mask = dialogue, audit, mask
+        calls = (*(each.call for each in self.audit.losses), *range(1, dialogue.total + 1))
+        self.detailed = sorted(list(dict.fromkeys(calls))[:DETAILED])
+        self.templates = rendering.environment(self.link, served=False)
+        self._masked_texts: dict[str, str] = {}
+
+    def link(self, page: str, number: int = 0, _anchor: str = "", **values: object) -> str:
+        if page in ("call", "events") and number not in self.detailed:
+            return f"#call-{number}" if page == "call" else ""
+        if page == "audit" and values.get("call"):
+            return f"#findings-{values['call']}"
+        if page in ("audit", "conversation", "stats", "call", "events"):
+            return f"#{_anchor}" if _anchor else f"#page-{page}-{number}".removesuffix("-0")
+        return ""
+
+    def html(self) -> str:
+        style, script = (
+            "\n".join(file.read_text("utf-8") for file in sorted(rendering.STATIC.glob(pattern)))
+            for pattern in ("*.css", "page.js")
+        )
+        policy = (
+            f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
+            "img-src data:; base-uri 'none'; form-action 'none'"
+        )
+        return self.templates.get_template("one_file.html").render(
+            name=self.mask(self.dialogue.capture.path.absolute().name),
+            audit=self.audit,
+            sections=map(Markup, self._sections()),
+            style=Markup(style),
+            script=Markup(script),
+            policy=policy,
+        )
+
+    def _sections(self) -> Iterator[str]:
+        rounds, samples = self.dialogue.rounds(), self.dialogue.samples
+        cards = [
+            findings.with_views(each, rounds, self.audit) for each in findings.cards(self.audit)
+        ]
+        models = stats.by_model(samples)
+        yield self._section("audit", audit=self.audit, cards=cards)
+        yield self._section("conversation", rounds=rounds)
+        yield self._section("stats", models=models, charts=charts.over_time(samples, list(models)))
+        setups: dict[str, int] = {}
+        for number in self.detailed:
+            call = self.dialogue.capture.call(number)
+            first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), number)
+            yield from self._call(call, same_as=first if first != number else None)
+
+    def _call(self, call: Call, same_as: int | None) -> Iterator[str]:
+        stream, number = call.stream(), call.number
+        heading = {"number": number, "model": call.model, "outcome": call.outcome}
+        parts = anatomy.anatomy_of(call, stream)
+        yield self._section("call", number, call=heading, anatomy=parts, same_as=same_as)
+        lost = findings.frames_of([each for each in self.audit.findings if each.call == number])
+        # A key that streamed in pieces would be whole in no event, and so escape the mask.
+        withheld = self._masked(stream.reply) != stream.reply
+        events = [] if withheld else anatomy.events_of(stream)
+        yield self._section(
+            "events", number, call=heading, events=events, lost=lost, withheld=withheld
+        )
+
+    def _section(self, page: str, number: int = 0, **values: object) -> str:
+        shared = {"layout": "section.html", "id": self.link(page, number)[1:]}
+        about = {"about": self.dialogue.about, "total": self.dialogue.total}
+        values = self._masked(values | {"dialogue": about, "source": {"kind": "capture"}})
+        return self.templates.get_template(f"{page}.html").render(shared | values)
+
+    def _masked(self, value: Any) -> Any:
+        match value:
+            case str():
+                if value not in self._masked_texts:
+                    self._masked_texts[value] = self.mask(value)
+                return self._masked_texts[value]
+            case Path():
+                return Path(self.mask(str(value)))
+            case Opaque() | Media() if "://" not in value.data:
+                return value
+            case Column() if (whole := self._masked(value.text)) != value.text:
+                return replace(value, spans=(Span(whole),))
+            case dict():
+                return {self._masked(key): self._masked(item) for key, item in value.items()}
+            case tuple() if hasattr(value, "_fields"):
+                return type(value)(*map(self._masked, value))
+            case tuple() | list():
+                return type(value)(map(self._masked, value))
+            case _ if is_dataclass(value) and not isinstance(value, type):
+                own = {each.name: self._masked(getattr(value, each.name)) for each in fields(value)}
+                return replace(value, **own)
+        return value
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()

@@ -1,0 +1,71 @@
+"""The pages of a whole capture or transcript."""
+
+from collections import Counter
+from dataclasses import fields
+
+from flask import Response, g, redirect, request
+from flask.typing import ResponseReturnValue
+
+from wirewitness import stats
+from wirewitness.viewer import charts, findings, search
+from wirewitness.viewer.library import Experiment
+from wirewitness.viewer.web import dialogue, link, page_of, pages, recorded, render
+
+FIRST_SCREEN, ROUNDS, ROWS, CARDS = 6, 30, 100, 20  # How many come at once.
+
+
+@pages.get("/")
+def conversation() -> ResponseReturnValue:
+    if isinstance(g.source, Experiment):
+        return redirect(link("experiment"))
+    shown = dialogue()
+    newest = shown.total - FIRST_SCREEN + 1 if shown.live else 1
+    page = page_of(shown.total, ROUNDS if "first" in request.args else FIRST_SCREEN, newest)
+    return render("conversation", page=page, rounds=shown.rounds(page.first, page.size))
+
+
+@pages.get("/outline")
+def outline() -> str:
+    return render("outline", rounds=dialogue().rounds())
+
+
+@pages.get("/calls")
+def calls() -> str:
+    query = search.Query(*(request.args.get(each.name, "") for each in fields(search.Query)))
+    rounds = dialogue().rounds()
+    found = list(search.search(rounds, query))
+    choices = {
+        "model": Counter(each.model for each in rounds if each.model),
+        "tool": Counter(call.name for each in rounds for call in each.tool_calls.values()),
+        "kind": Counter(kind for kind, test in search.KINDS.items() for _ in filter(test, rounds)),
+    }
+    page = page_of(len(found), ROWS)
+    return render("calls", query=query, page=page, found=page.of(found), choices=choices)
+
+
+@pages.get("/verdict")
+def verdict() -> str:
+    return render("verdict", audit=recorded().audit)
+
+
+@pages.get("/audit")
+def audit() -> str:
+    shown, call = recorded(), request.args.get("call", type=int)
+    every = findings.cards(shown.audit, call)
+    page = page_of(len(every), CARDS)
+    rounds = shown.rounds(count=max((each.call for each in page.of(every)), default=0))
+    cards = [findings.with_views(each, rounds, shown.audit) for each in page.of(every)]
+    return render("audit", audit=shown.audit, page=page, cards=cards, only=call)
+
+
+@pages.get("/stats", endpoint="stats")
+def statistics() -> str:
+    samples = dialogue().samples
+    models = stats.by_model(samples)
+    return render("stats", models=models, charts=charts.over_time(samples, list(models)))
+
+
+@pages.get("/live")
+def live() -> Response:
+    recorded()
+    return Response(g.source.feed.stream(), mimetype="text/event-stream")

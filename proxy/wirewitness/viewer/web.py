@@ -1,0 +1,89 @@
+"""What every served page needs: its source, its links, its template, and a slice of a list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import jinja2
+from flask import Blueprint, abort, current_app, g, request, url_for
+
+from wirewitness.jsonio import Json
+from wirewitness.viewer import rendering
+from wirewitness.viewer.dialogue import Dialogue, Recorded
+from wirewitness.viewer.library import Conversation, Library, Source
+
+pages = Blueprint("pages", __name__, url_prefix="/<int:key>")
+
+
+@pages.url_value_preprocessor
+def _find_source(_: str | None, values: dict[str, Json] | None) -> None:
+    g.source = source_at((values or {}).pop("key"))
+
+
+def library() -> Library:
+    found: Library = current_app.config["LIBRARY"]
+    return found
+
+
+def source_at(key: int) -> Source:
+    sources = library().sources
+    return sources[key - 1] if 1 <= key <= len(sources) else abort(404)
+
+
+def dialogue() -> Dialogue:
+    """One state of the source serves the whole request, even while it grows."""
+    if "dialogue" not in g:
+        g.dialogue = g.source.dialogue() if isinstance(g.source, Conversation) else abort(404)
+    found: Dialogue = g.dialogue
+    return found
+
+
+def recorded() -> Recorded:
+    found = dialogue()
+    return found if isinstance(found, Recorded) else abort(404)
+
+
+def link(page: str, source: Source | None = None, **values: Json) -> str:
+    if page in ("index", "static"):
+        return url_for(page, **values)
+    return url_for(f"pages.{page}", key=(source or g.source).key, **values)
+
+
+@cache
+def templates() -> jinja2.Environment:
+    return rendering.environment(link, served=True)
+
+
+def render(name: str, /, **values: object) -> str:
+    shared = {"source": g.get("source"), "dialogue": g.get("dialogue"), "library": library()}
+    return templates().get_template(f"{name}.html").render(shared | values, layout="layout.html")
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The stretch of a list that a request asks for. The rest loads as the reader scrolls."""
+
+    first: int
+    size: int
+    total: int
+
+    def of[T](self, items: Sequence[T]) -> Sequence[T]:
+        return items[self.first - 1 :][: self.size]
+
+    @property
+    def later(self) -> str:
+        return self._from(self.first + self.size) if self.first + self.size <= self.total else ""
+
+    @property
+    def earlier(self) -> str:
+        first = max(1, self.first - 40)
+        return self._from(first, self.first - first) if self.first > 1 else ""
+
+    def _from(self, first: int, size: int | None = None) -> str:
+        values = {**request.args, **(request.view_args or {}), "first": first, "size": size}
+        return link((request.endpoint or "").removeprefix("pages."), **values)
+
+
+def page_of(total: int, size: int, first: int = 1) -> Page:
+    first = request.args.get("first", first, int)
+    return Page(max(1, min(first, total)), max(1, request.args.get("size", size, int)), total)
