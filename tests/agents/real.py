@@ -63,12 +63,12 @@ def tool_loop(read):
         usage = Usage(input=1000 + request.number, output=50)
         if name not in {tool.name for tool in request.prompt.tools} or _is_side_call(request):
             return Reply((Text("Menu"),), usage=usage)
-        if request.prompt.messages and request.prompt.messages[-1].role == "tool":
-            parts = [*_thought(request, "4 € is less than 6 €."), Text("The 抹茶ラテ, at 4 € 🍵")]
+        if request.prompt.messages[-1].role == "tool":
+            parts = _thoughtful(request, "4 € is less than 6 €.", Text("The 抹茶ラテ, at 4 € 🍵"))
         else:
             call = ToolCall(f"call_{request.number:04}", name, arguments)
-            parts = [*_thought(request, "The menu is a file."), Text("I'll open it."), call]
-        return Reply(tuple(parts), usage=usage)
+            parts = _thoughtful(request, "The menu is a file.", Text("I'll open it."), call)
+        return Reply(parts, usage=usage)
 
     return script
 
@@ -78,17 +78,17 @@ def _is_side_call(request):
     return agent and agent.side_call(request.headers, request.prompt)
 
 
-def _thought(request, text):
-    """Thinking, with what the dialect's providers add to it."""
+def _thoughtful(request, text, *answer):
+    """Thinking and an answer, signed as the dialect's providers sign them."""
     data = base64.b64encode(hashlib.sha512(f"{request.number}{text}".encode()).digest()).decode()
     match request.dialect.name:
         case "openai-chat":
-            return [Thinking(text, field="reasoning_content")]
+            return Thinking(text, field="reasoning_content"), *answer
         case "openai-responses":
-            return [Thinking(text, summary=True), Opaque(data)]
+            return Thinking(text, summary=True), Opaque(data), *answer
         case "gemini":
-            return [Thinking(f"**Planning**\n\n{text}\n\n"), Opaque(data, signature=True)]
-    return [Thinking(text), Opaque(data, signature=True)]
+            return Thinking(f"**Planning**\n\n{text}\n\n"), *answer, Opaque(data, signature=True)
+    return Thinking(text), Opaque(data, signature=True), *answer
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.agents.samples import read_one, replies, write_lines
 from tests.support import wirewitness
 from wirewitness import agents
-from wirewitness.model import Thinking, ToolCall, thinking_of
+from wirewitness.model import Message, Prompt, Text, Thinking, Tool, ToolCall, thinking_of
 
 COMMANDS = {
     "/usr/bin/pi -p claude": "pi",
@@ -41,6 +41,46 @@ def test_the_agent_of_a_command(command, name):
 def test_claude_code_coerces_arguments(wire, saved, harmless):
     calls = ToolCall("t", "Read", wire), ToolCall("t", "Read", saved)
     assert bool(agents.named("claude-code").harmless(*calls)) == harmless
+
+
+@pytest.mark.parametrize(
+    ("saved", "harmless"),
+    [
+        ("Use sk-abc...6789 and PASS=***", True),
+        ("Use sk-abc...6789 PASS=***", False),
+        ("Use", False),
+    ],
+)
+def test_hermes_masks_secrets(saved, harmless):
+    wire = Text("Use sk-abcdefghij0123456789 and PASS=hunter2")
+    assert bool(agents.named("hermes").harmless(wire, Text(saved))) == harmless
+
+
+def asking(words, *, tools=("read",), cached="user", **fields):
+    answer = Message("assistant", (Text("Done."),), cached == "assistant")
+    question = Message("user", (Text(words),), cached == "user")
+    return Prompt(messages=(answer, question), tools=tuple(map(Tool, tools)), stream=True, **fields)
+
+
+SIDE_CALLS = [
+    ("claude-code", asking("Go on."), None),
+    ("claude-code", asking("Suggest what comes next.", cached="assistant"), "auxiliary"),
+    (
+        "claude-code",
+        asking("CRITICAL: Respond with TEXT ONLY. Do NOT call any tools."),
+        "compaction",
+    ),
+    ("qwen-code", asking("Go on."), None),
+    ("qwen-code", asking("Produce the <state_snapshot> XML."), "compaction"),
+    ("pi", asking("<conversation>\n…", tools=()), "compaction"),
+    ("pi", asking("Go on.", tools=()), None),
+    ("opencode", asking("Go on:\n", tools=()), None),
+]
+
+
+@pytest.mark.parametrize(("name", "prompt", "kind"), SIDE_CALLS)
+def test_side_calls_that_no_header_marks(name, prompt, kind):
+    assert agents.named(name).side_call((), prompt) == kind
 
 
 PHRASE = st.lists(st.sampled_from(["a", "bc", "é."]), min_size=1, max_size=3).map(" ".join)

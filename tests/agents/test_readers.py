@@ -80,8 +80,11 @@ def test_claude_code_joins_lines_and_ignores_copies(read):
     notice = claude_line("d", "assistant", [text("API Error")], "x")
     notice["message"]["model"] = "<synthetic>"
     echo = {"type": "api-request-blob", "message": {"role": "assistant", "content": "Echo"}}
+    started = {"type": "call-started", "executedInput": {"command": "A copy"}}
     second = claude_line("c", "assistant", [text("Two")], "msg_1")
-    transcript = read([first, claude_line("b", "user", "Go on"), second, first, notice, echo])
+    transcript = read(
+        [first, claude_line("b", "user", "Go on"), second, first, notice, echo, started]
+    )
     assert (parts(transcript), unread(transcript)) == ([[Text("One"), Text("Two")]], [])
 
 
@@ -121,6 +124,14 @@ def test_codex_subagents_are_found_on_a_later_day(tmp_path):
     rollout("03", "stranger", parent_thread_id="other")
     turns = [turn for each in read_transcripts([main]) for turn in each.turns]
     assert [(turn.thread, turn.subagent) for turn in turns] == [("main", False), ("child", True)]
+
+
+def test_a_codex_subagent_does_not_vouch_for_the_history_that_it_inherits(read):
+    meta = codex_line("session_meta", id="child", subagent_history_start_ordinal=2)
+    letter = codex_line("response_item", type="agent_message", content=[text("From the parent")])
+    lines = [meta, codex_says("Inherited"), letter, codex_says("Own")]
+    transcript = read([line | {"ordinal": number} for number, line in enumerate(lines)])
+    assert (parts(transcript), unread(transcript)) == ([[Text("Own")]], [])
 
 
 def test_gemini_cli_replays_patches_and_keeps_what_was_rewound(read):

@@ -15,7 +15,8 @@ from wirewitness.model import Headers, Part, Prompt, ToolCall
 _BOOKKEEPING = words(
     "attachment queue-operation last-prompt cost-state mode permission-mode tools-used atis-latch "
     "file-history-snapshot file-history-delta attribution-snapshot progress tag agent-name "
-    "agent-color agent-setting pr-link worktree-state content-replacement"
+    "agent-color agent-setting pr-link worktree-state content-replacement call-started "
+    "declined-call fork-context-ref bridge-session memory-mode repl-mode agent-live agent-evicted"
 )
 _ENVELOPE = words(
     "type uuid parentUuid logicalParentUuid isSidechain message timestamp sessionId agentId cwd "
@@ -107,7 +108,7 @@ class ClaudeCode(Agent):
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         if kind := header(headers, "x-claude-code-request-class"):
-            return None if kind in ("main", "subagent") else kind
+            return kind if kind in ("compaction", "auxiliary") else None
         if header(headers, "x-claude-code-compaction", "x-cc-compaction-request"):
             return "compaction"
         return _side_call_by_shape(prompt)
@@ -124,15 +125,16 @@ def _side_call_by_shape(prompt: Prompt) -> str | None:
     """Behind another base URL no header tells.
 
     A call that borrows the conversation adds a question that is left out of the cache. The rest
-    are one message without tools, to a small model or with a schema for the answer.
+    are one message: a web search, or a question for a small model or with a schema to fill.
     """
     if last_words(prompt).startswith(_SUMMARY_REQUESTS):
         return "compaction"
     ending = [(message.role, message.cached) for message in prompt.messages[-2:]]
     borrowed = ending == [("assistant", True), ("user", False)] and bool(last_words(prompt))
-    alone = len(prompt.messages) == 1 and not prompt.tools and prompt.thinking_mode != "on"
+    tools = [tool.name for tool in prompt.tools]
     small = "haiku" in (prompt.model or "") or at(prompt.other, "output_config", "format")
-    return "auxiliary" if borrowed or (alone and small) else None
+    errand = tools == ["web_search"] or (small and not tools and prompt.thinking_mode != "on")
+    return "auxiliary" if borrowed or (errand and len(prompt.messages) == 1) else None
 
 
 def _is_coerced(wire: Json, saved: Json) -> bool:

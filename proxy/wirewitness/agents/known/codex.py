@@ -45,6 +45,7 @@ _ITEM = words(
     "action phase end_turn execution result revised_prompt "
     "internal_chat_message_metadata_passthrough"
 )
+_BOOKKEEPING = words("session_meta world_state inter_agent_communication_metadata")
 _ENDS_A_REPLY = words("task_started task_complete turn_aborted user_message")
 _SIDE_CALLS = {
     "compact": "compaction",
@@ -62,6 +63,7 @@ class RolloutReader(Reader):
         self._reply: Draft | None = None
         self._request: Json = None  # Newer versions mark each item with the request that drew it.
         self._model: str | None = None
+        self._own = 0  # The ordinal of the first line that this thread wrote itself.
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -71,8 +73,11 @@ class RolloutReader(Reader):
     def add(self, record: Json) -> None:
         payload = record["payload"]
         match record["type"]:
-            case "session_meta":
-                self.context = self.context or _thread_of(payload)
+            case "session_meta" if not self.context:
+                self.context = _thread_of(payload)
+                self._own = payload.get("subagent_history_start_ordinal") or 0
+            case _ if record.get("ordinal", self._own) < self._own:
+                pass  # A sub-agent's file opens with a copy of its parent's history.
             case "turn_context":
                 self._model = label(payload.get("model"))
             case "response_item":
@@ -87,7 +92,7 @@ class RolloutReader(Reader):
                 self.turn("meta", [Text(string(payload.get("message")))])
                 self.aside(payload.get("message"))
                 self._close()
-            case kind if kind != "world_state":
+            case kind if kind not in _BOOKKEEPING:
                 self.unknown(record)
 
     def _event(self, event: Json) -> None:
@@ -107,6 +112,8 @@ class RolloutReader(Reader):
         if kind.endswith("_output"):
             result = ToolResult(label(item.get("call_id")), output(item.get("output")))
             self.turn("tool", [result], time=time)
+        elif kind == "agent_message":  # From another agent.
+            self.turn("meta", [Text(output(item["content"]))], time=time)
         elif item.get("role", "assistant") != "assistant":
             parts = self.blocks(item["content"], _content, item["role"])
             self.turn(_role(item["role"], parts), parts, time=time)
@@ -207,7 +214,8 @@ class EventReader(Reader):
                 self.unknown(record)
 
     def _say(self, part: Part) -> None:
-        if self._reply is None or (isinstance(part, Thinking) and text_of(self._reply.parts)):
+        """Some tool calls leave no event, so reasoning is taken to open a reply."""
+        if self._reply is None or isinstance(part, Thinking):
             self._reply = self.turn("assistant")
         self._reply.parts.append(part)
 

@@ -1,5 +1,6 @@
 """Hermes Agent: one SQLite row per message, in the shape of Chat Completions."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar
@@ -21,6 +22,7 @@ _COLUMNS = words(
 )
 _STRUCTURED = "\0json:"  # Marks content that is a list of blocks.
 _PLACEHOLDER = "(empty)"
+_MASK = re.compile(r"\*\*\*|(?<=\S{6})\.\.\.(?=\S{4})")
 
 
 class StateReader(DatabaseReader):
@@ -58,8 +60,10 @@ class StateReader(DatabaseReader):
             case "tool":
                 id, name = label(record.get("tool_call_id")), label(record["tool_name"])
                 self.turn("tool", [ToolResult(id, text, name)], time=time)
-            case role:
-                self.turn("user" if role == "user" else "meta", [Text(text)], time=time)
+            case "user" | "system" as role:
+                self.turn(role, [Text(text)], time=time)
+            case _:
+                self.unknown(record)
 
     def _session(self, row: Json) -> None:
         delegated = at(opened(row.get("model_config")), "_delegate_from")
@@ -88,6 +92,18 @@ def _text(content: Json) -> str:
     return string(content)
 
 
+def _is_masked(wire: str, saved: str) -> bool:
+    """Whether only secrets differ: Hermes saves one as "***", or as its ends around "..."."""
+    sent, kept = (re.split(r"(\s)", text.strip()) for text in (wire, saved))
+    changed = [pair for pair in zip(sent, kept, strict=False) if pair[0] != pair[1]]
+    return len(sent) == len(kept) and bool(changed) and all(_hides(*pair) for pair in changed)
+
+
+def _hides(word: str, masked: str) -> bool:
+    before, *after = _MASK.split(masked, maxsplit=1)
+    return bool(after) and word.startswith(before) and word[len(before) :].endswith(after[0])
+
+
 class HermesAgent(Agent):
     name = "hermes-agent"
     readers = (StateReader,)
@@ -104,6 +120,12 @@ class HermesAgent(Agent):
         if prompt.stream or prompt.tools or len(prompt.messages) != 1:
             return None
         return "title" if last_words(prompt).startswith("User: ") else "utility"
+
+    def harmless(self, wire: Part, saved: Part) -> str | None:
+        match wire, saved:
+            case Text(sent), Text(kept) if _is_masked(sent, kept):
+                return "text that looks like a secret is masked on purpose"
+        return None
 
 
 AGENT = HermesAgent()

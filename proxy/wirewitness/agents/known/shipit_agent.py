@@ -73,8 +73,10 @@ class SessionReader(Reader):
             case "tool":
                 id = label(message.get("tool_call_id") or metadata.get("tool_call_id"))
                 self.turn("tool", [ToolResult(id, text, label(message.get("name")))])
-            case role:
-                self.turn("user" if role == "user" else "system", [Text(text)])
+            case "user" | "system" as role:
+                self.turn(role, [Text(text)])
+            case _:
+                self.unknown(message)
 
     def _parts(self, message: Json, text: str, metadata: Json) -> Iterator[Part]:
         if thinking := string(metadata.get("reasoning_content")):
@@ -139,9 +141,10 @@ class EventReader(Reader):
             case "run_started":
                 self._totals = {}
                 self.turn("user", [Text(output(payload.get("prompt")))])
-            case "step_started" | "llm_retry":
-                if kind == "llm_retry":
-                    self._steps[-1].draft.details["failed"] = True
+            case "step_started":
+                self._steps.append(_Step(self.turn("assistant")))
+            case "llm_retry":
+                self._steps[-1].draft.details["failed"] = True
                 self._steps.append(_Step(self.turn("assistant")))
             case "tool_completed" | "tool_failed":
                 text = output(payload.get("output") or payload.get("error"))
