@@ -86,6 +86,15 @@ def encode(payload: bytes, name: str) -> bytes:
         bytes([len(key)]) + key.encode() + struct.pack(">BH", _STRING, len(value)) + value.encode()
         for key, value in fields.items()
     )
+    return _message(headers, payload)
+
+
+def with_payload(message: bytes, payload: bytes) -> bytes:
+    """The same event with another payload, and the lengths and checksums that go with it."""
+    return _message(message[_PRELUDE.size :][: int.from_bytes(message[4:8])], payload)
+
+
+def _message(headers: bytes, payload: bytes) -> bytes:
     lengths = struct.pack(">II", len(headers) + len(payload) + _OVERHEAD, len(headers))
     message = lengths + crc32(lengths).to_bytes(4) + headers + payload
     return message + crc32(message).to_bytes(4)
