@@ -29,12 +29,16 @@ class Child:
     def __init__(self, process: subprocess.Popen[bytes], *, group: bool) -> None:
         self._process, self._group = process, group
 
+    @property
+    def running(self) -> bool:
+        return self._process.returncode is None
+
     def signal(self, number: int) -> None:
         """Send a signal; an unattended agent's own children get it too. Windows can only kill."""
         if sys.platform == "win32":
             kill_tree = ["taskkill", "/T", "/F", "/PID", str(self._process.pid)]
             subprocess.run(kill_tree, capture_output=True, check=False)
-        elif self._group or self._process.returncode is None:
+        elif self._group or self.running:
             with suppress(ProcessLookupError, PermissionError):
                 (os.killpg if self._group else os.kill)(self._process.pid, number)
 
