@@ -12,26 +12,29 @@ from wirewitness.model import Headers
 
 MASK = "[masked]"
 
-_SECRET_NAME = re.compile(
-    r"((^|[-_.])(auth|key|sig|jwt|pat|pass|bearer)|authorization|authentication|cookie"
-    r"|(api|access|secret|private|subscription)key|token|secret|passw(or)?d|signature"
-    r"|credentials?|assertion|access.?key.?id)$",
-    re.IGNORECASE,
+_SECRET_WORD = (
+    r"(?:(?<![a-z])(?:auth|key|sig|jwt|pat|pass|bearer)|authorization|authentication|cookie"
+    r"|(?:api|access|secret|private|subscription)key|token|secret|passw(?:or)?d|signature"
+    r"|credentials?|assertion|access.?key.?id)"
 )
+_SECRET_NAME = re.compile(_SECRET_WORD + "$", re.IGNORECASE)
 _PUBLIC_NAME = re.compile(r"(websocket|idempotency|cache|session)[-_]key$", re.IGNORECASE)
 _PROTOCOLS = "sec-websocket-protocol"
 _PLAIN_PROTOCOL = re.compile(r"[\w.+-]{1,32}")
 _SCHEME = re.compile(r"(Bearer|Basic|Token|Api-Key|AWS4-HMAC-SHA256) +", re.IGNORECASE)
 _PARAMETER = re.compile(r"(?<=[?&#])([^=&#?\s]+)=([^&#\s\"']+)")
 _USER_INFO = re.compile(r"(?<=://)[^/?#\s\"']+(?=@)")
-_NAMED_VALUE = re.compile(
-    r"""(?<![\w.-])([\w.-]++)(["']?(?:=|:\ *)["']?(?:Bearer\ |Basic\ )?)([^\s"'&]+)"""
+_NAMED_VALUE = re.compile(  # NAME=VALUE, `Name: value` and, inside a script, `--name value`.
+    rf"""( {_SECRET_WORD} ["']? (?:=|:\ *) | (?<!\S) -- [\w-]{{0,40}}? {_SECRET_WORD} \ +(?!-) )
+        ( ["']? (?:Bearer\ |Basic\ )? ) [^\s"'&]+""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_KEY_SHAPE = re.compile(
-    r"""(?<![A-Za-z0-9+/_-])(?:
+KEY_SHAPE = re.compile(
+    r"""(?:(?<![\w+-])|(?<=\\[nt]))(?:
         (?:sk|xai|pplx|nvapi|csk|glpat|xox[abprs])-[\w-]{16,}
       | (?:gsk|hf|fw|r8|npm|gh[pousr]|github_pat|[sr]k_live)_(?=[a-z_]*[A-Z\d])\w{20,}
-      | AIza[\w-]{35} | ya29\.[\w.-]{20,} | (?:AKIA|ASIA)[A-Z\d]{16}\b | ABSK[\w+/=]{40,}
+      | (?<!/)(?:AIza[\w-]{35} | (?:AKIA|ASIA)[A-Z\d]{16}\b | ABSK[\w+/=]{40,})  # Not in base64.
+      | ya29\.[\w.-]{20,}
       | eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*
       | [\da-f]{32}\.[A-Za-z\d]{16}\b
       | -----BEGIN[A-Z\ ]{0,20}PRIVATE\ KEY-----[\w+/=\s\\]+(?:-----END[A-Z\ ]{0,40}-----)?
@@ -63,20 +66,23 @@ def _mask_header(name: str, value: str) -> str:
         scheme = _SCHEME.match(value)
         return (scheme[0] if scheme else "") + MASK
     if name.lower() == _PROTOCOLS:
-        return ", ".join(MASK if _holds_key(each) else each for each in _protocols(value))
+        return ", ".join(MASK if secret else offer for offer, secret in _protocols(value))
     return _mask_named(value) if value.startswith("{") else mask_url(value)
 
 
-def _protocols(value: str) -> list[str]:
-    return [each.strip() for each in value.split(",")]
+def _protocols(value: str) -> list[tuple[str, bool]]:
+    """Each subprotocol, and whether it holds a key: browsers have no other place for one."""
+    offers = [each.strip() for each in value.split(",")]
+    return [
+        (offer, _holds_key(offer) or (is_secret_header(before) and before.isalpha()))
+        for before, offer in zip(("", *offers), offers, strict=False)
+    ]
 
 
 def _holds_key(protocol: str) -> bool:
-    """Browsers cannot set headers on a WebSocket, so they send a key as a subprotocol."""
-    if not _PLAIN_PROTOCOL.fullmatch(protocol):
-        return True
     words = re.split(r"[._-]", protocol)
-    return any(is_secret_header(word) or word == "sk" or len(word) > 15 for word in words)
+    named = any(is_secret_header(word) or word == "sk" for word in words[:-1])
+    return named or not _PLAIN_PROTOCOL.fullmatch(protocol) or max(map(len, words)) > 15
 
 
 def mask_url(url: str) -> str:
@@ -100,21 +106,13 @@ def _announces(word: str) -> bool:
 
 
 def _mask_named(text: str) -> str:
-    """Mask NAME=VALUE, `Name: value` and, inside a script, `--name value`."""
-
-    def named(found: re.Match[str]) -> str:
-        if is_secret_header(found[1]):
-            return found[1] + found[2] + MASK
-        return found[0]
-
-    text = _NAMED_VALUE.sub(named, mask_url(text))
-    return re.sub(r"(?<!\S)(--[\w-]++)( +[\"']?)([^\s\"'-][^\s\"']*)", named, text)
+    return _NAMED_VALUE.sub(rf"\1\2{MASK}", mask_url(text))
 
 
 def mask_text(text: str) -> tuple[str, list[str]]:
     """The text without the strings that are shaped like keys, and those strings."""
-    keys = _KEY_SHAPE.findall(text)
-    return (_KEY_SHAPE.sub(MASK, text) if keys else text), keys
+    keys = KEY_SHAPE.findall(text)
+    return (KEY_SHAPE.sub(MASK, text) if keys else text), keys
 
 
 def in_head(url: str, headers: Headers) -> set[bytes]:
@@ -122,7 +120,7 @@ def in_head(url: str, headers: Headers) -> set[bytes]:
     values = list(_in_url(url))
     for name, value in headers:
         if name.lower() == _PROTOCOLS:
-            values += [each.split(".", 1)[-1] for each in _protocols(value) if _holds_key(each)]
+            values += [offer.split(".", 1)[-1] for offer, secret in _protocols(value) if secret]
         elif is_secret_header(name) and name.lower() != "cookie":
             values += _in_header(value)
     return {value.encode("utf-8", "replace") for value in values if _distinctive(value)}

@@ -7,6 +7,7 @@ from typing import Any
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import server_hooks
 
+from wirewitness import dialects
 from wirewitness.capture.exchange import Ending
 from wirewitness.recorder import hosts
 from wirewitness.recorder.backlog import Backlog
@@ -14,6 +15,7 @@ from wirewitness.recorder.ledger import Ledger, log
 from wirewitness.recorder.stored import Head, as_headers
 from wirewitness.recorder.taps import Tap, open_tap
 
+WAITING_LIMIT = 8 << 20  # The longest model request that is read before its server is dialled.
 MESSAGES_KEPT = 100  # mitmproxy would keep every message of a WebSocket.
 
 
@@ -29,14 +31,22 @@ class Recorder:
         self.backlog.close(self.ledger.close)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        request = flow.request
-        if flow.response or flow.error:  # Refused before it was sent.
-            return
+        try:
+            if not (flow.response or flow.error):  # Else it was refused before it was sent.
+                self._watch(flow, flow.request)
+        except Exception as error:
+            self.backlog.stop(error)
+
+    def _watch(self, flow: http.HTTPFlow, request: http.Request) -> None:
         host = request.host_header or hosts.authority(request.host, request.port)
         url = hosts.request_url(request.scheme, host, request.data.path.decode("latin-1"))
         watched = self._watched[flow.id] = Watched(self.ledger, self.backlog)
         self.backlog.defer(watched.open, (request.method, url, request.headers.fields))
-        request.stream = partial(watched.copy, "sent")
+        # mitmproxy drops a streamed body unseen if it cannot connect, and that call counts too.
+        length = request.headers.get("content-length", "")
+        modest = length.isdecimal() and int(length) <= WAITING_LIMIT
+        if flow.server_conn.connected or not (modest and dialects.by_path(url)):
+            request.stream = partial(watched.copy, "sent")
 
     def request(self, flow: http.HTTPFlow) -> None:
         if watched := self._watched.get(flow.id):
@@ -54,8 +64,12 @@ class Recorder:
             self._end(flow, "complete")
 
     def error(self, flow: http.HTTPFlow) -> None:
+        """mitmproxy does not say who reset an HTTP/2 stream, but CANCEL is what clients send."""
         client_open = flow.client_conn.state & connection.ConnectionState.CAN_READ
-        by_client = not client_open or "client" in str(flow.error).lower()
+        by_client = not client_open or "CANCEL" in str(flow.error)
+        upstream = flow.server_conn
+        if upstream.via and upstream.address and not (by_client or upstream.timestamp_tls_setup):
+            self.failed(upstream, str(flow.error))  # No other hook tells of a refused CONNECT.
         self._end(flow, "client closed" if by_client else "server closed")
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:

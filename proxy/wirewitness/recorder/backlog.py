@@ -65,7 +65,7 @@ class Backlog:
         if self._failed or self._closed:
             return
         if wait([self._batch], patience).not_done:
-            self._stop(TimeoutError("the disk does not keep up"))
+            self.stop(TimeoutError("the disk does not keep up"))
         if not self._failed:
             self._batch = self._worker.submit(self._run, queue)
 
@@ -75,9 +75,9 @@ class Backlog:
                 work(time, value)
             self._commit()
         except Exception as error:
-            self._stop(error)
+            self.stop(error)
 
-    def _stop(self, error: Exception) -> None:
+    def stop(self, error: Exception) -> None:
         if not self._failed:
             self._failed = True
             self._worker.submit(self._fail, error)

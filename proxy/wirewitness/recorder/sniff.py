@@ -26,7 +26,10 @@ def is_call(url: str, body: bytes) -> bool:
             return True
         size *= 8
     whole = body[opening.end() :]
-    return _recognised(url, whole) or _recognised(url, closed(whole))
+    try:
+        return dialects.recognise(url, jsonio.loads(whole)) is not None
+    except ValueError:
+        return _recognised(url, closed(whole))
 
 
 def _recognised(url: str, document: bytes) -> bool:

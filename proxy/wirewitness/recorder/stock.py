@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from mitmproxy import addonmanager, ctx, http
+from mitmproxy import addonmanager, connection, ctx, http
 
 from wirewitness import dialects
 from wirewitness.capture import locate
 from wirewitness.errors import UserError
-from wirewitness.recorder import standing, trust
+from wirewitness.recorder import hosts, standing, trust
 from wirewitness.recorder.addon import Recorder
 from wirewitness.recorder.ledger import Ledger, log
 from wirewitness.recorder.settings import IDLE_TIMEOUT, Settings
@@ -28,10 +28,14 @@ class Stock:
         loader.add_option(
             "wirewitness_include", Sequence[str], [], "HOST[/PATH] to store besides model calls."
         )
-        # Unless told otherwise, mitmproxy serves the whole network and ends replies that pause.
-        for name, value in {"listen_host": "127.0.0.1", "tcp_timeout": IDLE_TIMEOUT}.items():
-            if not ctx.options.has_changed(name):
-                ctx.options.update(**{name: value})
+        if not ctx.options.has_changed("tcp_timeout"):  # By default a reply may pause ten minutes.
+            ctx.options.update(tcp_timeout=IDLE_TIMEOUT)
+
+    def client_connected(self, client: connection.Client) -> None:
+        """mitmproxy listens on every interface before a script can tell it not to."""
+        if not (hosts.is_loopback(client.peername[0]) or ctx.options.proxyauth):
+            client.error = "Other machines need a password: start mitmproxy with --proxyauth."
+            log.warning("%s", client.error)
 
     def running(self) -> None:
         options = ctx.options
@@ -44,7 +48,7 @@ class Stock:
             idle_timeout=options.tcp_timeout,
         )
         try:
-            self.addons += Recorder(Ledger(settings)), Bodies()
+            self.addons += map(ctx.master.addons.register, [Recorder(Ledger(settings)), Bodies()])
         except UserError as error:
             log.error("%s", error)  # At start-up, this makes mitmproxy exit.
             return

@@ -93,6 +93,8 @@ class CallTap(Tap):
     def end(self, time: float, ending: Ending) -> None:
         if self.end in self.ledger.unfinished:
             del self.ledger.unfinished[self.end]
+            if not self.held and dialects.recognise(self.head.url, None):
+                self.included = True  # It failed before its body was seen, so its path decides.
             self.sent_all(time)
             if self.call:
                 self.call.end(time, ending)
@@ -101,7 +103,8 @@ class CallTap(Tap):
         raw, self.held, self.size = b"".join(self.held), [], 0
         try:
             body = Decoder(self.encoding).feed(raw)
-        except UserError:  # A compression bomb can be neither recognised nor masked.
+        except UserError:
+            self.ledger.gap(f"a request to {self.host} unpacked to more than the limit")
             return self._let_pass(raw)
         if not (self.call or self.included or sniff.is_call(self.head.url, body)):
             if last or not sniff.may_be_call(body):
@@ -131,6 +134,8 @@ class SocketTap(Tap):
         self.included = included
         self.handshake: Headers = ()
         self.lanes: dict[str | None, deque[StoredCall]] = {}  # The open turns, oldest first.
+        self.used = False
+        self.steering = b""  # After such a message the server starts a turn by itself.
         ledger.unfinished[self.end] = None
 
     def answered(self, time: float, answer: tuple[int, Headers]) -> None:
@@ -139,26 +144,36 @@ class SocketTap(Tap):
             self.pass_by()
 
     def sent(self, time: float, data: bytes) -> None:
-        if not sniff.is_call(self.head.url, data):
-            if not self.included or dialects.by_path(self.head.url):
-                return self.pass_by(len(data))
+        if sniff.is_call(self.head.url, data):
+            self._begin(time, data, _lane(data))
+        elif self.included and not dialects.by_path(self.head.url):
             self._end_turns(time, "complete")  # Only the next message ends an unknown turn.
-        call = StoredCall(self.ledger, replace(self.head, time=time), websocket=True)
-        call.search(data)
-        call.sent(time, data, last=True)
-        call.answered(time, 101, self.handshake)
-        return self.lanes.setdefault(_lane(data), deque()).append(call)
+            self._begin(time, data, None)
+        else:
+            self.steering = data
+            self.pass_by(len(data))
 
     def received(self, time: float, data: bytes) -> None:
-        lane = _lane(data) if any(self.lanes) else None
-        if not (turns := self.lanes.get(lane)):
-            return super().received(time, data)
+        lane = _lane(data) if any(self.lanes) or not self.lanes else None
+        if lane not in self.lanes:
+            if not (self.included or (self.used and b'"response.created"' in data)):
+                super().received(time, data)
+                return
+            self._begin(time, self.steering, lane)
+        turns = self.lanes[lane]
         turns[0].message(time, data)
         if dialects.ends_turn(data):
             turns.popleft().end(time, "complete")
-        if not turns:
-            del self.lanes[lane]
-        return None
+            if not turns:
+                del self.lanes[lane]
+
+    def _begin(self, time: float, request: bytes, lane: str | None) -> None:
+        call = StoredCall(self.ledger, replace(self.head, time=time), websocket=True)
+        call.search(request)
+        call.sent(time, request, last=True)
+        call.answered(time, 101, self.handshake)
+        self.lanes.setdefault(lane, deque()).append(call)
+        self.used, self.steering = True, b""
 
     def end(self, time: float, ending: Ending) -> None:
         self.ledger.unfinished.pop(self.end, None)

@@ -1,0 +1,258 @@
+"""Nothing is lost, and the recorder is never in the way."""
+
+import errno
+import os
+import socket
+import threading
+import time
+
+import httpx
+import pytest
+
+from tests.recorder import servers as s
+from tests.recorder.rig import Rig
+from wirewitness.capture import open_capture
+from wirewitness.capture.store import Writer
+from wirewitness.recorder import backlog, taps
+
+FIRST = s.EVENTS[0]
+REPLY = b"".join(s.EVENTS)
+
+
+def half_way(rig, then=s.read_rest, first=FIRST, **settings):
+    """A client that has the first event of a reply whose server then does `then`."""
+    arrived = threading.Event()
+
+    def answer(sock):
+        sock.sendall(s.SSE + s.chunk(first))
+        arrived.wait(s.WAIT)
+        then(sock)
+
+    server = rig.serve(s.Http1(answer))
+    sock = (rig if hasattr(rig, "port") else rig.start(**settings)).tunnel(server)
+    sock.sendall(s.post(s.ask()))
+    s.read_until(sock, first)
+    arrived.set()
+    return sock
+
+
+def kept(call):
+    return call.request_body, call.response_body, call.exchange.ending
+
+
+@pytest.mark.parametrize("leave", [socket.socket.close, s.reset], ids=["close", "reset"])
+def test_a_client_that_hangs_up_is_named_and_the_server_is_told(rig, leave):
+    told = threading.Event()
+    leave(half_way(rig, lambda sock: (s.read_rest(sock), told.set())))
+    assert kept(rig.ended()[0]) == (s.ask(), FIRST, "client closed")
+    assert told.wait(s.WAIT)
+
+
+@pytest.mark.parametrize("leave", [socket.socket.close, s.reset], ids=["close", "reset"])
+def test_a_server_that_breaks_off_is_named_and_the_cut_is_not_completed(rig, leave):
+    assert s.read_rest(half_way(rig, leave)).strip() == b""
+    [call] = rig.ended()
+    assert (kept(call), call.outcome) == ((s.ask(), FIRST, "server closed"), "cut")
+
+
+def test_hanging_up_after_the_last_event_is_a_complete_reply(rig):
+    half_way(rig, first=REPLY).close()
+    assert rig.ended()[0].outcome == "complete"
+
+
+def test_a_timeout_is_kept_as_one(rig):
+    s.read_rest(half_way(rig, idle_timeout=2))
+    assert kept(rig.ended()[0]) == (s.ask(), FIRST, "timeout")
+
+
+def test_a_reply_that_flows_outlives_the_idle_timeout(rig):
+    def drip(sock):
+        for _ in range(25):
+            time.sleep(0.1)
+            sock.sendall(s.chunk(b": ping\n\n"))
+        sock.sendall(s.chunk(b""))
+
+    sock = half_way(rig, drip, idle_timeout=2)
+    s.read_until(sock, b"0\r\n\r\n")
+    assert rig.ended()[0].exchange.ending == "complete"
+
+
+def test_a_reply_that_is_silent_for_an_hour_survives(rig, monkeypatch):
+    """Both clocks jump, so every timer of the next hour falls due."""
+    resume = threading.Event()
+    rest = b"".join(map(s.chunk, [*s.EVENTS[1:], b""]))
+    sock = half_way(rig, lambda sock: (resume.wait(s.WAIT), sock.sendall(rest)))
+    for clock in (time.time, time.monotonic):
+        monkeypatch.setattr(time, clock.__name__, lambda clock=clock: clock() + 3700)
+    rig.post(rig.serve(s.Http1()))  # This wakes the proxy.
+    resume.set()
+    s.read_until(sock, b"0\r\n\r\n")
+    assert kept(rig.ended(2)[0]) == (s.ask(), REPLY, "complete")
+
+
+def test_a_call_in_flight_is_readable_and_is_kept_when_the_recorder_stops(rig):
+    half_way(rig)
+    [call] = s.until(lambda: [call for call in rig.calls() if call.response_body])
+    assert (call.outcome, open_capture(rig.out).about.live) == ("in_flight", True)
+    capture = rig.finish()
+    assert kept(capture.call(1)) == (s.ask(), FIRST, "recorder stopped")
+    assert (capture.about.live, capture.about.gaps) == (False, ())
+
+
+def test_an_upload_that_is_cut_is_kept_as_far_as_it_got(rig):
+    arrived = threading.Event()
+    server = rig.serve(lambda it: (s.read_until(it, b"Hel"), arrived.set(), s.read_rest(it)))
+    sock = rig.start().tunnel(server)
+    sock.sendall(s.post(s.ask())[:-6])
+    assert arrived.wait(s.WAIT)
+    sock.close()
+    assert kept(rig.ended()[0]) == (s.ask()[:-6], b"", "client closed")
+
+
+@pytest.mark.parametrize("tls", [True, False], ids=["https", "http"])
+def test_a_call_to_a_server_that_is_down_is_kept(rig, tls):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        server = rig.serve(None, tls)
+        server.authority = f"localhost:{reserved.getsockname()[1]}"
+        sock = rig.start().tunnel(server)
+        sock.sendall(s.post(s.ask()))
+        assert s.read_rest(sock).startswith(b"HTTP/1.1 502")
+    [call] = rig.ended()
+    assert (call.status, kept(call)) == (None, (s.ask(), b"", "server closed"))
+    assert all(each.startswith(server.authority) for each in rig.proxy.diagnosis.failures)
+    assert rig.proxy.diagnosis.failures
+
+
+def test_a_reset_http2_stream_is_kept(rig):
+    server = rig.serve(s.Http2([FIRST], then_reset=True), alpn=["h2"])
+    with pytest.raises(httpx.RemoteProtocolError):
+        rig.start().post(server, client={"http2": True})
+    assert kept(rig.ended()[0]) == (s.ask(), FIRST, "server closed")
+
+
+@pytest.mark.parametrize("side", ["client", "server"])
+def test_a_websocket_that_closes_in_a_turn(rig, side):
+    def converse(socket):
+        socket.recv()
+        socket.send(s.turn("a")[0])
+        if side == "client":
+            list(socket)
+
+    with s.websocket_server(converse) as url, rig.start().websocket(url) as socket:
+        socket.send(s.create())
+        socket.recv()
+        if side == "server":
+            list(socket)
+    assert kept(rig.ended()[0])[1:] == (s.turn("a")[0].encode() + b"\n", f"{side} closed")
+
+
+def test_what_a_killed_recorder_had_seen_is_there(rig):
+    rig.spawn().post(rig.serve(s.Http1()))
+    half_way(rig)
+    s.until(lambda: [call.response_body for call in rig.calls()] == [REPLY, FIRST])
+    rig.process.kill()
+    capture = rig.finish()
+    assert [kept(call)[1:] for call in capture] == [
+        (REPLY, "complete"),
+        (FIRST, "recorder stopped"),
+    ]
+    assert capture.about.gaps
+    assert backlog.INTERVAL < 0.25
+
+
+def test_several_recorders_share_a_new_ca_and_keep_their_own_calls(tmp_path):
+    rigs = [Rig(tmp_path / str(number), tmp_path / "ca", "splice") for number in range(4)]
+    starts = [threading.Thread(target=rig.start) for rig in rigs]
+    for action in ("start", "join"):
+        for thread in starts:
+            getattr(thread, action)()
+    for number, rig in enumerate(rigs):
+        rig.post(rig.serve(s.Http1()), s.ask(str(number)))
+    for number, rig in enumerate(rigs):
+        with rig:
+            assert [call.request_body for call in rig.finish()] == [s.ask(str(number))]
+
+
+def test_a_full_disk_stops_the_recording_loudly_and_not_the_traffic(rig):
+    resource = pytest.importorskip("resource")
+    server = rig.serve(s.Http1())
+    rig.spawn(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
+    rig.post(server)
+    rig.ended()
+    assert rig.post(server, s.ask(os.urandom(50_000).hex())).content == REPLY
+    s.until(lambda: "RECORDING HAS STOPPED" in rig.log.read_text())
+    assert rig.post(server).content == REPLY
+    capture = rig.finish()
+    assert (rig.process.returncode, capture.call(1).response_body) == (2, REPLY)
+    assert capture.about.gaps
+    assert "Traceback" not in rig.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("where", "error"),
+    [
+        ((taps.CallTap, "sent"), KeyError(s.KEY)),
+        ((Writer, "received"), OSError(errno.ENOSPC, "No space left on device")),
+    ],
+    ids=["bug", "disk"],
+)
+def test_a_failure_of_ours_marks_the_capture_and_traffic_flows(rig, monkeypatch, where, error):
+    def fail(*_):
+        raise error
+
+    server = rig.serve(s.Http1())
+    client = rig.start().client()
+    monkeypatch.setattr(*where, fail)
+    assert client.post(server.url + s.PATH, content=s.ask()).content == REPLY
+    s.until(lambda: rig.proxy.diagnosis.stopped)
+    assert client.post(server.url + s.PATH, content=s.ask()).content == REPLY
+    assert "recording stopped early" in rig.finish().about.gaps[0]
+    assert s.KEY.encode() not in rig.stored()
+
+
+def test_a_disk_that_hangs_stops_the_recording_and_not_the_traffic(fast, monkeypatch):
+    thaw, flush = threading.Event(), Writer.flush
+    server = fast.serve(s.Http1())
+    fast.start()
+    monkeypatch.setattr(backlog, "PATIENCE", 0.1)
+    monkeypatch.setattr(Writer, "flush", lambda self: (thaw.wait(s.WAIT), flush(self)))
+    assert fast.post(server, s.ask("x" * 3 * backlog.BATCH_SIZE)).content == REPLY
+    thaw.set()
+    assert "the disk does not keep up" in fast.finish().about.gaps[0]
+
+
+def test_a_reply_that_breaks_http_still_reaches_the_client(fast):
+    broken = s.SSE + s.chunk(FIRST) + b"not a size\r\n"
+    sock = fast.start().tunnel(fast.serve(s.Http1(broken)))
+    for _ in range(2):
+        sock.sendall(s.post(s.ask()))
+        assert s.read_until(sock, b"size\r\n") == broken
+    capture = fast.finish()
+    assert [kept(call) for call in capture] == [(s.ask(), FIRST, "damaged")]
+    assert capture.about.gaps
+
+
+@pytest.mark.parametrize("path", [s.PATH, "/download"])
+def test_a_slow_reader_holds_the_server_back(rig, path):
+    piece, count, sent = os.urandom(1 << 19).hex().encode(), 64, []
+
+    def flood(sock):
+        sock.sendall(s.SSE)
+        for _ in range(count):
+            sock.sendall(s.chunk(piece))
+            sent.append(piece)
+        sock.sendall(s.chunk(b""))
+
+    server = rig.serve(s.Http1(flood))
+    with rig.start().client().stream("POST", server.url + path, content=s.ask()) as response:
+        stalled_at = 0
+        while stalled_at != len(sent) or not sent:
+            stalled_at = len(sent)
+            time.sleep(0.3)
+        assert rig.post(rig.serve(s.Http1()), path="/other").content == REPLY
+        assert stalled_at < count / 2
+        assert response.read() == piece * count
+    assert [call.response_body == piece * count for call in rig.finish()] == [True] * (
+        path == s.PATH
+    )

@@ -1,0 +1,159 @@
+"""No credential reaches the disk, the provider gets them all, and nothing else is touched."""
+
+import gzip
+import json
+import zlib
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.recorder import servers as s
+from tests.recorder.test_routes import PACKERS
+from wirewitness.capture.encoding import Decoder
+from wirewitness.credentials import MASK
+from wirewitness.recorder.masking import Masker
+
+KEY, MASKED = s.KEY.encode(), MASK.encode()
+HEADERS = {
+    "x-api-key": "canary-1",
+    "api-key": "canary-2",
+    "x-goog-api-key": "canary-3",
+    "Cookie": "session=canary-4",
+    "X-Amz-Security-Token": "canary-5",
+    "cf-aig-authorization": "Bearer canary-6",
+    "Ocp-Apim-Subscription-Key": "canary-7",
+    "Authorization": "AWS4-HMAC-SHA256 Credential=canary8/x, SignedHeaders=host, Signature=canary9",
+    "X-Copy": "canary-1",
+}
+
+
+@pytest.mark.parametrize("http2", [False, True], ids=["http1", "http2"])
+def test_headers_urls_and_the_command_line(rig, http2):
+    origin = s.Http2() if http2 else s.Http1(s.whole(b"{}", 200, b"Set-Cookie: a=canary\r\n"))
+    server = rig.serve(origin, alpn=["h2"] * http2)
+    rig.start(command=["agent", "--api-key", "canary", "-p", f"use {s.KEY}"])
+    path = s.PATH + "?alt=sse&key=canary-a&X-Amz-Signature=canary-b"
+    rig.post(server, path=path, headers=HEADERS, client={"http2": http2})
+    assert b"canary" not in rig.stored()
+    assert KEY not in rig.stored()
+    [call] = rig.calls()
+    assert call.url == f"{server.url}{s.PATH}?alt=sse&key={MASK}&X-Amz-Signature={MASK}"
+    assert (call.header("x-api-key"), call.exchange.masked) == (MASK, False)
+    assert all(value in str(origin.heads) for value in HEADERS.values())
+
+
+def test_a_websocket_subprotocol_and_its_echo(rig):
+    offered = ["realtime", f"openai-insecure-api-key.{s.KEY}"]
+    with s.websocket_server(s.echo_turns, subprotocols=offered[::-1]) as url:
+        with rig.start().websocket(url, subprotocols=offered) as socket:
+            socket.send(s.create(s.KEY))
+            assert s.KEY in [socket.recv(), socket.recv()][1]
+        [call] = rig.ended()
+    assert KEY not in rig.stored()
+    assert call.header("sec-websocket-protocol") == f"realtime, {MASK}"
+    assert (call.request_body.decode(), call.exchange.masked) == (s.create(MASK), True)
+
+
+TOKEN = "mcp/canary-77"
+FIELDS = {
+    "anthropic": {"mcp_servers": [{"name": "a", "authorization_token": TOKEN}]},
+    "in its url": {"mcp_servers": [{"url": f"https://m.test/sse?token={TOKEN}"}]},
+    "openai": {"tools": [{"authorization": TOKEN, "type": "mcp", "server_label": "a"}]},
+    "headers": {"tools": [{"server_label": "a", "headers": {"Authorization": f"Bearer {TOKEN}"}}]},
+    "gateway": {"api_key": TOKEN},
+}
+
+
+@pytest.mark.parametrize("fields", FIELDS.values(), ids=list(FIELDS))
+def test_a_token_in_a_request_is_masked_there_and_in_the_reply(rig, fields):
+    server = rig.serve(origin := s.Http1(s.whole(TOKEN.replace("/", "\\/").encode())))
+    rig.start().post(server, body := s.ask(**fields))
+    [call] = rig.finish()
+    assert (origin.bodies, call.request_body) == ([body], body.replace(TOKEN.encode(), MASKED))
+    assert (call.response_body, call.exchange.masked) == (MASKED, True)
+
+
+@pytest.mark.parametrize("before_the_edge", [5, 40, 70_000])
+def test_a_token_at_the_edge_of_a_block_of_a_long_request(fast, before_the_edge, monkeypatch):
+    monkeypatch.setattr("wirewitness.recorder.taps.BLOCK", 200_000)
+    body = s.ask("x" * 200_000 + s.KEY, **FIELDS["anthropic"], after="y" * 300_000)
+    request = s.post(body, headers=b"x-api-key: %s\r\n" % KEY)
+    sock = fast.start().tunnel(fast.serve(s.Http1()))
+    edge = request.index(TOKEN.encode()) + before_the_edge
+    sock.sendall(request[:edge])
+    s.until(fast.calls)
+    sock.sendall(request[edge:])
+    expected = body.replace(TOKEN.encode(), MASKED).replace(KEY, MASKED)
+    assert fast.ended()[0].request_body == expected
+
+
+def test_content_that_only_looks_secret_is_left_alone(rig):
+    use = {"type": "tool_use", "input": {"authorization": "approved-by-legal-12"}}
+    text = 'ollama says {"api_key": "in-a-file-1234"} and sk-ant-api03-' + "A" * 40
+    body = s.ask(text, history=[use, {"signature": "AIza" + "b" * 35}])
+    rig.start().post(rig.serve(s.Http1()), body, headers={"Authorization": "Bearer ollama"})
+    [call] = rig.finish()
+    assert (call.exchange.request, call.exchange.masked) == (body, False)
+
+
+@pytest.mark.parametrize("name", [None, *PACKERS])
+def test_a_key_in_a_prompt_and_echoed_in_an_error(rig, name):
+    pack = PACKERS.get(name, bytes)
+    error = json.dumps({"error": {"message": f"Incorrect API key: {s.KEY}"}}).encode()
+    encoding = f"Content-Encoding: {name}\r\n".encode() if name else b""
+    server = rig.serve(s.Http1(s.whole(pack(error), 401, encoding)))
+    headers = {"Content-Encoding": name} if name else {}
+    options = {"content": pack(s.ask(s.KEY)), "headers": headers}
+    with rig.start().client().stream("POST", server.url + s.PATH, **options) as response:
+        assert Decoder(name).feed(b"".join(response.iter_raw())) == error
+    assert KEY not in rig.stored()
+    [call] = rig.calls()
+    assert (call.request_body, call.response_body) == (s.ask(MASK), error.replace(KEY, MASKED))
+    assert call.exchange.masked
+
+
+@pytest.mark.parametrize("compressed", [False, True], ids=["plain", "gzip"])
+def test_a_key_split_across_reads_in_the_middle_of_a_stream(rig, compressed):
+    before, after = s.event(s.KEY).split(KEY[10:])
+    pieces, head = [s.EVENTS[0], before, KEY[10:] + after, s.DONE], s.SSE
+    expected = b"".join(pieces).replace(KEY, MASKED)
+    if compressed:
+        packer = zlib.compressobj(wbits=31)
+        pieces = [packer.compress(each) + packer.flush(zlib.Z_SYNC_FLUSH) for each in pieces]
+        pieces.append(packer.flush())
+        head = head.replace(b"\r\n\r\n", b"\r\nContent-Encoding: gzip\r\n\r\n")
+
+    def answer(sock):
+        sock.sendall(head + s.chunk(pieces[0]))
+        s.until(lambda: [call for call in rig.calls() if call.response_body])
+        for piece in [*pieces[1:], b""]:
+            sock.sendall(s.chunk(piece))
+
+    assert KEY in rig.start().post(rig.serve(s.Http1(answer))).content
+    assert KEY[:10] not in rig.stored()
+    [call] = rig.calls()
+    assert (call.response_body, call.exchange.masked) == (expected, True)
+
+
+def test_a_compression_bomb_costs_only_its_call(fast, monkeypatch):
+    monkeypatch.setattr("wirewitness.capture.encoding.BODY_LIMIT", 1 << 20)
+    bomb = gzip.compress(s.ask("0" * (4 << 20)))
+    server = fast.serve(s.Http1(s.whole(bomb, 200, b"Content-Encoding: gzip\r\n")))
+    fast.start().post(server)
+    fast.post(fast.serve(s.Http1()), bomb, headers={"Content-Encoding": "gzip"})
+    fast.post(fast.serve(s.Http1()))
+    capture = fast.finish()
+    assert [call.exchange.ending for call in capture] == ["damaged", "complete"]
+    assert capture.about.gaps
+
+
+@given(
+    st.lists(st.sampled_from([b"abcab1", b"ab", b"c", b"1", b"x"])), st.lists(st.integers(0, 40))
+)
+def test_where_reads_split_changes_nothing(parts, cuts):
+    body, masker = b"".join(parts), Masker([b"abcab1"])
+    edges = [0, *sorted(cuts), len(body) + 40]
+    stored = b"".join(masker.feed(body[a:b]) for a, b in pairwise(edges))
+    assert stored + masker.held == body.replace(b"abcab1", MASKED)
