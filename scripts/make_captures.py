@@ -17,7 +17,7 @@ TRANSCRIPT = "transcript.jsonl"
 def publish(source: Path, target: Path) -> None:
     """Copy a capture's calls and transcript, and none of the paths of the machine that made it."""
     capture = open_capture(source)
-    command = ("python", *capture.about.command[1:-1], TRANSCRIPT)
+    command = ("python", *capture.about.command[1:])
     shutil.rmtree(target, ignore_errors=True)
     with Writer(target, replace(capture.about, command=command, cwd=None)) as writer:
         for call in capture:

@@ -1,5 +1,6 @@
 """`wirewitness demo`: the whole story, offline, in seconds."""
 
+import shlex
 import shutil
 import sys
 import textwrap
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wirewitness.capture import locate
+from wirewitness.capture import locate, open_capture
 from wirewitness.cli.output import echo, styled
+from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.launch import Run
@@ -32,28 +34,50 @@ def command(out: Path | None) -> None:
     Two small agents run through the real proxy against a scripted model. One only looks as if it
     lost its thinking, and one truly does.
     """
-    from wirewitness.demo import story
+    from wirewitness import diff
+    from wirewitness.cli import trial_text
+    from wirewitness.demo.story import Story
 
-    _say(
-        'Two small agents are asked "What is 17*23?". Each is a real process, and goes through the'
-        " real proxy over TLS. The model is built in, and its behaviour is scripted."
-    )
-    with story.Story(out) as demo:
-        _step(1, "A chat client saves plenty of thinking. It looks healthy.")
-        _verdict(chat := demo.run("chat"))
-        _step(2, "A coding agent saves very little. It looks broken.")
-        _verdict(coder := demo.run("coder"))
+    with Story(out) as story:
+        _say(
+            'Two small agents are asked "What is 17*23?". Each is a real process that goes through'
+            " the real proxy, over TLS. The model is built in, and its behaviour is scripted."
+        )
+        _step("1. A chat client saves plenty of thinking, so it looks healthy. Is it?")
+        chat = _verdict(story.run("chat"))
+        _step("2. A coding agent saves very little, so it looks broken. Is it?")
+        coder = _verdict(story.run("coder"))
+        _step("3. The model really sent it less. `diff` shows how its request (B) differs.")
+        _say(diff.compare_calls(open_capture(chat).call(1), open_capture(coder).call(1)).summary)
+        _step("4. Which of the two is the cause? `ablate` tries each on the scripted model.", "")
+        for line in trial_text.findings(story.ablate(coder)):
+            echo(line)
+    _step("Try next")
+    for line in _next(chat, coder):
+        echo(f"  wirewitness {line}")
+
+
+def _next(*captures: Path) -> list[str]:
+    chat, coder = (printable(shlex.quote(locate.name_of(path))) for path in captures)
+    return [
+        f"show {coder}:1",
+        f"audit {chat} --markdown",
+        f"diff {chat}:1 {coder}:1",
+        "view",
+        "run -- YOUR_AGENT",
+    ]
 
 
 def _say(text: str) -> None:
     echo(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
 
 
-def _step(number: int, title: str) -> None:
-    echo(styled(f"\n{number}. {title}\n", bold=True, fg="cyan"))
+def _step(title: str, gap: str = "\n") -> None:
+    echo(f"\n{styled(title, bold=True, fg='cyan')}{gap}")
 
 
-def _verdict(run: "Run") -> None:
+def _verdict(run: "Run") -> Path:
     from wirewitness.auditor import report
 
     report.terminal(replace(run.audit, advice=(), transcripts=()), sys.stdout)
+    return run.capture

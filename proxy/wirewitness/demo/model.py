@@ -45,7 +45,7 @@ LONG_SYSTEM_PROMPT = 200
 # Characters of thinking, by whether the request has a long system prompt and whether it has tools.
 TYPICAL = {(False, False): 1500, (True, False): 150, (False, True): 210, (True, True): 130}
 SPREAD = 0.15
-ANSWER = Text("17 × 23 = 17 × 20 + 17 × 3 = 340 + 51 = 391.")
+ANSWER = Text("17 * 23 = 17 * 20 + 17 * 3 = 340 + 51 = 391.")
 
 
 class ScriptedModel:
