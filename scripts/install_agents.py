@@ -84,8 +84,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", choices=list(PACKAGES), metavar="NAME")
-    for name in parser.parse_args().names or PACKAGES:
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PACKAGES))
+    names = parser.parse_args().names or list(PACKAGES)
+    if unknown := set(names) - set(PACKAGES):
+        parser.error(f"no agent is called {min(unknown)}; choose from {', '.join(PACKAGES)}")
+    for name in names:
         if not is_installed(name):
             install(name)
         print(f"{name}: {' '.join(PACKAGES[name])}", flush=True)

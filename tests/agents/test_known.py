@@ -62,6 +62,7 @@ def asking(words, *, tools=("read",), cached="user", **fields):
     return Prompt(messages=(answer, question), tools=tuple(map(Tool, tools)), stream=True, **fields)
 
 
+TITLE = {"x-codex-turn-metadata": '{"request_kind": "turn", "thread_source": "thread_title"}'}
 SIDE_CALLS = [
     ("claude-code", asking("Go on."), None),
     ("claude-code", asking("Suggest what comes next.", cached="assistant"), "auxiliary"),
@@ -72,6 +73,9 @@ SIDE_CALLS = [
     ),
     ("qwen-code", asking("Go on."), None),
     ("qwen-code", asking("Produce the <state_snapshot> XML."), "compaction"),
+    ("qwen-code", asking("[SUGGESTION MODE: Suggest what comes next.]"), "suggestion"),
+    ("codex", asking("Name it.", other={"client_metadata": TITLE}), "title"),
+    ("pi", asking("# Conversation\n[User]: …", tools=()), "compaction"),
     ("pi", asking("<conversation>\n…", tools=()), "compaction"),
     ("pi", asking("Go on.", tools=()), None),
     ("opencode", asking("Go on:\n", tools=()), None),

@@ -99,6 +99,14 @@ def test_claude_code_arguments_that_do_not_parse(read):
     assert parts(transcript) == [[ToolCall("t", "f", None, "{")]]
 
 
+def test_claude_code_older_subagent_files_lie_beside_the_session(tmp_path):
+    main = write_lines(tmp_path / "s1.jsonl", [claude_line("a", "user", "Hi")])
+    for name, session in (("ours", "s1"), ("theirs", "s2")):
+        line = claude_line("b", "user", "Task", sessionId=session, isSidechain=True)
+        write_lines(tmp_path / f"agent-{name}.jsonl", [line])
+    assert [each.path.stem for each in read_transcripts([main])] == ["s1", "agent-ours"]
+
+
 COUNT = codex_line("event_msg", type="token_count", info={"last_token_usage": {"input_tokens": 5}})
 CODEX_REPLIES = {
     "a cut attempt": ([codex_says("a", 3), codex_says("b", 4), codex_says("c", 4)], ["a", "bc"]),
@@ -222,6 +230,20 @@ def test_hermes_placeholder_is_no_text_and_details_are_opened(tmp_path):
         messages=[row | {"role": "assistant", "content": "(empty)", "reasoning_details": DETAILS}],
     )
     assert [part.data for part in parts(read_one(state))[0]] == ["S", "E"]
+
+
+def test_hermes_rows_that_a_compaction_writes_again_count_once(tmp_path):
+    said = [("assistant", 1, 1), ("user", 5, 0), ("assistant", 5.000001, 0), ("assistant", 9, 0)]
+    row = dict.fromkeys(["tool_calls", "tool_name"]) | {"session_id": "s", "content": "Same"}
+    state = write_tables(
+        tmp_path / "state.db",
+        sessions=[{"id": "s", "source": "cli", "model": "m", "started_at": 1}],
+        messages=[
+            row | {"id": id, "role": role, "timestamp": time, "compacted": compacted}
+            for id, (role, time, compacted) in enumerate(said)
+        ],
+    )
+    assert [turn.time for turn in replies(read_one(state))] == [1, 9]
 
 
 def test_shipit_events_of_an_unstreamed_call_after_a_retry(read):

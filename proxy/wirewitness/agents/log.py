@@ -1,5 +1,6 @@
 """A file of JSON records or of text, as people really save them."""
 
+import codecs
 import io
 import json
 import re
@@ -80,6 +81,15 @@ def _parse(chunk: bytes) -> Json:
     try:
         return jsonio.loads(chunk) if chunk.startswith(_OPENINGS) else None
     except ValueError:
+        return None
+
+
+def first_record(path: Path) -> Json:
+    """The first line of a file, parsed, without reading the rest. None if there is no such JSON."""
+    try:
+        with path.open("rb") as file:
+            return _parse(file.readline(1 << 22).removeprefix(codecs.BOM_UTF8))
+    except OSError:
         return None
 
 

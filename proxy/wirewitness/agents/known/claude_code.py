@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wirewitness.agents.base import Agent, header, last_words
 from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.log import first_record
 from wirewitness.agents.stream_json import MessageReader, StreamJsonReader, is_local
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import as_text, at, label, opened, output, words
@@ -23,7 +24,7 @@ _ENVELOPE = words(
     "version gitBranch userType entrypoint slug requestId requestRef requestSessionId "
     "requestedModel madeBy apiBlockIndex promptCacheRequested perTurnEffort thinkingDurationMs "
     "thinkingDisplay toolInputStreamMs toolLimits attributionAgent wireIngestContext "
-    "costUSD durationMs"
+    "costUSD durationMs session_id effort"
 )
 _SUMMARY_REQUESTS = (
     "CRITICAL: Respond with TEXT ONLY",
@@ -101,10 +102,13 @@ class ClaudeCode(Agent):
         return run.variable("CLAUDE_CONFIG_DIR", run.home / ".claude").glob("projects/*/*.jsonl")
 
     def companions(self, transcript: Transcript) -> Iterable[Path]:
-        sessions = {transcript.path.name.partition(".")[0]}
-        sessions |= {Path(turn.thread).name for turn in transcript.turns if not turn.subagent}
-        folders = (transcript.path.parent / session / "subagents" for session in sessions)
-        return (path for folder in folders for path in folder.rglob("agent-*.jsonl"))
+        folder = transcript.path.parent
+        sessions = {turn.thread for turn in transcript.turns if not turn.subagent}
+        for name in {transcript.path.stem, *(Path(session).name for session in sessions)}:
+            yield from (folder / name / "subagents").rglob("agent-*.jsonl")
+        for path in folder.glob("agent-*.jsonl") if sessions else ():  # Where older versions save.
+            if label(at(first_record(path), "sessionId")) in sessions:
+                yield path
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         if kind := header(headers, "x-claude-code-request-class"):

@@ -1,13 +1,13 @@
 """Codex: rollout files of OpenAI Responses items, and the display events of `exec --json`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from wirewitness.agents.base import Agent, header
 from wirewitness.agents.blocks import reasoning_text
 from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.log import first_record
 from wirewitness.agents.reader import Draft, Reader, Role
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import (
@@ -47,7 +47,9 @@ _ITEM = words(
 )
 _BOOKKEEPING = words("session_meta world_state inter_agent_communication_metadata")
 _ENDS_A_REPLY = words("task_started task_complete turn_aborted user_message")
+_SUBAGENT = "x-openai-subagent"
 _SIDE_CALLS = {
+    "thread_title": "title",
     "compact": "compaction",
     "compaction": "compaction",
     "memory": "memory",
@@ -115,7 +117,7 @@ class RolloutReader(Reader):
         elif kind == "agent_message":  # From another agent.
             self.turn("meta", [Text(output(item["content"]))], time=time)
         elif item.get("role", "assistant") != "assistant":
-            parts = self.blocks(item["content"], _content, item["role"])
+            parts = self.blocks(item.get("content"), _content, item["role"])
             self.turn(_role(item["role"], parts), parts, time=time)
             self._close()
         else:
@@ -225,7 +227,7 @@ class Codex(Agent):
     readers = (RolloutReader, EventReader)
     user_agents = ("codex",)
     thread_headers = ("thread-id", "session-id", "session_id", "conversation_id")
-    subagent_headers = ("x-openai-subagent",)
+    subagent_headers = (_SUBAGENT,)
 
     def locations(self, run: Invocation) -> Iterable[Path]:
         return run.variable("CODEX_HOME", run.home / ".codex").glob("*sessions/**/rollout-*.jsonl")
@@ -241,17 +243,15 @@ class Codex(Agent):
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """On a WebSocket the headers describe the first request only, so the body comes first."""
         name = "x-codex-turn-metadata"
-        about = at(prompt.other, "client_metadata", name) or header(headers, name)
-        kind = label(at(opened(about), "request_kind")) or header(headers, "x-openai-subagent")
-        return _SIDE_CALLS.get(kind or "")
+        about = opened(at(prompt.other, "client_metadata", name) or header(headers, name))
+        kinds = at(about, "request_kind"), at(about, "thread_source"), header(headers, _SUBAGENT)
+        return next((_SIDE_CALLS[kind] for kind in map(str, kinds) if kind in _SIDE_CALLS), None)
 
 
 def _parent(path: Path) -> str | None:
-    with suppress(OSError), path.open("rb") as file:
-        meta = at(opened(file.readline(1 << 22).decode("utf-8-sig", "replace")), "payload")
-        spawn = at(meta, "source", "subagent", "thread_spawn")
-        return label(at(meta, "parent_thread_id") or at(spawn, "parent_thread_id"))
-    return None
+    meta = at(first_record(path), "payload")
+    spawn = at(meta, "source", "subagent", "thread_spawn")
+    return label(at(meta, "parent_thread_id") or at(spawn, "parent_thread_id"))
 
 
 AGENT = Codex()

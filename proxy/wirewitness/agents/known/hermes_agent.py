@@ -21,6 +21,7 @@ _COLUMNS = words(
     "codex_message_items platform_message_id observed active compacted api_content"
 )
 _STRUCTURED = "\0json:"  # Marks content that is a list of blocks.
+_AT_ONCE = 1e-5  # Seconds. Rows of one batch are stamped a microsecond apart.
 _PLACEHOLDER = "(empty)"
 _MASK = re.compile(r"\*\*\*|(?<=\S{6})\.\.\.(?=\S{4})")
 
@@ -38,6 +39,8 @@ class StateReader(DatabaseReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._model: str | None = None
+        self._compacted: set[object] = set()
+        self._written = 0.0
 
     def rows(self, database: Database, since: float) -> Iterator[Entry]:
         recent = """select * from sessions where started_at >= ?1
@@ -54,6 +57,8 @@ class StateReader(DatabaseReader):
             return
         time, text = seconds(record["timestamp"]), _text(record["content"])
         match record["role"]:
+            case _ if self._is_copy(record, time or 0.0):
+                pass
             case "assistant":
                 stop, parts = label(record.get("finish_reason")), self._parts(record, text)
                 self.turn("assistant", parts, model=self._model, stop_reason=stop, time=time)
@@ -64,6 +69,15 @@ class StateReader(DatabaseReader):
                 self.turn(role, [Text(text)], time=time)
             case _:
                 self.unknown(record)
+
+    def _is_copy(self, row: Json, time: float) -> bool:
+        """A compaction archives every row, then writes those that it keeps again, all at once."""
+        said = row["session_id"], row["role"], row["content"], row.get("reasoning")
+        copy = said in self._compacted and 0 < time - self._written < _AT_ONCE
+        self._written = time
+        if row.get("compacted"):
+            self._compacted.add(said)
+        return copy
 
     def _session(self, row: Json) -> None:
         delegated = at(opened(row.get("model_config")), "_delegate_from")

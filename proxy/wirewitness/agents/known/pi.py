@@ -257,7 +257,7 @@ class Pi(Agent):
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """A summary is asked for with the whole conversation quoted in one message."""
-        quoted = last_words(prompt).startswith("<conversation>\n")
+        quoted = last_words(prompt).startswith(("<conversation>\n", "# Conversation\n["))
         return "compaction" if quoted and not prompt.tools else None
 
 

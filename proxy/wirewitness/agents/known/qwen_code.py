@@ -21,6 +21,11 @@ _MEMORY_TOOLS = (
     words("read_file grep_search glob run_shell_command write_file edit"),
     words("read_file grep_search write_file edit"),
 )
+_WORDING = {
+    "compaction": "<state_snapshot>",
+    "suggestion": "[SUGGESTION MODE:",
+    "side question": "<system-reminder>\nThis is a side question",
+}
 
 
 class SessionReader(Reader):
@@ -140,15 +145,14 @@ class QwenCode(Agent):
         return (folder / transcript.path.name.partition(".")[0]).glob("agent-*.jsonl")
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
-        """No header marks them. The conversation streams, and has more tools than memory's."""
+        """No header marks them, and those that borrow the conversation differ only in words."""
         tools = {tool.name for tool in prompt.tools}
         if tools == {"respond_in_schema"}:
             return "classifier"
         if tools - {"list_directory"} in _MEMORY_TOOLS:
             return "memory"
-        if "<state_snapshot>" in last_words(prompt):
-            return "compaction"
-        return None if prompt.stream and tools else "utility"
+        plain = None if tools else "utility"
+        return next((kind for kind, sign in _WORDING.items() if sign in last_words(prompt)), plain)
 
 
 AGENT = QwenCode()
