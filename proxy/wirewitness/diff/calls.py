@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
-from wirewitness import model
+from wirewitness import dialects, model
 from wirewitness.capture import Call
+from wirewitness.dialects.shapes import as_object
 from wirewitness.diff import meaning
 from wirewitness.diff.content import MessageChange, ToolChange, message_changes, tool_changes
 from wirewitness.diff.prefix import Prefix, cached_prefix
@@ -73,7 +75,7 @@ class Diff:
     labels: tuple[Change, ...]  # Ids and client details: these make no difference.
     replies: tuple[Sizes | None, Sizes | None]
     continues: tuple[str | None, str | None]  # Where a side's history is held by the server.
-    spelling: tuple[Change, ...] = ()  # The JSON's differences, where no section shows any.
+    spelling: tuple[Change, ...] = ()  # Differences in the JSON that no section shows.
     inherited: bool = False  # The known messages, which `messages` leaves out, differ.
     prefix: Prefix | None = None  # Only for successive calls.
 
@@ -128,12 +130,29 @@ def compare(a: Side, b: Side) -> Diff:
         replies=(a.reply, b.reply),
         continues=(a.prompt.continues, b.prompt.continues),
     )
-    if a.known or b.known:
-        known = a.prompt.messages[: a.known], b.prompt.messages[: b.known]
-        return replace(diff, inherited=known[0] != known[1])
-    if diff.same:
-        return replace(diff, spelling=differences(lambda side: meaning.without_labels(side.body())))
-    return diff
+    return diff if a.known or b.known or a.dialect != b.dialect else _with_spelling(diff, a, b)
+
+
+def _with_spelling(diff: Diff, a: Side, b: Side) -> Diff:
+    """What a Prompt has no place for, such as a tool's `strict`, must not pass for the same."""
+    if not diff.same:
+        old, new = map(_definitions, (a, b))
+        alike = new.keys() - {tool.name for tool in diff.tools if tool.kind != "moved"}
+        each = (changes(old[name], new[name], f"tools.{name}") for name in old if name in alike)
+        return replace(diff, spelling=tuple(chain.from_iterable(each)))
+    bodies = [meaning.without_labels(side.body()) for side in (a, b)]
+    found = () if None in bodies else changes(*bodies)
+    ids = tuple(change for change in found if meaning.is_id(change.path))
+    spelling = tuple(change for change in found if not meaning.is_id(change.path))
+    return replace(diff, spelling=spelling, labels=diff.labels + ids)
+
+
+def _definitions(side: Side) -> dict[str, Json]:
+    if not (side.dialect and side.prompt.tools):
+        return {}
+    dialect = dialects.named(side.dialect)
+    sent = dialect.tool_list(dialect.inner(as_object(side.body())))
+    return {tool.name: raw for tool, raw in zip(side.prompt.tools, sent, strict=False)}
 
 
 def _url(side: Side) -> str:

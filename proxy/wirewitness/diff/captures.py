@@ -89,7 +89,7 @@ class Pair:
 
 
 class _Placed(NamedTuple):
-    number: int
+    step: Step
     side: Side
     kind: Hashable
     place: Hashable
@@ -98,16 +98,30 @@ class _Placed(NamedTuple):
 def align_captures(a: Iterable[Call], b: Iterable[Call]) -> Iterator[Pair]:
     """Pair calls by their place in the conversation, then by their kind, then by their order."""
     left, right = ([_placed(*each) for each in _with_steps(calls)] for calls in (a, b))
+    diverged: dict[tuple[int | None, int | None], bool] = {}  # For each pair: do its histories?
     for old, new in align(left, right, lambda it: it.place, lambda it: it.kind, lambda it: None):
-        diff = compare(old.side, new.side) if old and new else None
-        yield Pair(old and old.number, new and new.number, diff)
+        numbers = old and old.step.number, new and new.step.number
+        if not (old and new):
+            yield Pair(*numbers, None)
+            continue
+        diff = _since(old, new, diverged.get((old.step.previous, new.step.previous)))
+        diverged[numbers] = diff.inherited or bool(diff.messages)
+        yield Pair(*numbers, diff)
+
+
+def _since(a: _Placed, b: _Placed, diverged: bool | None) -> Diff:
+    """Only what is new, where both calls extend the calls of an earlier pair."""
+    extend = all(it.step.new and it.step.prefix and it.step.prefix.extends for it in (a, b))
+    if diverged is None or not extend:
+        return compare(a.side, b.side)
+    diff = compare(replace(a.side, known=a.step.new), replace(b.side, known=b.step.new))
+    return replace(diff, inherited=diverged)
 
 
 def _placed(call: Call, step: Step) -> _Placed:
-    prompt = step.prompt
-    side = replace(Side.of(call, prompt), known=step.new)
-    if side.known:  # Its body is never asked for, and holding it would hold the whole capture.
+    prompt, side = step.prompt, Side.of(call, step.prompt)
+    if step.new:  # Holding every body would take memory as the square of the conversation.
         side = replace(side, body=lambda: None)
     kind = prompt.purpose, bool(prompt.tools), call.outcome == "complete"
     last = [(it.role, text_of(it.parts)) for it in prompt.messages[-1:]]
-    return _Placed(call.number, side, kind, (kind, step.previous is None, *last))
+    return _Placed(step, side, kind, (kind, step.previous is None, *last))

@@ -16,6 +16,8 @@ _LABELS = frozenset({
 # Claude Code opens its system prompt with this line, which is different in every call.
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\s*")
 
+_ID = re.compile(r"\]\.(\w+\.)*(id|(tool_call|tool_use|call)_id|toolUseId)$")
+
 _MATTERS = re.compile(
     r"beta|reasoning|thinking|effort|(^|-)model$|provider|service-tier|^x-amzn-bedrock-"
     r"|^anthropic-version$|^openai-(intent|organization|project)$|^x-initiator$"
@@ -78,6 +80,11 @@ def without_labels(body: Json) -> Json:
         for name, value in body.items()
         if name not in _LABELS
     }
+
+
+def is_id(path: str) -> bool:
+    """Is this the id of a message or a tool call? Every run makes its own."""
+    return bool(_ID.search(path))
 
 
 def _without_billing(block: Json) -> Json:

@@ -21,6 +21,7 @@ class Prefix:
     index: int | None = None  # Of the first tool or message that differs.
     offset: int | None = None  # In the system prompt or that message's text.
     new: int = 0  # The later prompt's first message that the earlier didn't have in its place.
+    extends: bool = False  # It holds all of the earlier one's messages.
 
 
 def cached_prefix(a: Prompt, b: Prompt) -> Prefix:
@@ -28,13 +29,14 @@ def cached_prefix(a: Prompt, b: Prompt) -> Prefix:
     if b.continues:
         return Prefix(None, "The server holds the history, so the request shows no prefix.")
     new = _shared(a.messages, b.messages)
+    extends = new == len(a.messages)
     if found := _model(a, b) or _tools(a, b) or _system(a, b) or _history(a, b, new):
         place, where, index, offset = found
-        return Prefix(place, f"The cached prefix breaks {where}.", index, offset, new)
+        return Prefix(place, f"The cached prefix breaks {where}.", index, offset, new, extends)
     sentence = f"The cached prefix holds: {count(len(b.messages) - new, 'new message')} after it."
     if changes(a.thinking, b.thinking):
         sentence += " The thinking switches change, at which some providers drop cached messages."
-    return Prefix(None, sentence, new=new)
+    return Prefix(None, sentence, new=new, extends=extends)
 
 
 def _shared(a: tuple[Message, ...], b: tuple[Message, ...]) -> int:

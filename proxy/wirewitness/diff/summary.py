@@ -24,6 +24,8 @@ def _requests(diff: Diff) -> str:
     by_verb: dict[str, list[str]] = {verb: [] for verb in (*_VERBS.values(), "sets")}
     for verb, what in (*_content(diff), *_settings(diff)):
         by_verb.setdefault(verb, []).append(what)
+    if diff.spelling and any(by_verb.values()):
+        by_verb["changes"].append(_counted([change.path for change in diff.spelling], "field"))
     if clauses := [f"{verb} {listed(things)}" for verb, things in by_verb.items() if things]:
         return "B " + ", ".join(clauses)
     if diff.inherited:

@@ -152,7 +152,17 @@ class Printer:
         return f"{_flat(text[:limit])}… ({count(len(text), 'character')})"
 
 
-_REPEATED = ("endpoint", "model", "thinking", "sampling", "fields", "headers", "system", "tools")
+_REPEATED = (
+    "endpoint",
+    "model",
+    "thinking",
+    "sampling",
+    "fields",
+    "headers",
+    "system",
+    "tools",
+    "spelling",
+)
 
 
 def _without_shown(diff: Diff, shown: dict[str, list[object]]) -> Diff:

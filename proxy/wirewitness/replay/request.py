@@ -23,6 +23,7 @@ _NOT_REPEATED = re.compile(
     r"|expect|proxy-.*|sec-websocket-.*|x-amz-(date|content-sha256))$|idempotency|^x-portkey-"
     r"|(^|[-_])(host|url|uri|base|endpoint|target|upstream|forward(ed)?|override|rewrite)([-_]|$)"
 )
+_JSON = "content-type", "application/json"
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 
@@ -39,6 +40,7 @@ class Request:
     key_header: str | None = None  # Where the recorded request carried its key.
     masked: bool = False  # MASK in the body may stand for a credential.
     notes: tuple[str, ...] = ()  # How it departs from the recording.
+    reply_tokens: int | None = None  # What the recorded reply took.
 
     @cached_property
     def json(self) -> Json:
@@ -64,7 +66,7 @@ class Request:
 def from_scratch(dialect: Dialect, model: str, prompt: str) -> Request:
     """A streamed request of one user message. Its URL is only a path, until it is aimed."""
     path, body = dialect.request(model, prompt, stream=True)
-    return Request(dialect, path, (("content-type", "application/json"),), jsonio.dumps(body))
+    return Request(dialect, path, (_JSON, ("user-agent", "wirewitness")), jsonio.dumps(body))
 
 
 def recorded(capture: Capture, number: int) -> Request:
@@ -72,6 +74,8 @@ def recorded(capture: Capture, number: int) -> Request:
     call = capture.call(number)
     if call.dialect is None or not isinstance(call.request, dict):
         raise UserError(f"Call {number} is not a whole request to a model API that we know.")
+    if call.prompt.purpose:
+        raise UserError(f"Call {number} is a {call.prompt.purpose}, which asks for no reply.")
     sent, encoding = call.head.request_headers, call.header("content-encoding")
     keys = (name.lower() for name, _ in sent if is_secret_header(name))
     request = Request(
@@ -81,6 +85,7 @@ def recorded(capture: Capture, number: int) -> Request:
         call.request_body,
         (encoding, call.exchange.request) if encoding and not call.head.decoded else None,
         next((name for name in keys if name.endswith(("authorization", "api-key"))), None),
+        reply_tokens=call.reply.usage.output,
     )
     chain = _chain(capture, call)
     if len(chain) > 1:
@@ -105,7 +110,7 @@ def _repeatable(headers: Headers) -> Headers:
         if "://" not in value or name.lower().endswith(("referer", "user-agent"))
     )
     typed = any(name.lower() == "content-type" for name, _ in kept)
-    return kept if typed else (*kept, ("content-type", "application/json"))
+    return kept if typed else (*kept, _JSON)
 
 
 def _chain(capture: Capture, call: Call) -> list[Call]:

@@ -33,11 +33,11 @@ class Sent(NamedTuple):
 class Sender:
     """Adds to the capture in `folder`. A redirect is an answer like any other: none is followed."""
 
-    def __init__(self, folder: Path, mode: str, timeout: float) -> None:
-        self.last_read = time.monotonic()
+    def __init__(self, folder: Path, mode: str, timeout: float, own_ca: Path | None) -> None:
+        self.folder, self.last_read = folder, time.monotonic()
         self._lock = threading.Lock()
         with ExitStack() as stack:
-            self._client = stack.enter_context(_client(timeout))
+            self._client = stack.enter_context(_client(timeout, own_ca))
             about = About(started=time.time(), mode=mode)
             self._writer = Writer(folder, about, resume=True)
             stack.pop_all()
@@ -140,10 +140,14 @@ def _pairs(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
     return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw)
 
 
-def _client(timeout: float) -> httpx.Client:
-    limits = httpx.Limits(max_connections=None)
+def _client(timeout: float, own_ca: Path | None) -> httpx.Client:
     try:
-        return httpx.Client(timeout=httpx.Timeout(timeout, connect=CONNECT_TIMEOUT), limits=limits)
+        return httpx.Client(
+            timeout=httpx.Timeout(timeout, connect=CONNECT_TIMEOUT),
+            limits=httpx.Limits(max_connections=None),
+            verify=ssl.create_default_context(cafile=own_ca) if own_ca else True,
+            trust_env=not own_ca,
+        )
     except (ssl.SSLError, FileNotFoundError) as error:
         raise UserError(
             f"Cannot load the certificates in SSL_CERT_FILE: {error.strerror}."

@@ -1,0 +1,38 @@
+"""wirewitness experiment"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wirewitness import replay
+from wirewitness.cli.trial_options import (
+    Asked,
+    carry_out,
+    chosen_call,
+    measure_option,
+    trial_options,
+)
+from wirewitness.experiment.spec import read_spec
+
+
+@click.command("experiment")
+@click.argument("spec", metavar="SPEC.toml", type=click.Path(path_type=Path))
+@click.option(
+    "--from", "call", metavar="CAPTURE:N", help="Start from this call, not the spec's [request]."
+)
+@measure_option
+@trial_options("Trials of each cell (the spec's, or 5).")
+def command(spec: Path, call: str | None, **options: Any) -> None:
+    """Run trials of each config with each prompt, and say what the results establish.
+
+    \b
+      wirewitness experiment examples/context.toml --dry-run
+      wirewitness experiment examples/context.toml --from run:1
+
+    A config edits a request, or is an agent's command, which is recorded and audited in each
+    trial. A spec can run commands: read a stranger's as you would a script. A rerun pays for no
+    trial twice.
+    """
+    request = replay.recorded(*chosen_call(call)) if call else None
+    carry_out(read_spec(spec, request), Asked(**options), source=str(spec.resolve()))

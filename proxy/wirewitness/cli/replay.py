@@ -1,0 +1,69 @@
+"""wirewitness replay"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wirewitness import replay
+from wirewitness.cli import output
+from wirewitness.cli.trial_options import Asked, carry_out, chosen_call, trial_options
+from wirewitness.experiment import Cell, Name, Plan
+
+
+@click.command("replay")
+@click.argument("spec", metavar="CAPTURE:N", required=False)
+@click.option(
+    "--set", "sets", metavar="PATH=VALUE", multiple=True, help="Set a field, to JSON or text."
+)
+@click.option("--unset", metavar="PATH", multiple=True, help="Remove a field.")
+@click.option("--no-system", is_flag=True, help="Drop the system prompt.")
+@click.option(
+    "--system", type=click.Path(path_type=Path), metavar="FILE", help="Use this system prompt."
+)
+@click.option("--no-tools", is_flag=True, help="Drop the tools.")
+@click.option(
+    "--prompt", metavar="TEXT", help="Replace the user's last words, and drop what followed."
+)
+@click.option("--model", metavar="NAME", help="Ask another model.")
+@click.option("--curl", is_flag=True, help="Print a curl command, and send nothing.")
+@trial_options("How often to send it (1).")
+def command(
+    spec: str | None,
+    sets: tuple[str, ...],
+    unset: tuple[str, ...],
+    no_system: bool,
+    system: Path | None,
+    no_tools: bool,
+    prompt: str | None,
+    model: str | None,
+    curl: bool,
+    **options: Any,
+) -> None:
+    """Send a recorded request again, byte for byte unless you edit it.
+
+    \b
+      wirewitness replay run:1 --trials 5
+      wirewitness replay run:1 --no-tools --set thinking.budget_tokens=8000
+      wirewitness replay run:1 --curl
+
+    The key comes from the provider's usual variable, and goes only to that provider. For any other
+    host, give both --url and --key-env. The calls go into a new capture.
+    """
+    if no_system and system:
+        raise click.UsageError("--no-system and --system contradict each other.")
+    asked = Asked(**options)
+    edits = replay.Edits(
+        system="" if no_system else replay.system_from(system) if system else ...,
+        tools=() if no_tools else ...,
+        prompt=... if prompt is None else prompt,
+        model=... if model is None else model,
+        unset=unset,
+        set=[*map(replay.setting, sets)],
+    )
+    request = edits(replay.recorded(*chosen_call(spec)))
+    if not curl:
+        cells = (Cell(Name("replay"), request),)
+        return carry_out(Plan("replay", cells, trials=1, kind="replay", notes=request.notes), asked)
+    line = replay.curl(request, asked.destination)
+    return output.print_json({"curl": line}) if asked.as_json else click.echo(line.encode())

@@ -1,0 +1,157 @@
+"""What `replay`, `ablate` and `experiment` share: their options, the question, and the ending."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+
+from wirewitness import experiment, replay
+from wirewitness.capture import Capture, locate, open_capture
+from wirewitness.cli import output, trial_text
+from wirewitness.errors import UserError
+from wirewitness.experiment import Narrowing, Options, Plan, Results, Runner
+from wirewitness.experiment.estimate import Estimate, estimate
+from wirewitness.experiment.plan import MOST_TRIALS
+from wirewitness.experiment.runner import INTERRUPTED
+from wirewitness.text import count
+
+_DEFAULTS = Options()
+
+measure_option = click.option(
+    "--measure",
+    type=click.Choice(list(experiment.MEASURES)),
+    metavar="NAME",
+    help=f"What to compare: {', '.join(experiment.MEASURES)}. By default, thinking.",
+)
+
+
+def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
+    """The command gets them as the keyword arguments of Asked."""
+    options = (
+        click.option(
+            "--url", metavar="URL", help="Send there instead: an endpoint, a base URL or an origin."
+        ),
+        click.option("--key-env", metavar="NAME", help="The variable that holds the key."),
+        click.option("--trials", type=click.IntRange(1, MOST_TRIALS), metavar="N", help=trials),
+        click.option(
+            "--out",
+            type=click.Path(path_type=Path),
+            metavar="DIR",
+            help="A new folder, or that of a run to resume.",
+        ),
+        click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing."),
+        click.option("--yes", "-y", is_flag=True, help="Don't ask first."),
+        _number("--max-calls", "N", _DEFAULTS.max_calls, "A cap on calls, repeats included"),
+        _number("--jobs", "N", _DEFAULTS.jobs, "Trials at a time"),
+        _number("--timeout", "SECONDS", int(_DEFAULTS.timeout), "Of silence, or of an agent's run"),
+        output.json_option,
+    )
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _number[F: Callable[..., object]](
+    name: str, what: str, default: int, text: str
+) -> Callable[[F], F]:
+    kind = click.IntRange(1, 1_000_000)
+    return click.option(name, type=kind, metavar=what, default=default, help=f"{text} ({default}).")
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    url: str | None
+    key_env: str | None
+    trials: int | None
+    out: Path | None
+    dry_run: bool
+    yes: bool
+    max_calls: int
+    jobs: int
+    timeout: int
+    as_json: bool
+    measure: str | None = None
+
+    @property
+    def destination(self) -> replay.Destination:
+        return replay.Destination(self.url, self.key_env)
+
+
+def chosen_call(spec: str | None) -> tuple[Capture, int]:
+    path, number = locate.resolve(spec)
+    capture = open_capture(path)
+    if number is None and len(capture) > 1:
+        hint = "Add its number, as in CAPTURE:1; `wirewitness show` lists them."
+        raise UserError(f"{path} holds {count(len(capture), 'call')}. Which one?", hint)
+    return capture, 1 if number is None else number
+
+
+def carry_out(
+    plan: Plan, asked: Asked, source: str = "", narrowing: Narrowing | None = None
+) -> None:
+    """Say what it takes, ask, run, report and exit. `source` tells its default folder."""
+    plan = replace(plan, trials=asked.trials or plan.trials, measure=asked.measure or plan.measure)
+    plan = plan.aimed(asked.destination)
+    folder = asked.out or experiment.default_folder(plan, source or plan.cells[0].id)
+    options = Options(asked.destination, asked.jobs, asked.max_calls, asked.timeout)
+    runner = Runner(folder, options, bar := trial_text.Bar())
+    costs = estimate(plan, runner, narrowing)
+    if asked.dry_run:
+        return (
+            output.print_json(costs.to_json())
+            if asked.as_json
+            else output.page(trial_text.plan(costs))
+        )
+    click.echo("\n".join(trial_text.plan(costs)), err=True)
+    runner.check(runner.jobs(plan))
+    _confirm(costs, asked)
+    with bar, _terminated_gently():
+        results = experiment.conduct(plan, runner, narrowing)
+    if asked.as_json:
+        output.print_json(results.to_json() | {"out": str(folder)})
+    else:
+        for line in trial_text.report(results, folder):
+            output.echo(line)
+    sys.exit(_status(results))
+
+
+@contextmanager
+def _terminated_gently() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C does, so that it leaves no agent running."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _confirm(costs: Estimate, asked: Asked) -> None:
+    if costs.calls > asked.max_calls:
+        problem = f"{count(costs.calls, 'call')} would pass the cap of {asked.max_calls:,}."
+        raise UserError(f"Nothing was sent: {problem}", "Raise it with --max-calls.")
+    if asked.yes or not (costs.calls or costs.more_calls):
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        hint = "Add --yes to send without being asked, or --dry-run."
+        raise UserError("Nothing was sent: calls may cost money, and there is no terminal.", hint)
+    if not click.confirm("Send them?", err=True):
+        raise UserError("Nothing was sent.")
+
+
+def _status(results: Results) -> int:
+    whole = [trial for cell in results.cells for trial in cell.trials if not trial.failure]
+    if results.stopped == INTERRUPTED:
+        return 130
+    if results.stopped or not whole:
+        failures = (trial.failure for cell in results.cells for trial in cell.failed)
+        reason = (results.stopped or next(failures, None) or "").rstrip(".")
+        raise UserError(f"{'The run stopped' if whole else 'No trial succeeded'}: {reason}.")
+    return int(any(trial.verdict == "loss" for trial in whole))

@@ -1,0 +1,94 @@
+"""Trials that are runs of an agent: through the proxy, and audited."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wirewitness import credentials
+from wirewitness.capture import open_capture
+from wirewitness.experiment.plan import Command
+from wirewitness.experiment.trial import Trial, failure_of
+from wirewitness.replay.keys import VARIABLES, Key
+from wirewitness.text import one_line
+
+if TYPE_CHECKING:  # Most experiments run no agent, and start sooner without the auditor.
+    from wirewitness.launch import Child, Run
+
+PLACEHOLDER = "no-key"
+
+
+class Agents:
+    """Runs agents, from any number of threads."""
+
+    def __init__(self, key_env: str | None, timeout: float) -> None:
+        self._key_env, self._timeout = key_env, timeout
+        self._children: dict[Path, Child] = {}
+
+    def check(self, command: Command) -> None:
+        from wirewitness.launch.program import resolve
+
+        resolve(command.argv, self._environment(command) | dict(command.env), command.cwd)
+
+    def _environment(self, command: Command) -> dict[str, str]:
+        """A stand-in is no key's own provider. It gets the key named for it, or a placeholder."""
+        if command.stand_in is None:
+            return dict(os.environ)
+        names = VARIABLES.union(filter(credentials.is_secret_header, os.environ))
+        key = Key(self._key_env).value() if self._key_env else PLACEHOLDER
+        return dict(os.environ) | dict.fromkeys(names, key)
+
+    def run(self, command: Command, trial: Trial, folder: Path) -> tuple[Trial, int]:
+        """The trial with its measurements, and how many calls the agent made."""
+        from wirewitness import launch, recorder
+
+        def placed(text: str) -> str:
+            return text.replace("{dir}", str(folder.absolute()))
+
+        env = self._environment(command) | {name: placed(it) for name, it in command.env.items()}
+        try:
+            run = launch.run(
+                [*map(placed, command.argv)],
+                recorder.Settings(folder, cwd=command.cwd, stand_in=command.stand_in),
+                env=env,
+                transcripts=[Path(command.cwd, placed(it)) for it in [command.transcript] if it],
+                agent=command.agent,
+                timeout=self._timeout,
+                on_start=lambda child: self._children.update({folder: child}),
+            )
+        finally:
+            self._children.pop(folder, None)
+        return _measured(trial, run, env), run.audit.calls
+
+    def kill(self) -> None:
+        for child in self._children.copy().values():
+            child.kill()
+
+
+def _measured(trial: Trial, run: Run, env: dict[str, str]) -> Trial:
+    """Over the main conversation. The agent has repeated a failed call, unless it is the last."""
+    capture = open_capture(run.capture)
+    main = (it.call for it in run.audit.checks if it.status != "side" and not it.subagent)
+    calls = [call for call in map(capture.call, main) if not call.prompt.purpose]
+    whole = [call for call in calls if call is calls[-1] or not failure_of(call)]
+    trial = replace(trial, verdict=run.audit.verdict, retries=len(calls) - len(whole))
+    if not whole:
+        return replace(trial, failure=_why(run, env))
+    if run.status or run.timed_out:
+        return replace(trial, call=whole[0].number, failure=failure_of(whole[-1]) or _why(run, env))
+    return trial.measured(whole)
+
+
+def _why(run: Run, env: dict[str, str]) -> str:
+    if run.timed_out:
+        return "the agent ran out of time"
+    if not run.status:
+        return " ".join(("the agent made no model call.", *run.problems[:1])).rstrip(".")
+    said = run.stderr.decode(errors="replace")
+    for name, value in env.items():
+        if credentials.is_secret_header(name) and len(value) >= 4:
+            said = said.replace(value, credentials.MASK)
+    last = credentials.mask_text(said)[0].strip().rpartition("\n")[2]
+    return f"the agent exited with {run.status}" + (f": {one_line(last, 200)}" if last else "")

@@ -1,0 +1,51 @@
+"""From trials to comparisons and findings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wirewitness import significance
+from wirewitness.experiment import wording
+from wirewitness.experiment.plan import Family, Name
+from wirewitness.experiment.results import CellResult, Comparison, Results
+
+
+def measure_of(cells: Sequence[CellResult]) -> str:
+    """Thinking in characters, unless the provider hides it and counts its tokens."""
+    readable, counted = (
+        any(any(cell.values(measure)) for cell in cells)
+        for measure in ("thinking_chars", "reasoning_tokens")
+    )
+    return "reasoning_tokens" if counted and not readable else "thinking_chars"
+
+
+def analysed(results: Results, families: Sequence[Family]) -> Results:
+    """Results that hold only their cells, with all that follows from them."""
+    found = tuple(each for family in families for each in _comparisons(results, family))
+    results = replace(results, comparisons=found)
+    twins = (wording.one_request([*map(results.label, group)]) for group in results.same_requests)
+    return replace(
+        results,
+        headline=wording.headline(results),
+        findings=(*twins, *wording.audits(results)),
+        notes=(*wording.limits(results), *results.notes),
+    )
+
+
+def _comparisons(results: Results, family: Family) -> list[Comparison]:
+    samples = [[results.cell(name).values(results.measure) for name in pair] for pair in family]
+    differences = [significance.difference(a, b) for a, b in samples]
+    adjusted = significance.holm([each.p for each in differences])
+    comparisons = []
+    for (a, b), (xs, ys), it, p in zip(family, samples, differences, adjusted, strict=True):
+        same = _send_the_same(results, a, b)
+        established = p is not None and p < significance.ALPHA and it.consistent and not same
+        needed = None if established or same else significance.trials_needed(xs, ys, len(family))
+        names = a.config, b.config, a.prompt, b.prompt
+        found = Comparison(*names, it.change, it.interval, it.p, p, established, needed, same)
+        comparisons.append(replace(found, sentence=wording.sentence(results, found)))
+    return comparisons
+
+
+def _send_the_same(results: Results, a: Name, b: Name) -> bool:
+    """Whatever differs between two such cells is chance."""
+    return any(a in group and b in group for group in results.same_requests)

@@ -1,0 +1,221 @@
+"""A spec's [request] and [[config]] tables, read into requests and commands."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
+from math import prod
+from pathlib import Path
+from types import EllipsisType
+
+from wirewitness import dialects, files, jsonio, replay
+from wirewitness.capture import locate, open_capture
+from wirewitness.dialects.common import function_tool
+from wirewitness.errors import UserError
+from wirewitness.experiment import toml
+from wirewitness.experiment.plan import Command
+from wirewitness.experiment.toml import Keys, Table
+from wirewitness.jsonio import Json
+from wirewitness.model import Tool
+from wirewitness.replay import Edits, Request, urls
+
+MOST_CELLS = 1000
+_EDITS: Keys = {
+    "model": (str,),
+    "system": (str, bool, dict),
+    "tools": (list, bool, dict),
+    "set": (dict,),
+    "unset": (list,),
+}
+_COMMAND: Keys = {
+    "command": (list, str),
+    "env": (dict,),
+    "cwd": (str,),
+    "transcript": (str,),
+    "agent": (str,),
+}
+_REQUEST: Keys = {"from": (str,), "dialect": (str,), "url": (str,), **_EDITS}
+_CONFIG: Keys = {"name": (str,), "each": (dict,), **_EDITS, **_COMMAND}
+_FILE: Keys = {"file": (str,)}
+_TOOL: Keys = {"name": (str,), "description": (str,), "parameters": (dict,)}
+
+
+@contextmanager
+def _within(table: Table) -> Iterator[None]:
+    """Say where in the spec the trouble stands."""
+    try:
+        yield
+    except UserError as error:
+        if str(error).startswith(table.where):
+            raise
+        raise table.error(str(error)) from error
+
+
+def base_request(spec: Table, home: Path) -> Request | None:
+    """The request that every config starts from. Paths are from the spec's folder."""
+    if "request" not in spec:
+        return None
+    table = Table(spec.get("request"), f"{spec.where}, [request]", _REQUEST)
+    with _within(table):
+        request = _recorded(table, home) if "from" in table else _from_scratch(table, spec)
+        if "url" in table:
+            request = replace(request, url=urls.join(table.get("url"), request))
+        return _edits(table, request, home)(request)
+
+
+def _recorded(table: Table, home: Path) -> Request:
+    if "dialect" in table:
+        raise table.error(
+            "a recorded call has its own dialect, so leave out one of from and dialect."
+        )
+    source = table.need("from")
+    beside = (home / re.sub(r":\d+$", "", source)).exists()
+    path, number = locate.resolve(str(home / source) if beside else source)
+    if number is None:
+        raise table.error("from needs a call's number, as in CAPTURE:1.")
+    return replay.recorded(open_capture(path), number)
+
+
+def _from_scratch(table: Table, spec: Table) -> Request:
+    if not spec.get("prompts"):
+        raise table.error("a request that is not from a recorded call needs [prompts].")
+    by_url = dialects.for_path(table.get("url", ""))
+    dialect = dialects.named(table.get("dialect", by_url.name if by_url else "openai-chat"))
+    return replay.from_scratch(dialect, table.need("model"), "{prompt}")
+
+
+def variants(raw: Json, where: str) -> Iterator[Table]:
+    """A config for each combination of the values in `each`, which fill in its {placeholders}."""
+    table = Table(
+        raw, where, {key: (*kinds, str) for key, kinds in _CONFIG.items()} | {"each": (dict,)}
+    )
+    each, rest = table.get("each", {}), {key: raw[key] for key in raw if key != "each"}
+    for name, values in each.items():
+        if not values or not isinstance(values, list):
+            raise table.error(f"each.{name} must be a list of values.")
+        if f"{{{name}}}" not in repr({**rest, "name": ""}):
+            raise table.error(f"nothing but the name uses {{{name}}}.")
+    if prod(map(len, each.values())) > MOST_CELLS:
+        raise table.error(f"each gives more than {MOST_CELLS:,} configs, the limit.")
+    unnamed = {"name": " ".join(f"{{{name}}}" for name in each)}
+    for values in product(*each.values()):
+        given = table.json(dict(zip(each, values, strict=True)), "each")
+        name = _spelled((unnamed | rest)["name"], given)
+        yield Table(_filled(rest, given) | {"name": name}, where, _CONFIG)
+
+
+def _filled(value: Json, given: Mapping[str, Json]) -> Json:
+    """Text that is one placeholder and no more takes the value with its type."""
+    if isinstance(value, dict):
+        return {
+            key: _words(item, given) if key in _COMMAND else _filled(item, given)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_filled(item, given) for item in value]
+    if isinstance(value, str):
+        whole = value[1:-1] in given and value[0] + value[-1] == "{}"
+        return given[value[1:-1]] if whole else _spelled(value, given)
+    return value
+
+
+def _words(value: Json, given: Mapping[str, Json]) -> Json:
+    """What a command is given is always text."""
+    return _filled(value, {name: _spelled(f"{{{name}}}", given) for name in given})
+
+
+def _spelled(text: str, given: Mapping[str, Json]) -> str:
+    def value(found: re.Match[str]) -> str:
+        item = given.get(found[1], found[0])
+        return item if isinstance(item, str) else jsonio.dumps(item).decode()
+
+    return re.sub(r"\{([\w-]+)\}", value, text)
+
+
+def work(table: Table, base: Request | None, prompt: str | None, home: Path) -> Request | Command:
+    kind, other = (_COMMAND, _EDITS) if "command" in table else (_EDITS, _COMMAND)
+    if stray := [key for key in other if key in table]:
+        having = "has a command" if kind is _COMMAND else "has no command"
+        raise table.error(f"{stray[0]} means nothing to a config that {having}.")
+    with _within(table):
+        if "command" in table:
+            return _command(table, prompt, home)
+        if base is None:
+            raise table.error("it needs a command, or a request: add [request], or use --from.")
+        return replace(_edits(table, base, home), prompt=... if prompt is None else prompt)(base)
+
+
+def _command(table: Table, prompt: str | None, home: Path) -> Command:
+    """No shell reads it: a line is split into words first, so a prompt is always one word."""
+    try:
+        line = table.need("command")
+        words = shlex.split(line) if isinstance(line, str) else table.texts("command")
+    except ValueError as error:
+        raise table.error(f"its command cannot be split into words: {error}.") from error
+    if not words or any("{prompt}" in word for word in words) != (prompt is not None):
+        raise table.error("a command has {prompt} in it if, and only if, the spec has [prompts].")
+    if "cwd" in table and not (home / table.get("cwd")).is_dir():
+        raise table.error(f"cwd is not a folder: {home / table.get('cwd')}.")
+    if "agent" in table:
+        from wirewitness import agents
+
+        if not agents.named(table.get("agent")):
+            known = [agent.name for agent in agents.all_agents()]
+            raise table.error(f"no agent has that name. {toml.choices(table.get('agent'), known)}")
+    argv = tuple(word.replace("{prompt}", prompt or "") for word in words)
+    cwd = str((home / table.get("cwd") if "cwd" in table else Path()).resolve())
+    return Command(argv, dict(table.texts("env")), cwd, table.get("transcript"), table.get("agent"))
+
+
+def _edits(table: Table, base: Request, home: Path) -> Edits:
+    return Edits(
+        system=_system(table, home),
+        tools=_tools(table, base, home),
+        model=table.get("model", ...),
+        unset=table.texts("unset"),
+        set=list(table.leaves("set")),
+    )
+
+
+def _file(table: Table, key: str, home: Path) -> Path:
+    return home / str(Table(table.get(key), f"{table.where}, {key}", _FILE).need("file"))
+
+
+def _system(table: Table, home: Path) -> str | EllipsisType:
+    given = table.get("system", True)
+    if isinstance(given, dict):
+        return replay.system_from(_file(table, "system", home))
+    return ... if given is True else given or ""
+
+
+def _tools(table: Table, base: Request, home: Path) -> list[Tool] | EllipsisType:
+    given = table.get("tools", True)
+    if isinstance(given, dict):
+        return _tools_from(_file(table, "tools", home))
+    return ... if given is True else [_tool(table, item, base) for item in given or ()]
+
+
+def _tool(table: Table, item: Json, base: Request) -> Tool:
+    """The name of one of the request's own tools, or a table that defines a new one."""
+    if isinstance(item, str):
+        known = {tool.name: tool for tool in base.prompt.tools}
+        if item not in known:
+            hint = toml.choices(item, known) if known else "It has none."
+            raise table.error(f"the request has no tool {item!r}. {hint}")
+        return known[item]
+    tool = Table(item, f"{table.where}, tools", _TOOL)
+    schema = tool.json(tool.get("parameters", {"type": "object", "properties": {}}), "parameters")
+    return Tool(tool.need("name"), tool.get("description", ""), schema)
+
+
+def _tools_from(path: Path) -> list[Tool]:
+    """A JSON list of tools, as OpenAI or Anthropic take them."""
+    try:
+        found = jsonio.loads(files.read_text(path))
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
+        raise UserError(f"{path} must hold a list of tools.")
+    return [*map(function_tool, found)]

@@ -1,0 +1,73 @@
+"""When the next call may leave: after any Retry-After, under the cap, and not after a stop."""
+
+import random
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from wirewitness.capture import Call
+from wirewitness.replay.sender import Sent
+from wirewitness.text import count
+
+ATTEMPTS = 5
+LONGEST_WAIT = 300.0
+_BUSY = (408, 429, 502, 503, 504, 529)
+
+
+class Gate:
+    """All threads share it: a provider that asks one call to wait means them all."""
+
+    def __init__(self, cap: int) -> None:
+        self.stopped: str | None = None  # Why no more calls leave.
+        self.calls = 0
+        self._cap, self._opens = cap, 0.0
+        self._changed = threading.Condition()
+
+    def enter(self) -> bool:
+        """Wait for a call's turn and count it. False once the run has stopped."""
+        with self._changed:
+            while not self.stopped and (wait := self._opens - time.monotonic()) > 0:
+                self._changed.wait(wait)
+            if self.calls >= self._cap:
+                self.stop(f"it reached the cap of {count(self._cap, 'call')}")
+            self.calls += not self.stopped
+            return not self.stopped
+
+    def spend(self, calls: int) -> None:
+        with self._changed:
+            self.calls += calls
+
+    def pause(self, seconds: float) -> bool:
+        """Hold every call back, and say whether that starts a wait."""
+        with self._changed:
+            was_open = self._opens <= time.monotonic()
+            if seconds > LONGEST_WAIT:
+                self.stop(f"the provider asks us to wait {seconds:,.0f} seconds")
+            self._opens = max(self._opens, time.monotonic() + seconds)
+            return was_open and not self.stopped
+
+    def stop(self, reason: str) -> None:
+        with self._changed:
+            self.stopped = self.stopped or reason
+            self._changed.notify_all()
+
+
+def wait_after(sent: Sent, attempt: int) -> float | None:
+    """Seconds before a call that was turned away may be repeated; None for any other call."""
+    status, asked = sent.call.status or 0, retry_after(sent.call)
+    if asked is not None and (status in _BUSY or status >= 500):
+        return asked
+    return 2.0**attempt * random.uniform(0.5, 1) if sent.unreachable or status in _BUSY else None
+
+
+def retry_after(call: Call) -> float | None:
+    """Retry-After holds seconds or a date. OpenAI and Azure also send milliseconds."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            return max(0.0, float(call.response_header(name) or "") * unit)
+    with suppress(ValueError, OverflowError):
+        when = parsedate_to_datetime(call.response_header("retry-after") or "")
+        return max(0.0, when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time())
+    return None

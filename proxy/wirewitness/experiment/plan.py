@@ -1,0 +1,102 @@
+"""What an experiment will do: its cells, and the comparisons between them."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from wirewitness import jsonio
+from wirewitness.diff.content import content_of
+from wirewitness.errors import UserError
+from wirewitness.replay import Destination, Request, urls
+
+TRIALS = 5
+MOST_TRIALS = 10_000
+RECORDED = "recorded"  # The name of the prompt that a recorded call came with.
+_CHARACTERS_PER_TOKEN = 4
+
+
+class Name(NamedTuple):
+    config: str
+    prompt: str = RECORDED
+
+    def label(self, among: Iterable["Name"]) -> str:
+        """The prompt is named only where there are several."""
+        alone = all(name.prompt == self.prompt for name in among)
+        return self.config if alone else f"{self.config} / {self.prompt}"
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """An agent to run through the proxy. `{dir}` stands for the trial's own folder."""
+
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = "."
+    transcript: str | None = None
+    agent: str | None = None
+    stand_in: int | None = None  # A loopback port that answers in place of the agent's provider.
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One config with one prompt."""
+
+    name: Name
+    work: Request | Command
+
+    @cached_property
+    def id(self) -> str:
+        """Trials carry over to a later run only while the cell sends the same to the same place."""
+        work = self.work
+        sent = (work.url, work.headers, work.body) if isinstance(work, Request) else work
+        return hashlib.sha256(ascii((*self.name, sent)).encode()).hexdigest()[:12]
+
+    @cached_property
+    def input_tokens(self) -> int | None:
+        """A rough count. What an agent will send cannot be known."""
+        if not isinstance(self.work, Request):
+            return None
+        prompt = self.work.prompt
+        parts = (part for message in prompt.messages for part in message.parts)
+        size = sum(len(content_of(part)) for part in parts if part.kind not in ("media", "opaque"))
+        size += sum(len(jsonio.dumps([it.name, it.description, it.schema])) for it in prompt.tools)
+        return -(-(size + len(prompt.system)) // _CHARACTERS_PER_TOKEN)
+
+
+type Family = tuple[tuple[Name, Name], ...]  # Comparisons that are corrected together.
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    name: str
+    cells: tuple[Cell, ...]
+    families: tuple[Family, ...] = ()
+    trials: int = TRIALS
+    kind: str = "experiment"  # Or "ablate", or "replay".
+    measure: str | None = None  # None takes thinking, in characters or else in tokens.
+    about: str = ""
+    notes: tuple[str, ...] = ()
+
+    def aimed(self, destination: Destination) -> Self:
+        """The plan with each request's real URL. A request that cannot be sent is refused."""
+        return replace(self, cells=tuple(_aimed(cell, destination) for cell in self.cells))
+
+
+def _aimed(cell: Cell, destination: Destination) -> Cell:
+    if isinstance(work := cell.work, Request):
+        work.refuse_masked()
+        destination.key(request := destination.aim(work))
+        return replace(cell, work=request)
+    return replace(cell, work=replace(work, stand_in=_stand_in(destination.url)))
+
+
+def _stand_in(url: str | None) -> int | None:
+    if url is None:
+        return None
+    parsed = urls.parse(url)
+    if parsed.scheme != "http" or parsed.host not in ("127.0.0.1", "localhost"):
+        problem = "An agent chooses its own provider, so --url can only name a local stand-in"
+        raise UserError(f"{problem}: http://127.0.0.1:PORT.")
+    return parsed.port or 80

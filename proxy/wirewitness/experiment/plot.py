@@ -1,0 +1,96 @@
+"""An SVG plot with a row for each cell and a dot for each trial, on a logarithmic axis."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from html import escape
+from itertools import count, takewhile
+from math import log1p
+
+from wirewitness.experiment.results import CellResult, Results
+from wirewitness.experiment.trial import MEASURES, Trial
+from wirewitness.experiment.wording import amount
+from wirewitness.text import one_line
+
+_WIDTH, _ROW, _TOP, _BOTTOM, _RIGHT = 520, 34, 60, 40, 150
+_LETTER = 7.4  # About the width of one.
+_INK, _FAINT, _GRID, _DOT, _MEAN = "#1f2328", "#59636e", "#d8dee4", "#0969da", "#bc4c00"
+
+type Link = Callable[[Trial], str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class _Axis:
+    left: float
+    ticks: list[int]
+
+    def x(self, value: float) -> float:
+        low, high = log1p(self.ticks[0]), log1p(self.ticks[-1])
+        return round(self.left + _WIDTH * (log1p(value) - low) / (high - low), 1)
+
+
+def _ticks(values: list[int]) -> list[int]:
+    """Round numbers that enclose the values, fewer to a decade where there are many decades."""
+    low, high = min(values, default=0), max(max(values, default=0), 1)
+    steps = (1, 2, 5) if high < 100 * max(low, 1) else (1, 3) if high < 1e4 * max(low, 1) else (1,)
+    rounds = (step * 10**power for power in count() for step in steps)
+    ticks = [0, *takewhile(lambda tick: tick <= 10 * high, rounds)]
+    first = max(tick for tick in ticks if tick <= low)
+    last = min(tick for tick in ticks if tick >= high and tick > first)
+    return [tick for tick in ticks if first <= tick <= last]
+
+
+def svg(results: Results, link: Link = lambda trial: None) -> str:
+    """It has no script and no style sheet. Classes let a page recolour it; `link` gives hrefs."""
+    labels = [one_line(results.label(cell.name), 48) for cell in results.cells]
+    values = [value for cell in results.cells for value in cell.values(results.measure)]
+    axis = _Axis(round(36 + _LETTER * max(map(len, labels), default=0)), _ticks(values))
+    bottom = _TOP + _ROW * len(labels)
+    width, height = axis.left + _WIDTH + _RIGHT, bottom + _BOTTOM
+    noun, unit = MEASURES[results.measure]
+    title = f"{noun.capitalize()} in {unit}"
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="plot" width="{width}" height="{height}"'
+        f' viewBox="0 0 {width} {height}" font-family="system-ui, sans-serif" font-size="13"'
+        f' role="group" aria-label="{title}, for each trial">',
+        f'<rect class="paper" width="{width}" height="{height}" fill="#fff"/>',
+        _text(16, 24, title, 'font-size="15" font-weight="600"'),
+        _text(
+            16, 43, "A dot is a trial and a bar is the mean. The axis is logarithmic.", faint=True
+        ),
+        *_grid(axis, bottom),
+    ]
+    for row, (label, cell) in enumerate(zip(labels, results.cells, strict=True)):
+        y = _TOP + _ROW * row + _ROW // 2
+        parts += [_text(axis.left - 18, y + 4, label, 'text-anchor="end"')]
+        parts += _row(cell, results.measure, axis, y, link)
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def _text(x: float, y: float, text: str, more: str = "", faint: bool = False) -> str:
+    look = f'class="faint" fill="{_FAINT}"' if faint else f'class="ink" fill="{_INK}"'
+    legal = text.replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")  # XML forbids the two.
+    return f'<text x="{x}" y="{y}" {look} {more}>{escape(legal)}</text>'
+
+
+def _grid(axis: _Axis, bottom: int) -> Iterator[str]:
+    for tick in axis.ticks:
+        x = axis.x(tick)
+        yield f'<path class="grid" d="M{x} {_TOP}V{bottom}" stroke="{_GRID}"/>'
+        yield _text(x, bottom + 20, f"{tick:,}", 'text-anchor="middle"', faint=True)
+
+
+def _row(cell: CellResult, measure: str, axis: _Axis, y: int, link: Link) -> Iterator[str]:
+    """Dots are staggered in the order of their values, so that equal ones stay apart."""
+    found = [(getattr(it, measure), it) for it in cell.trials if not it.failure]
+    dots = sorted((pair for pair in found if pair[0] is not None), key=lambda pair: pair[0])
+    said = [f"{len(cell.failed)} failed"] if cell.failed else []
+    if (mean := cell.mean(measure)) is not None:
+        said.insert(0, f"mean {amount(mean)}")
+        bar = f"M{axis.x(mean)} {y - 14}v28"
+        yield f'<path class="mean" d="{bar}" stroke="{_MEAN}" stroke-width="2"/>'
+    for at, (value, trial) in enumerate(dots):
+        place = f'cx="{axis.x(value)}" cy="{y + (0, -5, 5, -10, 10)[at % 5]}"'
+        dot = f'<circle class="trial" {place} r="4" fill="{_DOT}" fill-opacity="0.7">'
+        dot += f"<title>Trial {trial.number}: {value:,}</title></circle>"
+        yield f'<a href="{escape(href)}">{dot}</a>' if (href := link(trial)) else dot
+    yield _text(axis.left + _WIDTH + 18, y + 4, ", ".join(said) or "not run", faint=True)

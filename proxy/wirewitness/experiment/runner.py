@@ -1,0 +1,162 @@
+"""Running the trials that a folder doesn't hold yet: shuffled, side by side, and resumably."""
+
+import random
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from wirewitness.experiment import pacing
+from wirewitness.experiment.agent import Agents
+from wirewitness.experiment.plan import Cell, Command, Plan
+from wirewitness.experiment.pool import Pool
+from wirewitness.experiment.trial import Journal, Trial
+from wirewitness.replay import Destination, Request, urls
+from wirewitness.replay.sender import Sender, Sent
+
+INTERRUPTED = "it was interrupted"
+CAPTURE = "capture"
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    destination: Destination = Destination()  # noqa: RUF009  # It is frozen.
+    jobs: int = 4
+    max_calls: int = 200
+    timeout: float = 600.0  # Of silence from a provider; of an agent's whole run.
+    own_ca: Path | None = None  # Of a provider of our own, which is reached past any proxy.
+
+
+class Job(NamedTuple):
+    cell: Cell
+    number: int
+
+
+class Progress:
+    """Told what happens, from any thread."""
+
+    def added(self, trials: int) -> None: ...
+
+    def ended(self, cell: Cell, trial: Trial) -> None: ...
+
+    def waiting(self, seconds: float, reason: str) -> None: ...
+
+    def interrupted(self) -> None: ...
+
+
+class Runner:
+    """Making one sends nothing and writes nothing."""
+
+    _sender: Sender | None = None
+
+    def __init__(self, folder: Path, options: Options, progress: Progress | None = None) -> None:
+        self.folder, self.options = folder, options
+        self.journal = Journal(folder)
+        self.gate = pacing.Gate(options.max_calls)
+        self._progress = progress or Progress()
+        self._agents = Agents(options.destination.key_env, options.timeout)
+        self._lock = threading.Lock()
+        self._running = self._answered = False
+
+    def jobs(self, plan: Plan) -> list[Job]:
+        """Each round holds every cell once, so drift and an interruption touch all alike."""
+        missing = self.journal.missing
+        jobs = [Job(cell, n) for cell in plan.cells for n in missing(cell.id, plan.trials)]
+        return sorted(jobs, key=lambda job: (job.number, random.random()))
+
+    def check(self, jobs: Sequence[Job]) -> None:
+        """Refuse now what would fail later: a key or a program that isn't there."""
+        for cell in {job.cell.id: job.cell for job in jobs}.values():
+            if isinstance(work := cell.work, Command):
+                self._agents.check(work)
+            elif key := self.options.destination.key(work):
+                key.value()
+
+    def run(self, plan: Plan) -> None:
+        """Afterwards `gate.stopped` says why, if it ended early."""
+        if self.gate.stopped or not (jobs := self.jobs(plan)):
+            return
+        self.check(jobs)
+        with ExitStack() as stack:
+            self._open(stack, plan.kind, any(isinstance(job.cell.work, Request) for job in jobs))
+            stack.callback(self._abandon)
+            self._running = True
+            self._progress.added(len(jobs))
+            Pool(jobs, self._try, self.options.jobs).run(self._interrupt, self._last_heard)
+
+    def _open(self, stack: ExitStack, kind: str, sends: bool) -> None:
+        """A replay's folder is itself the capture, which has to find it empty."""
+        capture, options = self.folder / CAPTURE, self.options
+        if kind == "replay":
+            capture = self.folder
+        else:
+            self.journal.start()
+        if sends:
+            sender = Sender(capture, kind, options.timeout, options.own_ca)
+            self._sender = stack.enter_context(sender)
+        self.journal.start()
+
+    def _interrupt(self) -> None:
+        self.gate.stop(INTERRUPTED)
+        self._progress.interrupted()
+
+    def _last_heard(self) -> float:
+        return self._sender.last_read if self._sender else 0.0
+
+    def _abandon(self) -> None:
+        with self._lock:
+            self._running = False
+        self._agents.kill()
+
+    def _try(self, job: Job) -> None:
+        work = job.cell.work
+        trial = self._run_agent(work, job) if isinstance(work, Command) else self._send(work, job)
+        with self._lock:
+            if trial and self._running:
+                self._answered |= not trial.failure
+                self.journal.add(job.cell.id, trial)
+                self._progress.ended(job.cell, trial)
+
+    def _send(self, request: Request, job: Job) -> Trial | None:
+        """A call that was turned away is repeated. One that broke off was paid for, and isn't."""
+        trial = None
+        for attempt in range(pacing.ATTEMPTS):
+            if not (self._sender and self.gate.enter()):
+                break
+            sent = self._sender.send(request, self.options.destination.key(request))
+            capture = self._sender.folder.relative_to(self.folder).as_posix()
+            trial = _measured(Trial(job.number, capture, retries=attempt), sent)
+            if not trial.failure or not self._may_repeat(sent, trial.failure, attempt):
+                break
+        return trial
+
+    def _may_repeat(self, sent: Sent, failure: str, attempt: int) -> bool:
+        """A wrong address, a wrong key or no credit, before any trial has worked, ends the run."""
+        status, wait = sent.call.status or 0, pacing.wait_after(sent, attempt)
+        wrong = sent.unreachable or status in (401, 403) or status // 100 == 3
+        if not self._answered and (wrong or attempt + 1 == pacing.ATTEMPTS):
+            self.gate.stop(failure)
+        elif wait is not None and self.gate.pause(wait):
+            self._progress.waiting(wait, failure)
+        return wait is not None
+
+    def _run_agent(self, command: Command, job: Job) -> Trial | None:
+        if not self.gate.enter():
+            return None
+        names = (f"runs/{job.cell.id}-{job.number}{f'.{n}' if n else ''}" for n in count())
+        trial = Trial(job.number, next(it for it in names if not (self.folder / it).exists()))
+        trial, calls = self._agents.run(command, trial, self.folder / trial.capture)
+        self.gate.spend(calls - 1)
+        return trial
+
+
+def _measured(trial: Trial, sent: Sent) -> Trial:
+    trial = trial.measured([sent.call])
+    if sent.call.status is None:
+        return replace(
+            trial, failure=f"no answer from {urls.origin(sent.call.url)}: {sent.problem}"
+        )
+    return trial

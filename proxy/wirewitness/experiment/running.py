@@ -1,0 +1,69 @@
+"""A whole experiment: run what is missing, analyse all of it, and write the files."""
+
+import hashlib
+import re
+from itertools import count
+from pathlib import Path
+
+from wirewitness.capture import locate, open_capture
+from wirewitness.capture.store import amend
+from wirewitness.experiment import ablate, analysis, report, sent
+from wirewitness.experiment.narrow import Narrowing, Search
+from wirewitness.experiment.plan import Plan
+from wirewitness.experiment.results import CellResult, Results
+from wirewitness.experiment.runner import Options, Runner
+
+
+def run(plan: Plan, folder: Path, options: Options) -> Results:
+    """Run a plan into a folder, or go on with what that holds. It asks nobody."""
+    return conduct(plan.aimed(options.destination), Runner(folder, options))
+
+
+def conduct(plan: Plan, runner: Runner, narrowing: Narrowing | None = None) -> Results:
+    """Run a plan that has been aimed. An interrupted run has results too."""
+
+    def results_of(plan: Plan) -> Results:
+        runner.run(plan)
+        return _results(plan, runner)
+
+    results = Search(narrowing, plan, results_of).results() if narrowing else results_of(plan)
+    if plan.kind != "replay":
+        report.write(results, runner.folder)
+    elif not results.stopped:
+        amend(runner.folder, exit_status=0)
+    return results
+
+
+def _results(plan: Plan, runner: Runner) -> Results:
+    trials = {cell.name: runner.journal.of(cell.id, plan.trials) for cell in plan.cells}
+    calls = sent.first_calls(runner.folder, trials)
+    cells = tuple(
+        CellResult(cell.name, trials[cell.name], sent.described(cell, calls.get(cell.name)))
+        for cell in plan.cells
+    )
+    measured = Results(
+        plan.name,
+        plan.kind,
+        plan.measure or analysis.measure_of(cells),
+        plan.trials,
+        cells,
+        notes=plan.notes,
+        same_requests=sent.same_requests(plan.cells, calls),
+        about=plan.about,
+        stopped=runner.gate.stopped,
+    )
+    results = analysis.analysed(measured, plan.families)
+    return ablate.explained(results) if plan.kind == "ablate" else results
+
+
+def default_folder(plan: Plan, source: str) -> Path:
+    """A folder that the same command finds again. Only a replay that has ended starts anew."""
+    digest = hashlib.sha256(ascii(source).encode()).hexdigest()[:8]
+    label = re.sub(r"\W+", "-", plan.name)[:40].strip("-")
+    first = locate.captures_folder() / f"{label or plan.kind}-{digest}"
+    paths = (first.with_name(f"{first.name}-{n}") if n > 1 else first for n in count(1))
+    return next(path for path in paths if not _is_ended_replay(path))
+
+
+def _is_ended_replay(path: Path) -> bool:
+    return locate.is_capture(path) and open_capture(path).about.exit_status is not None

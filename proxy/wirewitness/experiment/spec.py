@@ -1,0 +1,94 @@
+"""A spec file, read into a plan."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wirewitness.experiment import configs, toml
+from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, Family, Name, Plan
+from wirewitness.experiment.toml import Keys, Table
+from wirewitness.experiment.trial import MEASURES
+from wirewitness.jsonio import Json
+from wirewitness.replay import Request
+
+_SPEC: Keys = {
+    "name": (str,),
+    "about": (str,),
+    "trials": (int,),
+    "measure": (str,),
+    "request": (dict,),
+    "prompts": (dict,),
+    "config": (list,),
+    "compare": (list,),
+}
+_COMPARE: Keys = {"a": (str, dict), "b": (str, dict), "prompt": (str,)}
+_SIDE: Keys = {"config": (str,), "prompt": (str,)}
+
+
+def read_spec(path: Path, recorded: Request | None = None) -> Plan:
+    """With `recorded`, that request stands in for the spec's [request]."""
+    spec = Table(toml.read(path), str(path), _SPEC)
+    if not 1 <= (trials := spec.get("trials", TRIALS)) <= MOST_TRIALS:
+        raise spec.error(f"trials must be from 1 to {MOST_TRIALS:,}.")
+    if (measure := spec.get("measure")) not in (None, *MEASURES):
+        raise spec.error(f"there is no measure {measure!r}. {toml.choices(measure, MEASURES)}")
+    prompts = dict(spec.texts("prompts"))
+    if empty := [name for name, text in prompts.items() if not text.strip()]:
+        raise spec.error(f"the prompt {empty[0]!r} is empty.")
+    base = recorded or configs.base_request(spec, path.parent)
+    cells = tuple(_cells(spec, base, prompts or {RECORDED: None}, path.parent))
+    family = _declared(spec, cells) if "compare" in spec else _against_first(cells)
+    plan = Plan(spec.get("name", path.stem), cells, (family,), trials, measure=measure)
+    return replace(plan, about=spec.get("about", ""), notes=base.notes if base else ())
+
+
+def _cells(
+    spec: Table, base: Request | None, prompts: dict[str, Json], home: Path
+) -> Iterator[Cell]:
+    if not spec.get("config"):
+        raise spec.error("it has no [[config]].")
+    tables = [
+        table
+        for number, raw in enumerate(spec.get("config"), 1)
+        for table in configs.variants(raw, f"{spec.where}, [[config]] {number}")
+    ]
+    if len(tables) * len(prompts) > configs.MOST_CELLS:
+        raise spec.error(f"it has more than {configs.MOST_CELLS:,} cells, the limit.")
+    name, times = Counter(table.need("name") for table in tables).most_common(1)[0]
+    if times > 1:
+        raise spec.error(f"{times} configs are named {name!r}.")
+    for prompt, text in prompts.items():
+        for table in tables:
+            yield Cell(Name(table.get("name"), prompt), configs.work(table, base, text, home))
+
+
+def _against_first(cells: tuple[Cell, ...]) -> Family:
+    """Each config against the first, for each prompt. With one config, the prompts are compared."""
+    first, names = cells[0].name, [cell.name for cell in cells]
+    pairs = tuple((Name(first.config, it.prompt), it) for it in names if it.config != first.config)
+    return pairs or tuple((first, name) for name in names[1:])
+
+
+def _declared(spec: Table, cells: tuple[Cell, ...]) -> Family:
+    names = [cell.name for cell in cells]
+    pairs: dict[frozenset[Name], tuple[Name, Name]] = {}
+    for number, raw in enumerate(spec.get("compare"), 1):
+        table = Table(raw, f"{spec.where}, [[compare]] {number}", _COMPARE)
+        for prompt in [table.get("prompt")] if "prompt" in table else [it.prompt for it in names]:
+            a, b = (_side(table, key, prompt, names) for key in "ab")
+            if a == b and all(isinstance(table.get(key), str) for key in "ab"):
+                raise table.error("a and b are the same.")
+            if a != b:
+                pairs.setdefault(frozenset((a, b)), (a, b))
+    return tuple(pairs.values())
+
+
+def _side(table: Table, key: str, prompt: str, names: list[Name]) -> Name:
+    given = table.need(key)
+    side = Table({"config": given} if isinstance(given, str) else given, table.where, _SIDE)
+    name = Name(side.need("config"), side.get("prompt", prompt))
+    for kind, word in name._asdict().items():
+        if word not in (known := dict.fromkeys(getattr(it, kind) for it in names)):
+            raise table.error(f"there is no {kind} {word!r}. {toml.choices(word, known)}")
+    return name

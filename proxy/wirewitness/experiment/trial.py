@@ -1,0 +1,143 @@
+"""One trial's measurements, and the journal from which a later run resumes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Self
+
+from wirewitness import files, jsonio
+from wirewitness.capture import Call
+from wirewitness.errors import UserError
+from wirewitness.jsonio import Json
+from wirewitness.stats import samples_of_capture
+from wirewitness.text import one_line
+
+JOURNAL = "trials.jsonl"
+
+
+class Measure(NamedTuple):
+    noun: str
+    unit: str
+
+
+MEASURES = {
+    "thinking_chars": Measure("thinking", "characters"),
+    "reasoning_tokens": Measure("reasoning", "tokens"),
+    "answer_chars": Measure("the answer", "characters"),
+    "tool_calls": Measure("tool use", "calls"),
+    "latency_ms": Measure("latency", "ms"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A failed trial has no measurements: it is never a zero."""
+
+    number: int
+    capture: str  # A path from the experiment's folder.
+    call: int | None = None
+    failure: str | None = None
+    thinking_chars: int | None = None
+    reasoning_tokens: int | None = None
+    answer_chars: int | None = None
+    tool_calls: int | None = None
+    latency_ms: int | None = None
+    hidden_thinking: bool = False  # Some of it came encrypted or empty.
+    retries: int = 0
+    verdict: str | None = None  # The audit's, for an agent's trial.
+
+    def measured(self, calls: Sequence[Call]) -> Self:
+        """With the sums over these replies, or with the reason why one is not whole."""
+        trial = replace(self, call=calls[0].number)
+        if failure := next(filter(None, map(failure_of, calls)), None):
+            return replace(trial, failure=failure)
+        samples = list(samples_of_capture(calls))
+        tokens = [each.usage.reasoning for each in samples if each.usage.reasoning is not None]
+        return replace(
+            trial,
+            thinking_chars=sum(each.thinking_chars for each in samples),
+            reasoning_tokens=sum(tokens) if tokens else None,
+            answer_chars=sum(each.text_chars for each in samples),
+            tool_calls=sum(each.tool_calls for each in samples),
+            latency_ms=round(1000 * sum(each.duration or 0 for each in samples)),
+            hidden_thinking=any(each.hidden_blocks for each in samples),
+        )
+
+    @classmethod
+    def from_json(cls, value: Json) -> Self:
+        """Raises ValueError, TypeError or LookupError for what is not a trial."""
+        trial = cls(**{each.name: value[each.name] for each in fields(cls) if each.name in value})
+        if not all(isinstance(getattr(trial, each.name), each.type) for each in fields(cls)):  # type: ignore[arg-type]
+            raise TypeError("a trial's field has the wrong type")
+        if not all(0 <= (getattr(trial, name) or 0) < 1e15 for name in MEASURES):
+            raise ValueError("a trial's measurement is out of range")
+        path = PurePosixPath(trial.capture)
+        if path.is_absolute() or ".." in path.parts or {"\\", ":"} & set(trial.capture):
+            raise ValueError("a trial's capture lies outside the experiment")
+        return trial
+
+
+def failure_of(call: Call) -> str | None:
+    reply, status = call.reply, call.status or 0
+    if 300 <= status < 400:
+        place = one_line(call.response_header("location") or "elsewhere")
+        return f"HTTP {status}: a redirect to {place}, which is not followed"
+    if call.outcome == "error":
+        reason = one_line(reply.error or "", 200)
+        known = status < 400 or reason == f"HTTP {status}"
+        return reason or "an error" if known else f"HTTP {status}: {reason}"
+    if call.outcome != "complete":
+        if call.head.ending == "complete" and all(it.kind == "unknown" for it in reply.parts):
+            return "the response is not a model's reply"
+        return "the reply was cut short"
+    if reply.out_of_tokens and not any(it.kind in ("text", "tool_call") for it in reply.parts):
+        return "the token limit cut the reply before its answer"
+    return None
+
+
+class Journal:
+    """A line for each trial that has ended, written as it ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self._trials: defaultdict[str, list[Trial]] = defaultdict(list)
+        self._torn = False
+        if self._path.exists():
+            self._read()
+        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            hint = "Give --out a new or empty folder, or that of a run to resume."
+            raise UserError(f"{folder} is already in use.", hint)
+
+    def _read(self) -> None:
+        lines = files.read_text(self._path).split("\n")
+        self._torn = bool(lines[-1])
+        for line in lines:
+            with suppress(ValueError, TypeError, LookupError):  # A kill can tear the last line.
+                entry = jsonio.loads(line)
+                self._trials[entry["cell"]].append(Trial.from_json(entry))
+
+    def of(self, cell: str, trials: int) -> tuple[Trial, ...]:
+        """Every attempt at a cell's first trials, failed ones included."""
+        found = (trial for trial in self._trials[cell] if trial.number <= trials)
+        return tuple(sorted(found, key=lambda trial: trial.number))
+
+    def missing(self, cell: str, trials: int) -> list[int]:
+        done = {trial.number for trial in self._trials[cell] if not trial.failure}
+        return [number for number in range(1, trials + 1) if number not in done]
+
+    def start(self) -> None:
+        """Mark the folder as a run's."""
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._append(b"\n" * self._torn)
+        self._torn = False
+
+    def add(self, cell: str, trial: Trial) -> None:
+        self._append(jsonio.dumps({"cell": cell} | asdict(trial)) + b"\n")
+        self._trials[cell].append(trial)
+
+    def _append(self, data: bytes) -> None:
+        with open(self._path, "ab", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+            file.write(data)
