@@ -1,6 +1,6 @@
 """Install the real agents that the tests run, each at a pinned version in a folder of its own.
 
-    python scripts/install_agents.py            # all of them: about 2.5 GB
+    python scripts/install_agents.py            # all of them: about 3 GB
     python scripts/install_agents.py pi llm     # only these
 
 They go to $WIREWITNESS_AGENTS, by default .agents/ in the checkout. What is there already is
