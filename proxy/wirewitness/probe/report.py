@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from textwrap import indent
 
 from wirewitness.auditor.report.groups import safe
 from wirewitness.auditor.report.junit import Case, suite
-from wirewitness.auditor.report.markdown import _text as escaped
+from wirewitness.auditor.report.markdown import escaped, fenced
 from wirewitness.probe.result import Result, Scorecard
 
 _JUNIT = {"pass": None, "fail": "failure", "skipped": "skipped"}
@@ -52,7 +51,7 @@ def markdown(card: Scorecard) -> str:
     lines += ["| Check | Result | Why |", "|---|---|---|", *map(_row, card.results)]
     for result in card.failures:
         name = result.check.name
-        lines += ["", f"#### {name}", "", indent(_lines(card, result), "    ")]
+        lines += ["", f"#### {name}", "", *fenced(_lines(card, result).split("\n"))]
     lines += [line for advice in card.advice for line in ("", escaped(advice))]
     lines += ["", f"Probed by wirewitness {version('wirewitness')}.", ""]
     return "\n".join(lines).replace(str(card.folder), card.folder.name)
