@@ -19,7 +19,7 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             if file.peek(2)[:2] != b"\x1f\x8b":
                 _check_size(path, os.fstat(file.fileno()).st_size)
-                return file.read(SIZE_LIMIT)
+                return file.read() if path.is_file() else _read_pipe(path, file)
             with gzip.open(file) as packed:
                 # Measure before keeping anything, so that a compression bomb costs no memory.
                 while packed.read(_STEP):
@@ -29,6 +29,14 @@ def read_bytes(path: Path) -> bytes:
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {reason}.") from error
+
+
+def _read_pipe(path: Path, file: BinaryIO) -> bytes:
+    data = bytearray()
+    while piece := file.read(_STEP):
+        data += piece
+        _check_size(path, len(data))
+    return bytes(data)
 
 
 def read_text(path: Path) -> str:

@@ -84,7 +84,7 @@ def test_a_cut_reply_may_be_kept_as_far_as_it_got(tmp_path):
     run = Run(tmp_path / "a").ask("Go").reply(THOUGHT, READY, save=[THOUGHT, Text("Ready")], **cut)
     assert run.audit().verdict == "intact"
     run = Run(tmp_path / "b").ask("Go").reply(THOUGHT, READY, save=[Text("Ready")], **cut)
-    assert losses(run.audit()) == [(1, "thinking", "disk", "field-ignored")]
+    assert losses(run.audit()) == [(1, "thinking", "disk", "interrupted")]
 
 
 def test_a_hang_up_after_the_final_event_excuses_nothing(tmp_path):
@@ -233,3 +233,25 @@ def test_an_accepted_loss_passes_and_a_new_one_fails(tmp_path):
     assert run.audit(accept=["thinking:next_request", "text"]).verdict == "loss"
     with pytest.raises(wirewitness.UserError, match="thinkng"):
         run.audit(accept=["thinkng"])
+
+
+def test_tags_in_the_text_beside_a_thinking_block(tmp_path):
+    tagged = Text("<think>Hm.</think> Yes.")
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, tagged)
+    assert run.audit().verdict == "intact"
+
+
+def test_a_cut_text_may_share_a_record_with_its_continuation(tmp_path):
+    cut = {"reads": lambda frames: frames[:-4], "ending": "server closed"}
+    run = Run(tmp_path).ask("Go").reply(THOUGHT, READY, save=None, send=[Text("Ready when")], **cut)
+    run.history.append({"role": "user", "content": "Continue."})
+    assert run.reply(Text(" you are."), save=[READY]).audit().verdict == "intact"
+
+
+def test_asking_again_excuses_a_broken_call_but_not_a_refusal(tmp_path):
+    def audit(folder, part):
+        return Run(folder).ask("Go").reply(part, save=None, send=None).reply(READY).audit()
+
+    broken = replace(CALL, arguments=None, raw='{"path": ')
+    assert statuses(audit(tmp_path / "a", broken)) == ["retried", "intact"]
+    assert losses(audit(tmp_path / "b", Refusal("I cannot."))) == [(1, "reply", "disk", NEVER)]

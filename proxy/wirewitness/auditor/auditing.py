@@ -8,12 +8,13 @@ from pathlib import Path
 from wirewitness import agents
 from wirewitness.agents.transcript import Transcript
 from wirewitness.auditor import accepting
-from wirewitness.auditor.checks import Checker, unchecked
+from wirewitness.auditor.checks import Checker, set_aside
 from wirewitness.auditor.claims import Claim, settle
 from wirewitness.auditor.gateway import check_gateway, find_legs
 from wirewitness.auditor.layers import name_layers
 from wirewitness.auditor.passback import check_requests
 from wirewitness.auditor.period import own_transcripts, period_of
+from wirewitness.auditor.records import Records
 from wirewitness.auditor.remarks import remarks
 from wirewitness.auditor.result import Audit, Finding, Where
 from wirewitness.auditor.saved import View
@@ -54,16 +55,18 @@ def audit(
     legs = find_legs(steps)
     own = [step for step in steps if step not in legs and step.exchange.ending != "damaged"]
     views = list(_views(capture, own, transcripts))
-    saved = {step for view in views if view.where == "disk" for step in view.thinking}
+    saved = {step for view in views if view.records.where == "disk" for step in view.compared}
     named = name_layers(list(_findings(capture, own, legs, views)), steps, saved)
     findings = [accepting.apply(finding, accepted) for finding in named]
 
     given = [] if found else [t.path for t in sorted(transcripts, key=_rank)]
     absence = "the transcript is not of this run" if given else "no transcript of it was found"
     checks = tuple(Checker(steps, legs, views, None if wire_only else absence).checks(findings))
-    findings = sorted([*findings, *unchecked(checks)], key=lambda f: (f.call, f.severity != "loss"))
-    agent = next((view.agent for view in views if view.agent), known if given else None)
-    holder = views[0].holder if views else ""
+    findings = sorted([*findings, *set_aside(checks)], key=lambda f: (f.call, f.severity != "loss"))
+    agent = next(
+        (view.records.agent for view in views if view.records.agent), known if given else None
+    )
+    holder = views[0].records.holder if views else ""
     name = agent.name if agent else "the agent"
     summary = Summary(capture, name, holder, steps, checks, findings, wire_only)
     return Audit(
@@ -71,7 +74,7 @@ def audit(
         summary.headline,
         capture.path,
         agent.name if agent else "generic" if views else None,
-        tuple(given or [path for view in views for path in view.paths]),
+        tuple(given or [path for view in views for path in view.records.paths]),
         checks,
         tuple(findings),
         tuple(summary.advice(had_transcripts=bool(given))),
@@ -87,8 +90,9 @@ def _views(
     log does not excuse what its transcript lacks.
     """
     period, left = period_of(capture), steps
-    for (plain, where, _), group in groupby(sorted(transcripts, key=_rank), _rank):
-        view = View(left if plain else steps, [*group], where, period, capture.about.live)
+    for (plain, *_), group in groupby(sorted(transcripts, key=_rank), _rank):
+        owed = left if plain else steps
+        view = View(owed, Records(owed, [*group], period, capture.about.live))
         if view.about_this_run:
             left = [step for step in left if step in view.open]
             yield view
@@ -102,8 +106,7 @@ def _findings(
     capture: Capture, steps: list[Step], legs: dict[Step, Step], views: list[View]
 ) -> Iterator[Finding]:
     results: list[Claim | Finding] = [
-        *(claim for view in views for claim in view.claims),
-        *(finding for view in views for finding in view.findings),
+        *(result for view in views for result in view.results),
         *check_requests(steps, {outer: inner for inner, outer in legs.items()}),
         *check_gateway(legs),
         *(remark for step in steps for remark in remarks(step)),

@@ -22,9 +22,16 @@ class Checker:
 
     def checks(self, findings: Sequence[Finding]) -> Iterator[Check]:
         lossy = {finding.call for finding in findings if finding.severity == "loss"}
+        left = {
+            finding.call: len(finding.evidence.kept)
+            for finding in findings
+            if finding.severity == "loss" and finding.evidence
+            if finding.part in ("thinking", "reply") and finding.where in ("disk", "events")
+        }
         for step in self.steps:
             status, reason = self._set_aside(step) or self._compared(step)
-            kept = [view.thinking[step] for view in self.views if step in view.thinking]
+            sent = len(thinking_of(step.parts))
+            compared = any(step in view.compared for view in self.views)
             yield Check(
                 step.number,
                 "loss" if step.number in lossy else status,
@@ -32,15 +39,15 @@ class Checker:
                 reason,
                 step.subagent,
                 step.follows.number if step.follows else None,
-                len(thinking_of(step.parts)),
-                min(kept, default=None),
+                sent,
+                left.get(step.number, sent) if compared else None,
             )
 
     def _set_aside(self, step: Step) -> tuple[Status, str] | None:
         if step.exchange.ending == "damaged":
             return "unchecked", "the capture is damaged there"
         if step in self.legs:
-            return "side", f"the gateway's own call for call {self.legs[step].number}"
+            return "side", "the far leg of a gateway"
         if step.side:
             return "side", step.side
         if step.retried_by:
@@ -59,8 +66,8 @@ class Checker:
         if self.no_transcript is None:
             seen = step in self._seen_again
             return ("intact", None) if seen else ("unchecked", "no later request sends it back")
-        views = [view for view in self.views if step in view.owed]
-        views = [view for view in views if view.where == "disk"] or views
+        views = [view for view in self.views if step in view.compared or step in view.open]
+        views = [view for view in views if view.records.where == "disk"] or views
         if any(step not in view.open for view in views):
             return "intact", None
         return views[0].open[step] if views else ("unchecked", self.no_transcript)
@@ -72,8 +79,12 @@ class Checker:
         return returned | {step for step in self.steps if step.followers} | {*self.legs.values()}
 
 
-def unchecked(checks: Sequence[Check]) -> Iterator[Finding]:
+def set_aside(checks: Sequence[Check]) -> Iterator[Finding]:
     for check in checks:
-        if check.status in ("unchecked", "pending"):
+        if check.status == "side":
+            words = f"a side call ({check.reason}), no turn of the conversation"
+            message = f"A side call ({check.reason}), no turn of the conversation."
+            yield Finding(check.call, "benign", "reply", "disk", message, explanation=words)
+        elif check.status in ("unchecked", "pending"):
             message = f"{NOT_CHECKED}{check.reason}."
             yield Finding(check.call, "note", "reply", "disk", message, explanation=check.reason)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
@@ -51,10 +52,12 @@ def settle(claims: Sequence[Claim], capture: Capture) -> Iterator[Finding]:
             yield _finding(claim, [], None)
     differences = [claim.difference for each in suspect.values() for claim in each]
     known_caps = caps.shared((content(d.wire), content(d.kept)) for d in differences if d.kept)
-    for number in sorted(suspect):
-        wire, leaks = Wire(capture.call(number)), set[Where]()
-        for claim in suspect[number]:
+    for call in islice(capture, max(suspect, default=0)):
+        wire, leaks = Wire(call), set[Where]()
+        for claim in suspect.get(call.number, ()):
             found = causes.explain(claim.difference, claim.kept, wire, known_caps)
+            if not claim.step.whole and claim.difference.nature == "missing":
+                found = [Cause("interrupted", "of a cut reply, this part is not kept")]
             if found and found[0].name == "thinking-leaks-into-text":
                 if claim.where in leaks:
                     continue  # The thinking's finding has said it.
@@ -78,12 +81,13 @@ def _other_ciphertext(difference: Difference, wire: Wire) -> bool:
 
 def _finding(claim: Claim, found: list[Cause], wire: Wire | None) -> Finding:
     difference = claim.difference
+    remark = "" if found and claim.severity != "loss" else claim.remark
     return Finding(
         call=claim.step.number,
         severity="loss" if found else claim.severity,
         part=difference.wire.kind,
         where=claim.where,
-        message=f"{_describe(difference, claim.holder)}{'; ' * bool(claim.remark)}{claim.remark}.",
+        message=f"{_describe(difference, claim.holder)}{'; ' * bool(remark)}{remark}.",
         cause=found[0].name if found else None,
         explanation=found[0].explanation if found else _excuse(claim),
         other_causes=tuple(cause.name for cause in found[1:]),

@@ -9,6 +9,8 @@ from wirewitness.auditor import arguments, harmless
 from wirewitness.auditor.marks import tool_calls
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall, text_of, thinking_of
 
+_BLOCK_LISTS = ("anthropic", "bedrock-converse", "bedrock-invoke", "openai-responses")
+
 type Excuse = Callable[[Part, Part], str | None]
 type Nature = Literal["harmless", "added", "missing", "altered", "moved", "unlabelled"]
 
@@ -43,8 +45,16 @@ def content(part: Part | None) -> str:
 def compare(
     wire: Sequence[Part], kept: Sequence[Part], excuse: Excuse | None = None
 ) -> list[Difference]:
+    if len(wire) == len(kept) and all(map(_identical, wire, kept)):
+        return []
     found = [*_texts(wire, kept), *_payloads(wire, kept), *_calls(wire, kept)]
     return [_excused(difference, excuse) for difference in found] if excuse else found
+
+
+def _identical(wire: Part, kept: Part) -> bool:
+    if isinstance(wire, ToolCall) and isinstance(kept, ToolCall):
+        return not _judge_call(wire, kept)
+    return wire.kind == kept.kind and content(wire) == content(kept)
 
 
 def _excused(difference: Difference, excuse: Excuse) -> Difference:
@@ -55,7 +65,9 @@ def _excused(difference: Difference, excuse: Excuse) -> Difference:
 def _texts(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
     kept = _refusal_apart(wire, kept)
     if any(isinstance(part, Thinking) and part.field == "<think>" for part in wire):
-        kept = harmless.split_tags(kept)
+        twice = thinking_of(wire).strip() == thinking_of(kept).strip()
+        split = harmless.split_tags(kept)  # The agent may keep the tags, or both forms.
+        kept = [p for p in split if p in kept or not (twice and isinstance(p, Thinking))]
     elif thinking_of(kept) and not thinking_of(wire):  # The agent split at a tag and we did not.
         split = harmless.split_tags(wire)
         if thinking_of(split) and not any(found.loses for found in _texts(split, kept)):
@@ -166,6 +178,8 @@ def _calls(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
 def _judge_call(wire: ToolCall, kept: ToolCall) -> tuple[Nature, str] | None:
     if wire.name != kept.name:
         return "altered", ""
+    if wire.raw is not None and wire.raw == kept.raw:
+        return None
     if wire.arguments is None:
         raw = (wire.raw or "").strip()
         if any(raw in text for text in (kept.raw or "", *arguments.leaves(kept.arguments))):
@@ -193,7 +207,12 @@ def _only_masked(wire: str, kept: str) -> bool:
     return wire.strip() != kept.strip() and harmless.masked(wire, kept)
 
 
-def moved(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+def disordered(dialect: str, wire: Sequence[Part], kept: Sequence[Part]) -> list[Difference]:
+    """Order and labels matter in the dialects whose replies are lists of blocks."""
+    return [*_moved(wire, kept), *_unlabelled(wire, kept)] if dialect in _BLOCK_LISTS else []
+
+
+def _moved(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
     """A signed or encrypted block that no longer stands where it did among the others."""
     sent, saved = _standing(wire), _standing(kept)
     if sent.keys() == saved.keys() and len(tool_calls(wire)) == len(tool_calls(kept)):
@@ -213,7 +232,7 @@ def _standing(parts: Sequence[Part]) -> dict[str, tuple[int, int]]:
     return standing
 
 
-def unlabelled(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+def _unlabelled(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
     """Text that is kept without its `phase`."""
     phases = {part.phase for part in kept if isinstance(part, Text)}
     for index, part in enumerate(wire):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from wirewitness.credentials import MASK
-from wirewitness.model import Part, Text, Thinking, thinking_of
+from wirewitness.model import Part, Text, Thinking
 
 _LEADING_TAGS = re.compile(
     r"\s*(?:<(think|thinking|thought|reasoning)>(.*?)(?:</\1>|\Z)|(.*?)</think>)", re.DOTALL
@@ -73,9 +73,9 @@ def same_bytes(wire: str, kept: str) -> bool:
 
 
 def split_tags(parts: Sequence[Part]) -> list[Part]:
-    """Move a leading <think> span out of the text, where no other thinking is there."""
+    """Move a leading <think> span out of the text."""
     first = next((i for i, part in enumerate(parts) if isinstance(part, Text)), None)
-    if first is None or thinking_of(parts):
+    if first is None:
         return list(parts)
     part = parts[first]
     assert isinstance(part, Text)

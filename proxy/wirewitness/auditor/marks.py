@@ -1,10 +1,13 @@
 """Marks: the values by which one reply is recognised in another view."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from wirewitness.model import Opaque, Part, Refusal, Text, ToolCall, ToolResult, thinking_of
 
 type Mark = tuple[str, str]
+
+_COUNTED = re.compile(r"\D*\d{1,3}")
 
 
 def answer_of(parts: Iterable[Part]) -> str:
@@ -35,6 +38,11 @@ def contents(parts: Sequence[Part]) -> set[Mark]:
 
 def _sorted(arguments: object) -> object:
     return sorted(arguments.items()) if isinstance(arguments, dict) else arguments
+
+
+def is_unique(identifier: str) -> bool:
+    """Servers that count from "call_0" make ids that prove nothing."""
+    return len(identifier) > 11 and not _COUNTED.fullmatch(identifier)
 
 
 def same_id(wire: str, kept: str) -> bool:

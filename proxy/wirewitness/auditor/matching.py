@@ -9,7 +9,7 @@ from rapidfuzz.distance import LCSseq
 
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.compare import compare, content, pair_calls
-from wirewitness.auditor.marks import Mark, contents, has_content, identifiers, same_id
+from wirewitness.auditor.marks import Mark, contents, has_content, identifiers, is_unique, same_id
 from wirewitness.auditor.period import Period
 from wirewitness.auditor.steps import Step
 from wirewitness.model import Part, ToolCall, text_of
@@ -100,8 +100,8 @@ class Matching:
             for mark in _ids(step.reply.id, step.parts):
                 owners[mark].append(step)
         for slot in self.slots:
-            for mark in slot.ids:  # Servers that count from "call_0" make ids that prove nothing.
-                if len(owners.get(mark, ())) == 1 and len(mark[1]) > 11:
+            for mark in slot.ids:
+                if len(owners.get(mark, ())) == 1 and is_unique(mark[1]):
                     bearers[owners[mark][0]][slot] = None
         for step in sorted(bearers, key=lambda step: (not step.owed, step.number)):
             free = [

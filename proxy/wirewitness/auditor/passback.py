@@ -9,17 +9,18 @@ from wirewitness.auditor.compare import (
     Difference,
     compare,
     content,
-    moved,
+    disordered,
     pair_calls,
     signatures,
-    unlabelled,
 )
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
-from wirewitness.auditor.saved import ORDERED_BLOCKS
 from wirewitness.auditor.steps import Return, Step
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 from wirewitness.text import one_line
+
+_UNRULED = "no rule of this provider asks to have it back unchanged"
+_EDITED = "it goes back edited"
 
 
 def check_requests(steps: Sequence[Step], behind: dict[Step, Step]) -> Iterator[Claim | Finding]:
@@ -47,8 +48,7 @@ def _judged(step: Step) -> bool:
 def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim]:
     wire, back = returned.source.parts, returned.parts
     found = [_strict(difference, wire, back) for difference in compare(wire, back)]
-    if step.dialect in ORDERED_BLOCKS:
-        found += [*moved(wire, back), *unlabelled(wire, back)]
+    found += disordered(step.dialect, wire, back)
     switched_off = step.prompt.thinking_mode == "off" != returned.source.prompt.thinking_mode
     for difference in found:
         if difference.nature == "harmless":
@@ -61,7 +61,7 @@ def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim
             *(returned.source, difference, back, "next_request", f"call {step.number} sends back"),
             severity="loss" if rule and omitted else "note",
             loss_if_caused=bool(rule),
-            remark="" if rule else "no rule of this provider asks to have it back unchanged",
+            remark=_UNRULED if not rule else "" if omitted else _EDITED,
             next_call=step.number,
             rule=str(rule) if rule else None,
         )
@@ -108,9 +108,10 @@ def _unpaired(step: Step, returned: Return) -> Finding | None:
     answered = {result.id for result in returned.results}
     called = {part.id for part in returned.parts if isinstance(part, ToolCall)}
     orphans = [index for index, call in pairs.items() if call.id not in answered]
-    rule = demanding(returned.source, {"tool_call"}, in_loop=returned.in_loop)
-    if not (rule and orphans and answered - called) or step.dialect in ("gemini", "ollama"):
+    if not (orphans and answered - called) or step.dialect in ("gemini", "ollama"):
         return None  # Those two pair a call and its result by name and order.
+    if not (rule := demanding(returned.source, {"tool_call"}, in_loop=returned.in_loop)):
+        return None
     name = one_line(pairs[orphans[0]].name)
     return Finding(
         *(returned.source.number, "loss", "tool_call", "next_request"),

@@ -1,4 +1,4 @@
-"""What is no loss, said plainly: side calls, retries, and why there is little or no thinking."""
+"""What is no loss, said plainly: retries, failures, and why there is little or no thinking."""
 
 import re
 from collections.abc import Iterator
@@ -19,8 +19,8 @@ def remarks(step: Step) -> Iterator[Finding]:
         return Finding(step.number, severity, part, "disk", message, explanation=summary)
 
     if step.side:
-        yield say("benign", "reply", f"a side call ({step.side}), no turn of the conversation")
-    elif step.retried_by:
+        return
+    if step.retried_by:
         detail = f": {failure(step)}, and call {step.retried_by.number} repeats it"
         yield say("benign", "reply", "a failed attempt that was retried", detail)
     elif not step.whole and step.outcome != "in_flight":
@@ -40,6 +40,8 @@ def failure(step: Step) -> str:
         return f"the provider answered {status}"
     if step.reply.error:
         return f"the provider sent an error ({one_line(step.reply.error, 60)})"
+    if step.outcome == "complete":
+        return "the reply has nothing that the agent can use"
     if ending == "client closed":
         return "the agent hung up before the reply ended"
     if ending in ("recorder stopped", "damaged", "timeout"):

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from wirewitness.agents.transcript import Place
 from wirewitness.jsonio import Json
@@ -29,6 +29,13 @@ WORDS = {
 }
 
 
+class Aside(NamedTuple):
+    """Why a call is not compared, or not wholly."""
+
+    status: Status
+    reason: str
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """One part as the wire and another view have it."""
@@ -38,6 +45,10 @@ class Evidence:
     offset: int  # Where the two first differ.
     missing: tuple[tuple[int, int], ...] = ()  # The spans of `wire` that `kept` lacks.
     frames: tuple[int, ...] = ()  # The events that carried those spans: indexes of Stream.frames.
+
+    @classmethod
+    def of_missing(cls, wire: str) -> Self:
+        return cls(wire, "", 0, ((0, len(wire)),))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,18 @@ from urllib.parse import urlsplit
 
 from wirewitness import agents
 from wirewitness.agents import Agent
-from wirewitness.auditor.marks import Mark, contents, has_content, identifiers, tool_calls
+from wirewitness.auditor.marks import (
+    Mark,
+    contents,
+    has_content,
+    identifiers,
+    is_unique,
+    tool_calls,
+)
 from wirewitness.capture import Call
 from wirewitness.capture.exchange import Exchange
 from wirewitness.capture.history import Prompts
-from wirewitness.model import Message, Part, Prompt, Reply, ToolResult, text_of
+from wirewitness.model import Message, Part, Prompt, Refusal, Reply, ToolResult, text_of
 
 SIDE_CALL = "x-wirewitness-side-call"  # With this header our own provider marks such a call.
 _CANDIDATES = 8  # Of the replies that share a mark, only the latest few are weighed.
@@ -45,9 +52,14 @@ class Step:
     subagent: bool
     returns: list[Return] = field(default_factory=list)
     follows: "Step | None" = None
-    root: "Step | None" = None  # The first call of its conversation, if that is another.
+    root: "Step | None" = None
     followers: list["Step"] = field(default_factory=list)
     retried_by: "Step | None" = None
+
+    @property
+    def first(self) -> "Step":
+        """The first call of its conversation."""
+        return self.root or self
 
     @property
     def host(self) -> str:
@@ -93,8 +105,8 @@ class StepReader:
 
     def add(self, call: Call) -> Step:
         prompt, fresh = self._prompts.read(call)
+        self._last = prompt = _sharing(prompt, self._last)
         step = _step(call, prompt, agents.of_request(call.head.request_headers) or self._agent)
-        self._last = step.prompt = _sharing(step.prompt, self._last)
         self._linker.add(step, prompt.messages, fresh)
         return step
 
@@ -122,8 +134,11 @@ def _step(call: Call, prompt: Prompt, agent: Agent | None) -> Step:
 
 def _sharing(prompt: Prompt, earlier: Prompt) -> Prompt:
     """Thousands of calls repeat one system prompt and one list of tools: keep a single copy."""
-    names = [n for n in ("system", "tools") if getattr(prompt, n) == getattr(earlier, n)]
-    return replace(prompt, **{name: getattr(earlier, name) for name in names})
+    if prompt.tools is not earlier.tools and prompt.tools == earlier.tools:
+        prompt = replace(prompt, tools=earlier.tools)
+    if prompt.system is not earlier.system and prompt.system == earlier.system:
+        prompt = replace(prompt, system=earlier.system)
+    return prompt
 
 
 def _skip(messages: Sequence[Message], end: int, *, assistant: bool = False) -> int:
@@ -151,7 +166,7 @@ class _Linker:
         step.follows = held or latest
         if step.follows and not step.side:
             step.follows.followers.append(step)
-            step.root = step.follows.root or step.follows
+            step.root = step.follows.first
         self._supersede(step)
         self._by_reply_id[step.reply.id] = step
         if has_content(step.parts):
@@ -187,13 +202,15 @@ class _Linker:
         position: tuple[int, int],
     ) -> Step | None:
         """The recorded reply that these parts are: by ids, then position, then content."""
+        ids = identifiers(parts + results)
+        for mark in sorted(ids):
+            if len(bearers := self._by_mark.get(mark, [])) == 1 and is_unique(mark[1]):
+                return bearers[0]
         votes: dict[Step, float] = defaultdict(float)
-        for mark in identifiers(parts + results) | contents(parts):
-            bearers = self._by_mark.get(mark, [])
-            for source in bearers[-_CANDIDATES:]:
-                # Anything but a unique id may also be a reply from before the recording.
-                sure = len(bearers) == 1 and (mark[0] in ("id", "opaque") or len(mark[1]) > 200)
-                votes[source] += 4 if sure and len(mark[1]) > 11 else 0.4
+        for mark in ids | contents(parts):
+            for source in self._by_mark.get(mark, [])[-_CANDIDATES:]:
+                # A short text may also be that of a reply from before the recording.
+                votes[source] += 4 if len(mark[1]) > 200 else 0.4
         for source in self._by_position.get(position, [])[-_CANDIDATES:] if parts else ():
             votes[source] += 1
         for source in votes:
@@ -209,9 +226,22 @@ class _Linker:
         """Mark the failed attempts that this request repeats."""
         for attempt in self._unfinished:
             if _repeats(step, attempt):
-                attempt.retried_by = step
-        waiting = [attempt for attempt in self._unfinished if not attempt.retried_by]
-        self._unfinished = waiting[-64:] + ([] if step.whole else [step])
+                step.root = step.root or attempt.first
+                attempt.retried_by = None if attempt.whole and _refuses(attempt) else step
+        waiting = [each for each in self._unfinished if not (each.retried_by or each.followers)]
+        self._unfinished = waiting[-64:] + [step] * (not step.whole or _unusable(step))
+
+
+def _refuses(step: Step) -> bool:
+    """A refusal that makes the agent ask again is still an answer that the user should see."""
+    return any(isinstance(part, Refusal) for part in step.parts)
+
+
+def _unusable(step: Step) -> bool:
+    """A whole reply after which agents ask again: it has no text, or a call that doesn't parse."""
+    calls = tool_calls(step.parts)
+    broken = any(call.arguments is None and (call.raw or "").startswith("{") for call in calls)
+    return broken or not (calls or text_of(step.parts).strip())
 
 
 def _repeats(step: Step, attempt: Step) -> bool:
@@ -222,5 +252,5 @@ def _repeats(step: Step, attempt: Step) -> bool:
         return True
     # After the provider's failure some agents add a word of advice to the last message.
     same_point = (step.follows, step.size) == (attempt.follows, attempt.size)
-    failed = attempt.exchange.ending != "client closed"
+    failed = not attempt.whole and attempt.exchange.ending != "client closed"
     return same_point and failed and step.asked.startswith(attempt.asked[:200])

@@ -7,8 +7,9 @@ already held is recognised by comparing memory, and its Message is shared.
 
 import re
 from bisect import bisect_left
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import NamedTuple
 
 from wirewitness import jsonio
@@ -26,16 +27,27 @@ class Parsed(NamedTuple):
     fresh: list[int]  # Indexes of the messages that the conversation's last request didn't hold.
 
 
-@dataclass(slots=True)
-class _Items:
-    """The history items of one body. Item i lies between bounds[i] and bounds[i + 1]."""
+@dataclass(slots=True, eq=False)
+class _Request:
+    """One body. Message i of its history lies between bounds[i] and bounds[i + 1]."""
 
+    url: str
     body: bytes
     bounds: list[int]
     messages: list[Message] = field(default_factory=list)
+    settings: Prompt = field(default_factory=Prompt)  # What stands around the history.
 
-    def take_shared(self, earlier: "_Items") -> None:
-        """Take over the items that `earlier` has at this index, as far as the bytes agree."""
+    @property
+    def opening(self) -> bytes:
+        """Everything up to the end of the first message."""
+        return self.body[: self.bounds[1]]
+
+    @property
+    def closing(self) -> bytes:
+        return self.body[self.bounds[-1] :]
+
+    def take_shared(self, earlier: "_Request") -> None:
+        """Take over the messages that `earlier` has at this index, as far as the bytes agree."""
         first, at, view = len(self.messages), self.bounds[-1], memoryview(earlier.body)
         if not (bounds := earlier.bounds[first:]):
             return
@@ -56,60 +68,69 @@ class _Items:
 class Prompts:
     """Reads the prompts of a capture's calls, in order.
 
-    For cache markers in the history see `Message.cached`; `Prompt.cache_markers` is left empty.
+    For cache markers see `Message.cached`; `Prompt.cache_markers` is left empty.
     """
 
     def __init__(self) -> None:
-        self._recent: dict[tuple[str, bytes], _Items] = {}
+        self._recent: deque[_Request] = deque(maxlen=CONVERSATIONS)
 
     def read(self, call: Call) -> Parsed:
-        try:
-            if call.dialect and (parsed := self._incremental(call, call.dialect)):
-                return parsed
-        except ValueError:
-            pass
-        return Parsed(call.prompt, list(range(len(call.prompt.messages))))
+        with suppress(ValueError):  # A body of an unusual shape is parsed whole.
+            if call.dialect:
+                return self._incremental(call, call.dialect)
+        prompt = replace(call.prompt, cache_markers=())
+        return Parsed(prompt, list(range(len(prompt.messages))))
 
-    def _incremental(self, call: Call, dialect: Dialect) -> Parsed | None:
-        body = call.request_body
-        opening = re.search(rb'"%b"\s*:\s*\[' % dialect.history.encode(), body)
-        if not opening:
-            return None
-        items, parsed = _Items(body, [opening.end()]), dict[int, Json]()
-        earlier: _Items | None = None
-        while span := _next_item(body, items.bounds[-1]):
-            item = parsed[len(items.messages)] = jsonio.loads(body[span])
-            items.messages.append(dialect.message(item))
-            items.bounds.append(span.stop)
-            if not earlier and items.messages[-1].role != "system":
-                earlier = self._exchange((dialect.name, body[span]), items)
+    def _incremental(self, call: Call, dialect: Dialect) -> Parsed:
+        start, earlier = self._find(call, dialect)
+        request, fresh = _Request(call.url, call.request_body, [start]), dict[int, Json]()
+        while True:
             if earlier:
-                items.take_shared(earlier)
+                request.take_shared(earlier)
+            if not (span := _next_item(request.body, request.bounds[-1])):
+                break
+            item = fresh[len(request.messages)] = jsonio.loads(request.body[span])
+            request.messages.append(dialect.message(item))
+            request.bounds.append(span.stop)
+        same = earlier and (earlier.opening, earlier.closing) == (request.opening, request.closing)
+        request.settings = earlier.settings if earlier and same else _settings(request, dialect)
+        if earlier:
+            self._recent.remove(earlier)
+        self._recent.appendleft(request)
+        held = request.settings.continues or dialect.continues({dialect.history: [*fresh.values()]})
+        prompt = replace(request.settings, messages=tuple(request.messages), continues=held)
+        return Parsed(prompt, list(fresh))
 
-        request = jsonio.loads(body[: opening.end()] + body[items.bounds[-1] :])
-        holder = dialect.inner(request) if isinstance(request, dict) else {}
-        if holder.get(dialect.history) != []:
-            return None  # The array was another one of the same name.
-        system = len(list(takewhile(lambda message: message.role == "system", items.messages)))
-        holder[dialect.history] = list(parsed.values())
-        messages = tuple(items.messages[system:])
-        prompt = replace(dialect.prompt(call.url, request), messages=messages, cache_markers=())
-        known = system + bool(earlier and earlier.messages)  # It was found by its first message.
-        return Parsed(prompt, [index - system for index in parsed if index >= known])
+    def _find(self, call: Call, dialect: Dialect) -> tuple[int, _Request | None]:
+        """Where the messages begin, past the system items, and the conversation's last request."""
+        body, recent = call.request_body, [each for each in self._recent if each.url == call.url]
+        for earlier in recent:
+            if body.startswith(earlier.opening):
+                return earlier.bounds[0], earlier
+        array = re.search(rb'"%b"\s*:\s*\[' % dialect.history.encode(), body)
+        start = array.end() if array else 0
+        while array and (span := _next_item(body, start)):
+            if dialect.message(jsonio.loads(body[span])).role != "system":
+                first = body[start : span.stop]
+                opens_so = (each for each in recent if each.opening.endswith(first))
+                return start, next(opens_so, None)
+            start = span.stop
+        raise ValueError("there is no history")
 
-    def _exchange(self, first_item: tuple[str, bytes], items: _Items) -> _Items:
-        """Remember `items`, and return the last request of the conversation that opens so."""
-        earlier = self._recent.pop(first_item, None) or _Items(b"", [])
-        self._recent[first_item] = items
-        if len(self._recent) > CONVERSATIONS:
-            del self._recent[next(iter(self._recent))]
-        return earlier
+
+def _settings(request: _Request, dialect: Dialect) -> Prompt:
+    """Parse the body with one marked message in place of all but the first."""
+    marked = {"wirewitness": "history"}
+    body = jsonio.loads(request.opening + b"," + jsonio.dumps(marked) + request.closing)
+    if dialect.items(body)[-1:] != [marked]:
+        raise ValueError("the array was another one of the same name")
+    return replace(dialect.prompt(request.url, body), cache_markers=())
 
 
 def _next_item(body: bytes, at: int) -> slice | None:
     """Where the array's next object lies; None at the array's end."""
     gap = _BETWEEN_ITEMS.match(body, at)
-    start, window = gap.end() if gap else at, 4096
+    start, window = gap.end() if gap else at, 1 << 14
     if body.startswith(b"]", start):
         return None
     if not body.startswith(b"{", start):

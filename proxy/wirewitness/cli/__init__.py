@@ -1,6 +1,7 @@
 """The command line. A command lives in the module of its name, imported only when it runs."""
 
 import importlib
+import io
 import os
 import sys
 
@@ -55,6 +56,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         """Run the command. Nothing that a user can cause prints a traceback or exits with 1."""
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Spell out what its encoding lacks.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):

@@ -39,8 +39,7 @@ def styled(text: str, **style: Any) -> str:
 
 
 def echo(text: str, end: str = "\n") -> None:
-    """Print, spelling out what the terminal's encoding lacks."""
-    click.echo(_encodable(text + end), nl=False)
+    click.echo(text + end, nl=False)
 
 
 def _encodable(text: str) -> str:

@@ -80,7 +80,7 @@ class Group:
 def _excerpt(evidence: Evidence, text: str) -> tuple[str, str]:
     """From a little before the word in which the two texts part."""
     at = evidence.offset
-    if evidence.wire[at : at + 1].isalpha():
+    if evidence.wire[at : at + 1].isalpha() and evidence.kept[at : at + 1].isalpha():
         before = evidence.wire[max(0, at - 12) : at]
         at -= len(before) - len(before.rstrip(ascii_letters))
     start = max(0, at - _BEFORE)

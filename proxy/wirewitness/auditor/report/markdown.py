@@ -17,38 +17,44 @@ def markdown(audit: Audit) -> str:
     lines = [
         "### wirewitness audit",
         "",
-        f"**{audit.verdict.upper()}:** {_text(audit.headline)}",
+        f"**{audit.verdict.upper()}:** {escaped(audit.headline)}",
     ]
-    models = _text(", ".join(dict.fromkeys(c.model for c in audit.checks if c.model)) or "a model")
+    models = escaped(
+        ", ".join(dict.fromkeys(c.model for c in audit.checks if c.model)) or "a model"
+    )
     for group in losses:
         lines += _loss(group)
     for title, groups in (("Not checked", unchecked), ("Not losses", rest)):
         lines += ["", f"#### {title}", ""] * bool(groups)
-        lines += [f"- {_text(group.summary)}" for group in groups]
+        lines += [f"- {escaped(group.summary)}" for group in groups]
     tool = f"wirewitness {version('wirewitness')}"
     lines += ["", f"{count(audit.calls, 'call')} to {models}, audited by {tool}."]
     text = "\n".join(lines) + "\n"
     for path in audit.transcripts:
-        text = text.replace(_text(str(path)), _text(path.name))
+        text = text.replace(escaped(str(path)), escaped(path.name))
     return text
 
 
 def _loss(group: Group) -> Iterator[str]:
-    yield from ("", f"#### {_text(group.title.capitalize())}", "", _text(group.message), "")
+    yield from ("", f"#### {escaped(group.title.capitalize())}", "", escaped(group.message), "")
     for name, text in group.facts():
-        yield f"- **{name.capitalize()}:** {text if name == 'rule' else _text(text)}"
+        yield f"- **{name.capitalize()}:** {text if name == 'rule' else escaped(text)}"
     if place := group.first.place:
-        yield f"- **File:** {_text(str(place).replace(str(place.path), Path(place.path).name))}"
+        yield f"- **File:** {escaped(str(place).replace(str(place.path), Path(place.path).name))}"
     if (evidence := group.first.evidence) and evidence.kept:
         yield f"- **Differs** at character {evidence.offset + 1:,}, marked ▸"
     if rows := [
         f"{n:<8}{shared}{'▸' * bool(shared)}{rest}" for n, shared, rest in group.excerpts()
     ]:
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`*", "".join(rows)))))
-        yield from ("", f"{fence}text", *rows, fence)
+        yield from ("", *fenced(rows))
 
 
-def _text(text: str) -> str:
+def fenced(rows: list[str]) -> list[str]:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`*", "".join(rows)))))
+    return [f"{fence}text", *rows, fence]
+
+
+def escaped(text: str) -> str:
     """Recorded text, such as a tool's name, must not become a link, a mention or a tag."""
     pieces = re.split(r"(`[\w.<>{}]+`)", safe(text))
     pieces[::2] = [_SPECIAL.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
