@@ -11,7 +11,7 @@ SECRET = "sk-real0123456789abcdefghij"
 
 
 def test_no_secret_is_inherited(tmp_path):
-    names = ["OPENAI_API_KEY", "ACME_API_KEY", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "UNNAMED"]
+    names = ["OPENAI_API_KEY", "ACME_API_KEY_2", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "UNNAMED"]
     given = dict.fromkeys(names, SECRET) | {"DATABASE_URL": "postgres://me:hunter2@db.test/x"}
     env = environment(Subject(["agent"], env=given | {"MODE": "fast"}), tmp_path)
     assert [env[name] for name in [*names, "ANTHROPIC_API_KEY"]] == [KEY] * 6

@@ -37,6 +37,12 @@ def test_a_shared_transcript_is_left_as_it_was(named, client, tmp_path):
         assert (name.as_posix(), data.count(b'"user"')) == ("logs/chat.jsonl", 1)
 
 
+def test_a_relative_transcript_is_shared_even_in_the_real_home(client, tmp_path, private_home):
+    (private_home / ".chat").write_text("mine")
+    card = probe(client(saves=".chat", cwd=private_home), tmp_path / "out", ["text"])
+    assert (outcomes(card), (private_home / ".chat").read_text()) == (["pass"], "mine")
+
+
 def test_a_file_that_an_earlier_probe_set_aside_is_not_overwritten(client, tmp_path):
     (tmp_path / "chat.jsonl").write_text("newer")
     (tmp_path / "chat.jsonl.before-probe").write_text("original")

@@ -35,9 +35,10 @@ _OVERRIDES = re.compile(
     r"XDG_.*|.*_HOME|.*_(CONFIG|DATA|STATE|SESSION|RUNTIME|AGENT|USER)_(DIR|FILE|PATH)"
     r"|.*_CREDENTIALS(_FILE)?|.*_(TOKEN|KEY)_FILE|AWS_(DEFAULT_)?PROFILE|AWS_CONTAINER_.*"
     r"|OPENCODE_(DB|CONFIG.*)|CLOUDSDK_CONFIG|KUBECONFIG|NETRC|ALL_PROXY"
-    r"|(LOCAL)?APPDATA|HOMEDRIVE|HOMEPATH|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS",
+    r"|(LOCAL)?APPDATA|HOMEDRIVE|HOMEPATH|.*_HEADERS|SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS",
     re.IGNORECASE,
 )
+_SECRET_WORD = re.compile(r"(^|_)(API_?KEYS?|SECRETS?|PASSWORD)(_|$)", re.IGNORECASE)
 # Programs installed below the real home need these to start; with each, its usual folder there.
 _TOOLCHAINS = {
     "ASDF_DATA_DIR": ".asdf",
@@ -85,8 +86,8 @@ def copied_files(subject: Subject) -> dict[Path, Path]:
         source = _absolute(given, subject)
         if not source.exists():
             raise UserError(f"Cannot copy {given}: no such file or folder.")
-        place = _place(source, subject)
-        found |= {file: place / file.relative_to(source) for file in files_at(source)}
+        for file in files_at(source, follow_symlinks=True):
+            found[file] = _place(source, subject) / file.relative_to(source)
     if sum(file.stat().st_size for file in found) > COPY_LIMIT:
         raise UserError("There is more than 1 GiB to copy.", "Name only the configuration files.")
     versions = subject.home / _VERSIONS
@@ -108,9 +109,10 @@ def _place(source: Path, subject: Subject) -> Path:
     return Path(source.name)
 
 
-def files_at(path: Path) -> list[Path]:
+def files_at(path: Path, *, follow_symlinks: bool = False) -> list[Path]:
     """A file, or every file below a folder."""
-    below = (root / name for root, _, names in path.walk(follow_symlinks=True) for name in names)
+    folders = path.walk(follow_symlinks=follow_symlinks)
+    below = (root / name for root, _, names in folders for name in names)
     return [file for file in (path, *below) if file.is_file()]
 
 
@@ -121,11 +123,12 @@ def environment(subject: Subject, home: Path) -> dict[str, str]:
         if name in _TOOLCHAINS or not _OVERRIDES.fullmatch(name)
     }
     places = {name: str(home / place) for name, place in _PLACES.items()}
-    return _toolchains(subject) | _KEYS | _NO_METADATA | inherited | places
+    return _toolchains(subject) | inherited | _KEYS | _NO_METADATA | places
 
 
 def _without_secrets(name: str, value: str) -> str:
-    if credentials.is_secret_header(name):
+    secret = credentials.is_secret_header(name) or _SECRET_WORD.search(name)
+    if secret and value.lower() not in ("", "0", "1", "false", "true"):
         return KEY
     return credentials.mask_text(credentials.mask_url(value))[0].replace(credentials.MASK, KEY)
 

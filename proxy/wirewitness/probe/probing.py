@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from wirewitness.errors import UserError
@@ -38,9 +39,10 @@ def probe(
     with saved.set_aside(saved.shared_paths(subject)):
         runs = _Runs(subject, out.resolve())
         results = []
-        for result in runs.results(checks, jobs):
-            on_result(result)
-            results.append(result)
+        with runs.results(checks, jobs) as coming:
+            for result in coming:
+                on_result(result)
+                results.append(result)
     return _scorecard(runs, tuple(results))
 
 
@@ -68,12 +70,15 @@ class _Runs:
         if self.survey.has_unknown_side_calls:  # They were answered as the conversation is.
             self.control = self._try(PLAIN, f"{PLAIN.name}-2")
 
-    def results(self, checks: Sequence[Check], jobs: int) -> Iterator[Result]:
+    @contextmanager
+    def results(self, checks: Sequence[Check], jobs: int) -> Iterator[Iterator[Result]]:
+        """In the checks' order. Runs overlap only if each saves in its own home."""
         apart = self.control.private and not saved.shared_paths(self.subject)
-        with ThreadPoolExecutor(jobs if apart else 1) as pool:
+        with ThreadPoolExecutor(jobs) as pool:
             try:
-                yield from pool.map(self._result, checks)
+                yield pool.map(self._result, checks) if apart else map(self._result, checks)
             finally:  # Ctrl-C reaches neither the other threads nor the agents.
+                pool.shutdown(wait=False, cancel_futures=True)
                 for player in self._players:
                     player.stop()
 

@@ -24,18 +24,17 @@ type Contents = dict[Path, bytes]
 
 def shared_paths(subject: Subject) -> list[Path]:
     """The named transcripts that no throwaway home can keep apart."""
-    named = (subject.cwd / path for path in subject.transcripts if path.parts[:1] != ("~",))
-    return [path.resolve() for path in named if not _follows_home(path, subject)]
+    named = (path for path in subject.transcripts if not _follows_home(path, subject))
+    return [(subject.cwd / path).resolve() for path in named]
 
 
 def _follows_home(path: Path, subject: Subject) -> bool:
-    """Whether it is in one of the home's hidden folders, and the agent is not led to that one."""
+    """Whether it is in a hidden folder of the home, and nothing leads the agent to the real one."""
     top, *_ = (*_below_home(path, subject).parts, "")
-    folder = subject.home / top
     hidden = top.startswith(".") or top in ("Library", "AppData")
-    told = (*subject.command, *(value for name, value in subject.env.items() if name != "PATH"))
-    led = subject.cwd.is_relative_to(folder) or any(str(path) in word for word in told)
-    return hidden and not led
+    spelt_out = any(str(path) in word for word in (*subject.command, *subject.env.values()))
+    led = spelt_out or subject.cwd.is_relative_to(subject.home / top)
+    return path.is_relative_to("~") or (hidden and not led)
 
 
 def _below_home(path: Path, subject: Subject) -> Path:
@@ -78,9 +77,14 @@ def watching(paths: list[Path], spared: Path) -> Iterator[Contents]:
         changed = {file for file in before | after if before.get(file) != after.get(file)}
         for file, data in after.items():
             if not changed.isdisjoint(_with_sidecars([file])):
-                written[file] = data.removeprefix(before.get(file, b"")) or data
+                written[file] = _added(before.get(file, b""), data)
         for file in changed:
             _put_back(file, before.get(file))
+
+
+def _added(before: bytes, after: bytes) -> bytes:
+    """The lines that were appended to a log; of any other file, all."""
+    return after.removeprefix(before) if before.endswith(b"\n") else after
 
 
 def _put_back(file: Path, data: bytes | None) -> None:

@@ -61,7 +61,8 @@ class Trial:
             return []
         calls = [check.call for check in self.audit.checks if check.status == "unchecked"]
         why = _NEVER_SAVED if "complete" in self.sent else _INTERRUPTED
-        found = [Finding(call, "loss", "reply", "disk", _UNSAVED, *why) for call in calls[:1]]
+        message = _UNSAVED + f" It exited with status {self.run.status}." * bool(self.run.status)
+        found = [Finding(call, "loss", "reply", "disk", message, *why) for call in calls[:1]]
         accepted = accepting.parse(self.subject.accept)
         return [each for each in found if not accepting.apply(each, accepted).accepted]
 
@@ -98,7 +99,7 @@ def try_check(player: Player, subject: Subject, out: Path) -> Trial:
         sent={call.outcome for call in open_capture(out) if player.marker in repr(call.reply)},
         signalled=player.signalled,
         traceless=not any(player.marker.encode() in data for data in contents.values()),
-        private=all(file.is_relative_to(folder) for file in contents),
+        private=bool(contents) and all(file.is_relative_to(folder) for file in contents),
     )
 
 
