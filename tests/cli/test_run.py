@@ -69,9 +69,11 @@ STATUSES = {
     ("code", "options", "status", "verdict"), STATUSES.values(), ids=list(STATUSES)
 )
 def test_exit_status(arguments, code, options, status, verdict):
-    done = wirewitness(*arguments(code, "--json", "--json-file", "audit.json", *options))
+    done = wirewitness(
+        *arguments(code, "--json", "--out", "out", "--json-file", "out/audit.json", *options)
+    )
     assert (done.returncode, json.loads(done.stderr)["verdict"]) == (status, verdict)
-    assert Path("audit.json").read_text() == done.stderr.lstrip()
+    assert Path("out/audit.json").read_text() == done.stderr.lstrip()
 
 
 def test_a_transcript_that_is_written_after_the_agent_ends_is_waited_for(arguments):

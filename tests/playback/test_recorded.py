@@ -70,6 +70,18 @@ def test_a_compressed_reply_suits_any_client(playback):
         assert httpx.post(f"{provider.url}/chat/completions", json=body()).content == plain
 
 
+def test_headers_that_only_a_har_file_can_hold_are_made_fit_for_the_wire(playback):
+    headers = (*SSE, (":status", "200"), ("vary", "a\r\nb "), ("x-note", "é\0"))
+    with playback(exchange(body(), pieces("one"), response_headers=headers)).provider() as provider:
+        response = httpx.post(f"{provider.url}/chat/completions", json=body())
+    assert (response.headers["vary"], response.content) == ("a b", b"".join(pieces("one")))
+
+
+@pytest.mark.parametrize("status", [None, 0])
+def test_a_call_that_got_no_response_gives_502(playback, status):
+    assert ask(playback(exchange(body(), [], status=status)), body())[0] == 502
+
+
 def test_a_cut_reply_is_cut_again(playback):
     player = playback(exchange(body(), pieces("one")[:1], ending="server closed"))
     with player.provider() as provider, pytest.raises(httpx.RemoteProtocolError):

@@ -72,14 +72,13 @@ def command(
 
     if (timing or strict) and not playback:
         raise click.UsageError("--timing and --strict go with --playback.")
-    if json_file:
+    if json_file and not (out and json_file.resolve().parent == out.resolve()):
         files.write_private(json_file, b"")  # Fail before the agent runs; leave no old verdict.
     with ExitStack() as stack:
         player = None
         if playback:
-            player = Playback(
-                open_capture(locate.resolve(playback)[0]), timing=timing, strict=strict
-            )
+            recorded = open_capture(locate.resolve(playback)[0])
+            player = Playback(recorded, timing=timing, strict=strict)
             options["stand_in"] = stack.enter_context(player.provider()).port
         settings = Settings(stack.enter_context(_folder(out, Path(words[0]).stem)), **options)
         run = launch.run(

@@ -87,7 +87,7 @@ class Connection:
         for message in self._messages(peer):
             response = self._answer(replace(upgrade, body=message, websocket=True))
             for chunk in response.chunks:
-                self._socket.sendall(peer.send(events.TextMessage(chunk.decode())))
+                self._socket.sendall(peer.send(events.TextMessage(chunk.decode(errors="replace"))))
             if response.cut:
                 raise Cut
 

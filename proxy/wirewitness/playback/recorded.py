@@ -1,6 +1,7 @@
 """A capture as a script: each request gets the response that was recorded for it."""
 
 import hashlib
+import re
 import threading
 import time
 from collections import Counter, defaultdict
@@ -15,17 +16,19 @@ from wirewitness.capture.history import Prompts
 from wirewitness.dialects import Dialect
 from wirewitness.diff.text import Printer
 from wirewitness.errors import UserError
-from wirewitness.model import Prompt, Text, ToolResult
+from wirewitness.model import Headers, Prompt, Text, ToolResult
 from wirewitness.playback.provider import Provider
 from wirewitness.playback.routine import answer as routine_answer
 from wirewitness.playback.script import Request, Response, failure
 from wirewitness.recorder.hosts import is_loopback
+from wirewitness.text import one_line
 
 # These describe the recorded connection and its coding, or the recording user's session.
 NOT_SERVED = {
     *("connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"),
     *("alt-svc", "set-cookie", "trailer", "upgrade"),
 }
+HEADER_LIMIT = 8192
 UNMATCHED = 400  # No client retries it, and each shows its message.
 
 
@@ -132,9 +135,8 @@ class Playback:
             return None
         self._uses[number] += 1
         if calls[number]:
-            self._remark(
-                f"Playback: call {number} answers, despite other {', '.join(calls[number])}."
-            )
+            other = ", ".join(calls[number])
+            self._remark(f"Playback: call {number} answers, despite other {other}.")
         return number
 
     def _refuse(self, request: Request, moment: Moment) -> Response:
@@ -149,20 +151,26 @@ class Playback:
         return failure(request, UNMATCHED, problem)
 
     def _response(self, call: Call) -> Response:
-        exchange = call.head
-        if exchange.status is None and not exchange.websocket:
+        status = 200 if call.head.websocket else call.status or 0
+        if not 200 <= status <= 999:
             return Response([b'{"error":{"message":"The recorded call got no response."}}'], 502)
-        headers = [h for h in exchange.response_headers if h[0].lower() not in NOT_SERVED]
-        cut = call.outcome != "complete" and exchange.ending != "complete"
-        return Response(
-            self._chunks(call, time.time()), exchange.status or 200, tuple(headers), cut
-        )
+        cut = call.outcome != "complete" and call.head.ending != "complete"
+        return Response(self._chunks(call, time.time()), status, _headers(call), cut)
 
     def _chunks(self, call: Call, began: float) -> Iterator[bytes]:
         for read in call.body_reads():
             if self._timing:
                 time.sleep(max(0, began + read.time - call.head.started - time.time()))
             yield read.data
+
+
+def _headers(call: Call) -> Headers:
+    """Browsers' HAR files also hold pseudo-headers, and values that span lines."""
+    return tuple(
+        (name, one_line(value, HEADER_LIMIT))
+        for name, value in call.head.response_headers
+        if re.fullmatch(r"[\w-]+", name, re.ASCII) and name.lower() not in NOT_SERVED
+    )
 
 
 def _difference(call: Call, request: Request) -> str:
