@@ -92,9 +92,11 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def _await_group(process: subprocess.Popen[bytes]) -> None:
     """A launcher may end before the agent behind it has saved its work."""
+    if sys.platform == "win32":
+        return
     deadline = time.monotonic() + GRACE
     with suppress(ProcessLookupError, PermissionError):
-        while sys.platform != "win32" and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
             process.poll()
             os.killpg(process.pid, 0)
             time.sleep(0.02)
