@@ -14,7 +14,7 @@ import pytest
 
 from tests.recorder import servers as s
 from tests.recorder.rig import Rig
-from wirewitness.capture.encoding import zstd
+from wirewitness.zstd import zstd
 from wirewitness.recorder import splice
 
 REPLY = b"".join(s.EVENTS)
