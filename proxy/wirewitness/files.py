@@ -4,29 +4,36 @@ import gzip
 import json
 import os
 import zlib
+from collections.abc import Callable
+from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
 
 from wirewitness.errors import UserError
+from wirewitness.zstd import zstd
 
 SIZE_LIMIT = 1 << 30
 _STEP = 1 << 24
+_UNPACKERS: dict[bytes, Callable[[BinaryIO], BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5": zstd.open,
+}
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if it is gzip. Trouble of any kind is a UserError."""
+    """A file's content, unpacked if it is gzip or zstd. Trouble of any kind is a UserError."""
     try:
         with path.open("rb") as file:
-            if file.peek(2)[:2] != b"\x1f\x8b":
+            if not (unpack := _UNPACKERS.get(file.peek(2)[:2])):
                 _check_size(path, os.fstat(file.fileno()).st_size)
                 return file.read() if path.is_file() else _read_pipe(path, file)
-            with gzip.open(file) as packed:
+            with unpack(file) as packed:
                 # Measure before keeping anything, so that a compression bomb costs no memory.
                 while packed.read(_STEP):
                     _check_size(path, packed.tell())
                 packed.seek(0)
                 return packed.read()
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {reason}.") from error
 

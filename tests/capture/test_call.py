@@ -6,8 +6,8 @@ import pytest
 
 from tests.captures import ENDING, EVENTS, SSE, USAGE, chunk, exchange, request
 from wirewitness.capture import Call
-from wirewitness.capture.encoding import zstd
 from wirewitness.model import Prompt, Reply, text_of
+from wirewitness.zstd import zstd
 
 JSON = (("content-type", "application/json"),)
 WHOLE = {"choices": [{"message": {"content": "391"}, "finish_reason": "stop"}], "usage": USAGE}

@@ -70,7 +70,11 @@ def _doubt(step: Step, records: Records) -> str | None:
         return f"the turn in its place, at {strangers[0].turn.place}, is another reply"
     if _is_offshoot(step, records):
         return "it looks like a side call of a kind that we don't know"
-    if step.first in records.conversations or _asked_there(step.first, records):
+    # A forked sub-agent goes on from its parent's reply, in a thread of its own.
+    forked = step.thread != step.first.thread and step.thread not in records.threads
+    if _asked_there(step if forked else step.first, records):
+        return None
+    if step.first in records.conversations and not forked:
         return None
     if not records.agent and any(_same_setting(step, other) for other in records.conversations):
         return None

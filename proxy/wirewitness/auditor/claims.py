@@ -7,14 +7,16 @@ from itertools import islice
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
+from wirewitness import jsonio
 from wirewitness.agents.transcript import Place
-from wirewitness.auditor import caps, causes
+from wirewitness.auditor import arguments, caps, causes
 from wirewitness.auditor.causes import Cause, Wire
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.result import Evidence, Finding, Severity, Where
 from wirewitness.auditor.steps import Step
 from wirewitness.capture import Capture
 from wirewitness.credentials import mask_text
+from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.text import count, one_line
 
@@ -110,7 +112,8 @@ def _describe(difference: Difference, holder: str) -> str:
         sent = (
             f"The model called {one_line(part.name)} with {count(size, 'character')} of arguments"
         )
-        saved = "no such call" if not isinstance(kept, ToolCall) else "other arguments"
+        edited = one_line(", ".join(change.path for change in _edits(difference)), 60)
+        saved = f"it with {edited or 'the arguments'} changed" if kept else "no such call"
         if isinstance(kept, ToolCall) and kept.name != part.name:
             saved = f"a call to {one_line(kept.name)}"
     elif isinstance(part, Opaque):
@@ -125,8 +128,26 @@ def _describe(difference: Difference, holder: str) -> str:
     return f"{sent}; {holder} {f'it: {difference.reason}' if difference.reason else saved}"
 
 
+def _edits(difference: Difference) -> list[arguments.Change]:
+    """The arguments that a call has lost or changed, where both sides are objects."""
+    wire, kept = difference.wire, difference.kept
+    if not (isinstance(wire, ToolCall) and isinstance(kept, ToolCall) and kept.arguments):
+        return []
+    changes = arguments.changes(wire.arguments, kept.arguments)
+    return [change for change in changes if change.path and change.wire is not None]
+
+
+def _spelt(value: Json) -> str:
+    return value if isinstance(value, str) else jsonio.dumps(value).decode()
+
+
 def _evidence(difference: Difference, wire: Wire) -> Evidence:
     sent, kept = content(difference.wire), content(difference.kept)
+    if edits := _edits(difference):  # The arguments' order and spelling are beside the point.
+        sides = zip(
+            *((f"{path}: {_spelt(a)}", f"{path}: {_spelt(b)}") for path, a, b in edits), strict=True
+        )
+        sent, kept = map("\n".join, sides)
     offset = Prefix.similarity(sent, kept)
     missing = _missing(sent, kept, offset)
     frames, at, spans = dict[int, None](), 0, list(reversed(missing))
@@ -134,7 +155,7 @@ def _evidence(difference: Difference, wire: Wire) -> Evidence:
         while spans and spans[-1][1] <= at:
             spans.pop()
         at += len(delta.text)
-        if spans and spans[-1][0] < at:
+        if edits or (spans and spans[-1][0] < at):
             frames[delta.frame] = None
     if not isinstance(difference.wire, Opaque):
         sent = starred(sent)

@@ -8,7 +8,7 @@ from wirewitness.auditor.steps import Step
 
 SAVING = "persistence: the agent had it, and did not save it"
 SENDING = "request building: it is on disk, and was not sent back"
-PARSING = "the SDK or stream parser: both the saved copy and the next request lack it"
+PARSING = "most likely the SDK or stream parser: both the saved copy and the next request lack it"
 GATEWAY = "the gateway"
 
 

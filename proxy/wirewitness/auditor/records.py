@@ -33,6 +33,7 @@ class Records:
             found = find_turns([step for step in steps if step.owed], self._unread)
             self.turns = {step: [turn] for step, turn in found.items()}
         self.conversations = {step.first for step in self.turns}
+        self.threads = {step.thread for step in self.turns}
 
     @property
     def paths(self) -> list[Path]:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from wirewitness import jsonio
-from wirewitness.capture.encoding import zstd
 from wirewitness.capture.index import read_index
 from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock
 from wirewitness.capture.records import Piece
 from wirewitness.errors import UserError
+from wirewitness.zstd import zstd
 
 _BATCHES_PER_INDEX = 1024  # A reader of a live capture walks no more than these.
 

@@ -1,16 +1,11 @@
 """Content encodings, removed read by read, so that a cut body still gives its beginning."""
 
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from wirewitness.errors import UserError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from wirewitness.zstd import zstd
 
 __all__ = ["BODY_LIMIT", "Decoder", "zstd"]
 

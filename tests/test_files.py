@@ -1,0 +1,32 @@
+import gzip
+import os
+
+import pytest
+
+from wirewitness import files
+from wirewitness.errors import UserError
+from wirewitness.zstd import zstd
+
+TEXT = '{"é": "抹茶"}\r\n'
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, pack, encoding):
+    (tmp_path / "file").write_bytes(pack(TEXT.encode(encoding)))
+    assert files.read_text(tmp_path / "file") == TEXT
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress])
+def test_past_the_limit_a_file_is_refused(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(files, "SIZE_LIMIT", 1000)
+    (tmp_path / "file").write_bytes(pack(bytes(1001)))
+    with pytest.raises(UserError, match="the limit for one file"):
+        files.read_bytes(tmp_path / "file")
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zstd.compress])
+def test_a_cut_archive_names_the_file(tmp_path, pack):
+    (tmp_path / "file").write_bytes(pack(os.urandom(5000))[:100])
+    with pytest.raises(UserError, match=r"Cannot read .*file: "):
+        files.read_bytes(tmp_path / "file")
