@@ -10,6 +10,7 @@ _FAR_FUTURE = 1e10
 class Entry(NamedTuple):
     exchange: Exchange
     messages: tuple[tuple[bool, Read], ...] = ()  # On a WebSocket; True where the client sent it.
+    exported: bool = False  # By us: it is one call, exactly as it was recorded.
 
     @property
     def size(self) -> int:

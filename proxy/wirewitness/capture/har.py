@@ -5,8 +5,11 @@ import json
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import get_args
 
 from wirewitness.capture.entry import Entry, ending_of, sane_time
 from wirewitness.capture.exchange import Ending, Exchange, Read
@@ -14,26 +17,32 @@ from wirewitness.errors import UserError
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers
 
+OURS = "_wirewitness"  # The field in which our own exports keep what HAR has no place for.
+
+_ENDINGS = (None, *get_args(Ending.__value__))
 _BINARY_OPCODE = 2
 _FIREFOX_BODY_LIMIT = 1 << 20
 
 
-def har_entries(path: Path, data: bytes) -> Iterator[Entry]:
-    for number, entry in enumerate(_entries(path, data), 1):
+def har_entries(path: Path, data: bytes, gaps: list[str]) -> Iterator[Entry]:
+    for number, entry in enumerate(_entries(path, data, gaps), 1):
         try:
-            yield _entry(entry)
+            yield _restored(_entry(entry), entry[OURS]) if OURS in entry else _entry(entry)
         except KeyError as error:
             raise UserError(f"Entry {number} of {path} has no {error}.") from error
         except (AttributeError, TypeError, ValueError, OverflowError, OSError) as error:
             raise UserError(f"Entry {number} of {path} is not valid HAR: {error}.") from error
 
 
-def _entries(path: Path, data: bytes) -> list[Json]:
+def _entries(path: Path, data: bytes, gaps: list[str]) -> list[Json]:
     try:
         document, problem = json.loads(data), "it has no log.entries"
     except (ValueError, RecursionError) as error:
         document, problem = None, f"it is not JSON ({error})" if data.strip() else "it is empty"
     match document:
+        case {"log": {"entries": list(entries), "_wirewitness": {"gaps": list(noted)}}}:
+            gaps += map(str, noted)
+            return entries
         case {"log": {"entries": list(entries)}}:
             return entries
     message = f"{path} is not a capture, a HAR file or a mitmproxy flow file: {problem}."
@@ -58,6 +67,28 @@ def _entry(entry: Json) -> Entry:
         ending=_ending(entry, sent, received),
     )
     return Entry(exchange, tuple(map(_message, entry.get("_webSocketMessages") or ())))
+
+
+def _restored(entry: Entry, ours: Json) -> Entry:
+    """The bodies are the entry's, in case someone has edited them; the last read takes the rest."""
+    exchange, ended = entry.exchange, ours["ended"]
+    if entry.messages:
+        request, *reads = (read for _, read in entry.messages)
+        exchange = replace(exchange, request=request.data, reads=tuple(reads), websocket=True)
+    elif exchange.reads and ours["reads"]:
+        times, sizes = zip(*ours["reads"], strict=True)
+        body, spans = exchange.reads[0].data, pairwise((0, *accumulate(sizes[:-1]), None))
+        reads = [Read(sane_time(t), body[a:b]) for t, (a, b) in zip(times, spans, strict=True)]
+        exchange = replace(exchange, reads=tuple(reads))
+    exchange = replace(
+        exchange,
+        started=sane_time(ours["started"]),
+        ended=ended and sane_time(ended),
+        ending=ours["ending"] if ours["ending"] in _ENDINGS else "damaged",
+        masked=bool(ours["masked"]),
+        decoded=True,
+    )
+    return Entry(exchange, exported=True)
 
 
 def _headers(message: Json) -> Headers:

@@ -26,8 +26,10 @@ class ImportedCapture(Capture):
         self.path = path
         self._gaps: list[str] = []
         self._hosts: dict[str, Traffic] = {}
-        found = [exchange for entry in self._entries() for exchange in self._model_calls(entry)]
-        self._exchanges = sorted(map(_masked, found), key=lambda exchange: exchange.started)
+        found = [(call, it.exported) for it in self._entries() for call in self._model_calls(it)]
+        if not all(exported for _, exported in found):
+            found.sort(key=lambda pair: pair[0].started)
+        self._exchanges = [_masked(call) for call, _ in found]
 
     def _entries(self) -> Iterable[Entry]:
         data = read_bytes(self.path)
@@ -37,10 +39,12 @@ class ImportedCapture(Capture):
             return flow_entries(self.path, data, self._gaps)
         from wirewitness.capture.har import har_entries
 
-        return har_entries(self.path, data)
+        return har_entries(self.path, data, self._gaps)
 
     def _model_calls(self, entry: Entry) -> list[Exchange]:
         whole, calls = entry.exchange, []
+        if entry.exported:
+            return [whole]
         if dialects.by_path(whole.url):
             candidates = _turns(entry) if entry.messages else [_decoded(whole)]
             calls = [exchange for exchange in candidates if Call(0, exchange).dialect]
@@ -137,5 +141,5 @@ def _masked(exchange: Exchange) -> Exchange:
         request=request,
         response_headers=mask_headers(exchange.response_headers),
         reads=reads,
-        masked=(request, reads) != (exchange.request, exchange.reads),
+        masked=exchange.masked or (request, reads) != (exchange.request, exchange.reads),
     )

@@ -24,7 +24,7 @@ def cost(sample: Sample) -> float | None:
         with suppress(LookupError, ValueError):  # An unknown model; counts that contradict.
             usage = Usage(
                 input_tokens=sample.prompt_tokens,
-                output_tokens=_billed_output(sample),
+                output_tokens=billed_output(sample),
                 cache_read_tokens=sample.usage.cache_read,
                 cache_write_tokens=sample.usage.cache_write,
             )
@@ -35,7 +35,7 @@ def cost(sample: Sample) -> float | None:
     return None
 
 
-def _billed_output(sample: Sample) -> int:
+def billed_output(sample: Sample) -> int:
     """Google and xAI count reasoning beside the output; the others count it within."""
     output, reasoning = sample.usage.output or 0, sample.usage.reasoning or 0
     beside = sample.model.startswith("gemini") or reasoning > output

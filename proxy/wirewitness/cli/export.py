@@ -1,0 +1,120 @@
+"""`wirewitness export`: hand a capture on."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import click
+
+from wirewitness import export
+from wirewitness.capture import locate, open_capture
+from wirewitness.errors import UserError
+from wirewitness.export import target
+from wirewitness.export.shared import Shared
+from wirewitness.text import count, printable
+
+_URL = ("http://", "https://")
+_LISTED_CALLS = 8
+
+
+@click.command("export")
+@click.argument("capture", metavar="[CAPTURE[:N]]", required=False)
+@click.option(
+    "-f",
+    "--format",
+    type=click.Choice(export.FORMATS, case_sensitive=False),
+    help="Needed unless PATH ends in the format's name, or is a URL.",
+)
+@click.option(
+    "-o",
+    "--out",
+    metavar="PATH",
+    help="A file, or - for standard output. For files a folder, and for otlp also a URL.",
+)
+@click.option(
+    "--transcript",
+    "transcripts",
+    metavar="PATH",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="For html: audit against this file or folder, not the run's own; may repeat.",
+)
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@click.option("--no-mask", is_flag=True, help="Leave key-shaped strings in the bodies.")
+def command(
+    capture: str | None,
+    format: str | None,
+    out: str | None,
+    transcripts: tuple[Path, ...],
+    force: bool,
+    no_mask: bool,
+) -> None:
+    """Hand a capture on, with the keys in its bodies masked.
+
+    \b
+      wirewitness export -o bug.html                 one page for a bug report
+      wirewitness export --format files -o calls     0001.request.json, 0001.response.sse, …
+      wirewitness export -o wire.har                 for Chrome and mitmproxy
+      wirewitness export -o calls.parquet            for DuckDB; or calls.jsonl
+      wirewitness export -o http://localhost:4318    OpenTelemetry spans
+
+    Without -o, spans go where the OTEL_EXPORTER_OTLP_* variables say.
+    """
+    format = format or _format_of(out or "")
+    if transcripts and format != "html":
+        raise UserError("Only the html format holds an audit, so only it takes --transcript.")
+    path, only = locate.resolve(capture)
+    shared = Shared(open_capture(path), only, mask=not no_mask)
+    if not len(shared):
+        raise UserError(f"{path} holds no calls, so there is nothing to export.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no half-written file.
+    place = _export(shared, format, out, force, transcripts)
+    calls = count(len(shared), "call") if only is None else f"call {only}"
+    for line in (f"Exported {calls} to {place}.", *_notes(shared, format, no_mask)):
+        click.echo(printable(line), err=True)
+
+
+def _format_of(out: str) -> str:
+    ending = "otlp" if out.startswith(_URL) else Path(out).suffix[1:].lower()
+    if ending not in export.FORMATS:
+        raise UserError(f"Choose a format with --format: {', '.join(export.FORMATS)}.")
+    return ending
+
+
+def _export(
+    shared: Shared, format: str, out: str | None, force: bool, transcripts: tuple[Path, ...]
+) -> str:
+    module = export.load(format)
+    write = partial(module.write, transcripts=transcripts) if transcripts else module.write
+    if format == "otlp" and (not out or out.startswith(_URL)):
+        return str(module.send(shared, out))
+    if not out or out.startswith(_URL) or (out, format) == ("-", "files"):
+        raise UserError(f"Name a {'folder' if format == 'files' else 'file'} to write with -o.")
+    if out == "-":
+        write(shared, sys.stdout.buffer)
+        return "standard output"
+    path = Path(out).expanduser()
+    if path.exists() and path.resolve().is_relative_to(shared.path.resolve()):
+        raise UserError(f"{path} belongs to the capture itself.", "Choose another name.")
+    with target.new_folder(path) if format == "files" else target.new_file(path, force=force) as to:
+        write(shared, to)
+    return out
+
+
+def _notes(shared: Shared, format: str, no_mask: bool) -> Iterator[str]:
+    if kinds := shared.keys.kinds():
+        listed = ", ".join(f"{number:,} × {kind}" for kind, number in kinds.items())
+        yield f"Masked {count(kinds.total(), 'key')}{_where(sorted(shared.masked_calls))}: {listed}"
+    else:
+        yield "Nothing in the bodies was masked." if no_mask else "Found no key to mask."
+    if format == "otlp" and not (otlp := export.load(format)).with_content():
+        yield f"Prompts and replies are left out; {otlp.CONTENT}=true adds them."
+    yield from (f"The capture has a gap: {gap}" for gap in shared.about.gaps)
+
+
+def _where(calls: list[int]) -> str:
+    if not calls or len(calls) > _LISTED_CALLS:
+        return f" in {count(len(calls), 'call')}, from call {calls[0]} on" if calls else ""
+    return f" in call{'s' * (len(calls) > 1)} {', '.join(map(str, calls))}"

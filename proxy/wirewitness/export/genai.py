@@ -1,0 +1,150 @@
+"""A call in the words of OpenTelemetry's semantic conventions for GenAI inference spans."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from wirewitness import jsonio
+from wirewitness.capture import Call
+from wirewitness.jsonio import Json
+from wirewitness.model import Media, Part, Prompt, Text, Thinking, ToolCall, ToolResult, to_json
+from wirewitness.stats import Sample
+from wirewitness.stats.prices import billed_output
+
+type Attributes = dict[str, Json]
+
+_PROVIDERS = {
+    r"(^|\.)(openai|chatgpt)\.com$": "openai",
+    r"\.openai\.azure\.com$": "azure.ai.openai",
+    r"\.ai\.azure\.com$": "azure.ai.inference",
+    r"\.anthropic\.com$": "anthropic",
+    r"^generativelanguage\.googleapis\.com$": "gcp.gemini",
+    r"aiplatform\.googleapis\.com$": "gcp.vertex_ai",
+    r"^bedrock.*\.(amazonaws\.com|api\.aws)$": "aws.bedrock",
+    r"\.cohere\.(com|ai)$": "cohere",
+    r"\.deepseek\.com$": "deepseek",
+    r"\.groq\.com$": "groq",
+    r"\.mistral\.ai$": "mistral_ai",
+    r"\.perplexity\.ai$": "perplexity",
+    r"\.x\.ai$": "x_ai",
+}
+_API_OWNERS = {"bedrock": "aws.bedrock", "gemini": "gcp.gen_ai"}  # For a host that we don't know.
+# Each attribute's type, and the dialects' names for it in lower case and without underscores.
+_SAMPLING: dict[str, tuple[type[float], str]] = {
+    "max_tokens": (int, r"max(\w*tokens|tokencount|tokenstosample|genlen)|numpredict"),
+    "choice.count": (int, "n|candidatecount"),
+    "seed": (int, "(random)?seed"),
+    "top_k": (int, "topk"),
+    "top_p": (float, "topp"),
+    "temperature": (float, "temperature"),
+    "frequency_penalty": (float, "frequencypenalty"),
+    "presence_penalty": (float, "presencepenalty"),
+}
+_LEVELS = ("reasoning_effort", "effort", "thinkingLevel", "thinking_level", "think")
+
+
+def attributes(call: Call, sample: Sample) -> Attributes:
+    """Everything but the content. None stands for what is not known."""
+    prompt, reply, usage = call.prompt, call.reply, sample.usage
+    api = call.dialect.name.partition("-")[0] if call.dialect else ""
+    host, port = _server(call.url)
+    known = (name for pattern, name in _PROVIDERS.items() if re.search(pattern, host or ""))
+    finish = reply.stop_reason or (sample.failed and "error")
+    return dict(_sampling(prompt)) | {
+        "gen_ai.operation.name": "generate_content" if api == "gemini" else "chat",
+        "gen_ai.provider.name": next(known, _API_OWNERS.get(api, api)),
+        "gen_ai.request.model": prompt.model,
+        "gen_ai.request.stream": prompt.stream or None,
+        "gen_ai.request.previous_response.id": prompt.continues,
+        "gen_ai.request.reasoning.level": next(_levels(dict(prompt.thinking)), None),
+        "gen_ai.response.id": reply.id,
+        "gen_ai.response.model": reply.model,
+        "gen_ai.response.finish_reasons": [finish] if finish else None,
+        "gen_ai.response.time_to_first_chunk": sample.first_token if prompt.stream else None,
+        "gen_ai.usage.input_tokens": sample.prompt_tokens,
+        "gen_ai.usage.output_tokens": None if usage.output is None else billed_output(sample),
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning or None,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read or None,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write or None,
+        "server.address": host,
+        "server.port": port,
+        "error.type": _error_type(call) if sample.failed else None,
+        "wirewitness.call": call.number,
+        "wirewitness.outcome": call.outcome,
+        "wirewitness.thinking_mode": prompt.thinking_mode,
+        "wirewitness.thinking_chars": sample.thinking_chars,
+    }
+
+
+def _server(url: str) -> tuple[str | None, int | None]:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.hostname, parts.port or (443 if parts.scheme in ("https", "wss") else 80)
+    return None, None
+
+
+def _sampling(prompt: Prompt) -> Iterator[tuple[str, Json]]:
+    for name, value in prompt.sampling.items():
+        plain = name.replace("_", "").lower()
+        for attribute, (kind, names) in _SAMPLING.items():
+            if re.fullmatch(names, plain) and isinstance(value, (int, kind)) and abs(value) < 1e19:
+                yield f"gen_ai.request.{attribute}", kind(value)
+        if plain.startswith("stop") and value:
+            stops = value if isinstance(value, list) else [value]
+            yield "gen_ai.request.stop_sequences", list(map(str, stops))
+
+
+def _levels(switches: dict[str, Json]) -> Iterator[str]:
+    for name, value in switches.items():
+        if isinstance(value, dict):
+            yield from _levels(value)
+        elif name in _LEVELS and isinstance(value, str):
+            yield value
+
+
+def _error_type(call: Call) -> str:
+    if (call.status or 0) >= 400:
+        return str(call.status)
+    return "stream_error" if call.outcome == "error" else "stream_cut"
+
+
+def content(call: Call) -> Attributes:
+    """The opt-in attributes, as JSON text: not every receiver takes nested values."""
+    prompt, reply = call.prompt, call.reply
+    choices = filter(None, (reply.parts, *reply.alternatives))
+    values = {
+        "gen_ai.system_instructions": [_part(Text(prompt.system))] if prompt.system else [],
+        "gen_ai.input.messages": [_message(it.role, it.parts) for it in prompt.messages],
+        "gen_ai.output.messages": [_message("assistant", parts) for parts in choices],
+        "gen_ai.tool.definitions": [
+            {"type": "function", "name": it.name, "description": it.description}
+            | {"parameters": it.schema}
+            for it in prompt.tools
+        ],
+    }
+    return {name: jsonio.dumps(value).decode() for name, value in values.items() if value}
+
+
+def _message(role: str, parts: Iterable[Part]) -> Json:
+    return {"role": role, "parts": list(map(_part, parts))}
+
+
+def _part(part: Part) -> Json:
+    """A part that the conventions have no type for keeps its fields, under a type of ours."""
+    match part:
+        case Text(text):
+            return {"type": "text", "content": text}
+        case Thinking(text):
+            return {"type": "reasoning", "content": text}
+        case ToolCall(id, name, arguments, raw):
+            arguments = raw if arguments is None else arguments
+            return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
+        case ToolResult(id, text):
+            return {"type": "tool_call_response", "id": id, "response": text}
+        case Media(data, str(media_type)):
+            form, key = ("uri", "uri") if ":" in data[:8] else ("blob", "content")
+            modality = re.sub("^(application|text)$", "document", media_type.partition("/")[0])
+            return {"type": form, "modality": modality, "mime_type": media_type, key: data}
+    fields = to_json(part)
+    return {"type": f"wirewitness.{fields.pop('kind')}"} | fields

@@ -1,0 +1,179 @@
+"""OpenTelemetry spans over OTLP/HTTP, or in a file: a trace for a capture, a span for a call."""
+
+import logging
+import os
+from collections.abc import Iterator
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Any, BinaryIO
+from urllib.parse import urlsplit
+
+import requests
+from google.protobuf.message import DecodeError
+from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits
+from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from wirewitness.capture import Call, Capture
+from wirewitness.capture.listing import with_prompts
+from wirewitness.credentials import mask_url
+from wirewitness.errors import UserError
+from wirewitness.export import genai
+from wirewitness.export.values import storable
+from wirewitness.stats import Sample, samples_of_capture
+from wirewitness.text import count, one_line
+
+CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_BATCH_SPANS, _BATCH_CHARACTERS = 512, 1 << 20
+
+
+def with_content() -> bool:
+    return os.environ.get(CONTENT, "").strip().lower() in ("true", "span_only", "span_and_event")
+
+
+def write(capture: Capture, file: BinaryIO) -> None:
+    """Protobuf messages merge when joined, so the file is one export request."""
+    file.writelines(encode_spans(batch).SerializeToString() for batch in _batches(capture))
+
+
+def send(capture: Capture, url: str | None) -> str:
+    """Send to `url`, or where the OTEL_* variables say. Returns the URL that took the spans."""
+    _check_variables()
+    if url and not urlsplit(url).path.strip("/"):
+        url = urlsplit(url)._replace(path="/v1/traces").geturl()
+    logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # We say it, once.
+    with _Session() as session:
+        exporter, sent = OTLPSpanExporter(url, session=session), 0
+        for batch in _batches(capture):
+            if exporter.export(batch) is not SpanExportResult.SUCCESS or session.problem:
+                problem = session.problem or "a span is too large to send"
+                so_far = f"It had taken {count(sent, 'span')}." if sent else ""
+                raise UserError(f"Cannot export to {session.url}: {problem}.", so_far)
+            sent += len(batch)
+    return session.url
+
+
+def _check_variables() -> None:
+    for name in ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"):
+        if (protocol := os.environ.get(name, "").strip()) == "grpc":
+            hint = "Set it to http/protobuf and name the receiver's HTTP port, usually 4318."
+            raise UserError(f"{name} is grpc, and spans are sent over HTTP.", hint)
+        if protocol:
+            return
+
+
+class _Session(requests.Session):
+    """Notes why a request failed. The exporter takes redirects and refused spans for success."""
+
+    url = "the receiver"
+    problem: str | None = None
+
+    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        self.url = mask_url(url)
+        try:
+            response = super().request(method, url, *args, **options)
+        except OSError as error:
+            self.problem = _root_cause(error)
+            raise
+        self.problem = _refusal(response)
+        return response
+
+
+def _root_cause(error: BaseException) -> str:
+    if cause := error.__cause__ or error.__context__:
+        return _root_cause(cause)
+    return one_line(mask_url(getattr(error, "strerror", None) or str(error)), 200)
+
+
+def _refusal(response: requests.Response) -> str | None:
+    if response.status_code >= 300:
+        return f"it answered {response.status_code} {one_line(response.reason or '')}".rstrip()
+    if response.content.strip() == b"{}":
+        return None
+    try:
+        refused = ExportTraceServiceResponse.FromString(response.content).partial_success
+    except DecodeError:
+        return f"its answer is not OTLP ({one_line(response.text, 40)})"
+    if refused.rejected_spans:
+        spans = count(refused.rejected_spans, "span")
+        return f"it rejected {spans} ({one_line(refused.error_message, 200)})"
+    return None
+
+
+def _batches(capture: Capture) -> Iterator[list[ReadableSpan]]:
+    batch, size = [], 0
+    for span in _Trace(capture).spans():
+        batch.append(span)
+        size += sum(len(it) for it in (span.attributes or {}).values() if isinstance(it, str))
+        if len(batch) == _BATCH_SPANS or size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class _Trace:
+    """Ids follow from the capture, so a second export gives the same spans and not new ones."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._capture, self._first = capture, capture.call(1)
+        self._seed = repr((self._first.head.started, self._first.url, self._first.reply.id))
+        ours = Resource.create({"service.name": "wirewitness"})
+        self._resource = ours.merge(OTELResourceDetector().detect())
+        self._scope = InstrumentationScope("wirewitness", version("wirewitness"))
+        self._longest = SpanLimits().max_span_attribute_length
+
+    def spans(self) -> Iterator[ReadableSpan]:
+        """Token counts, warm-ups and traffic that is no model call make no span."""
+        start = end = self._first.head.started
+        for call in with_prompts(self._capture):
+            for sample in samples_of_capture([call]):
+                start, end = min(start, call.head.started), max(end, _end(call))
+                yield self._inference(call, sample)
+        name = self._capture.path.resolve().name
+        yield self._span(0, f"capture {name}", {"wirewitness.capture": name}, start, end)
+
+    def _inference(self, call: Call, sample: Sample) -> ReadableSpan:
+        values = genai.attributes(call, sample) | (genai.content(call) if with_content() else {})
+        name = f"{values['gen_ai.operation.name']} {call.prompt.model or ''}".rstrip()
+        error = call.reply.error or "the reply was cut short" if sample.failed else None
+        return self._span(call.number, name, values, call.head.started, _end(call), error)
+
+    def _span(
+        self,
+        number: int,
+        name: str,
+        values: genai.Attributes,
+        start: float,
+        end: float,
+        error: str | None = None,
+    ) -> ReadableSpan:
+        """Number 0 is the root."""
+        known = {key: value for key, value in storable(values).items() if value is not None}
+        return ReadableSpan(
+            storable(name),
+            self._context(number),
+            parent=self._context(0) if number else None,
+            resource=self._resource,
+            attributes=BoundedAttributes(attributes=known, max_value_len=self._longest),
+            kind=SpanKind.CLIENT if number else SpanKind.INTERNAL,
+            status=Status(StatusCode.ERROR, storable(error)) if error else Status(),
+            start_time=round(start * 1e6) * 1000,
+            end_time=round(end * 1e6) * 1000,
+            instrumentation_scope=self._scope,
+        )
+
+    def _context(self, number: int) -> SpanContext:
+        trace, span = (sha256(f"{self._seed}{it}".encode()).digest() for it in ("", number))
+        ids = int.from_bytes(trace[:16]), int.from_bytes(span[:8])
+        return SpanContext(*ids, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+
+
+def _end(call: Call) -> float:
+    return call.head.started + max(0, call.duration or 0)

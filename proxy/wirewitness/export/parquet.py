@@ -1,0 +1,93 @@
+"""Parquet: a row for each call, with one schema whatever the dialect."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wirewitness import jsonio
+from wirewitness.capture import Call, Capture
+from wirewitness.capture.listing import with_prompts
+from wirewitness.export.values import storable
+from wirewitness.jsonio import Json
+from wirewitness.model import ToolCall, Usage, text_of, thinking_of, to_json
+
+ROW_GROUP_BYTES = 32 << 20
+
+_TEXT, _COUNT = pa.string(), pa.int64()
+_TOOL_CALL = pa.struct({"id": _TEXT, "name": _TEXT, "arguments": _TEXT})
+# Columns may be added at the end. None is renamed, removed or given another type.
+SCHEMA = pa.schema(
+    {"capture": _TEXT, "call": _COUNT, "started": pa.timestamp("us", "UTC")}
+    | dict.fromkeys(("url", "dialect", "model", "response_id"), _TEXT)
+    | {"status": _COUNT}
+    | dict.fromkeys(("outcome", "ending", "stop_reason", "error", "purpose"), _TEXT)
+    | {"masked": pa.bool_(), "first_token": pa.float64(), "duration": pa.float64()}
+    | {f"{field.name}_tokens": _COUNT for field in fields(Usage)}
+    | {"thinking_mode": _TEXT, "thinking_chars": _COUNT, "thinking": _TEXT, "text": _TEXT}
+    | {"tool_calls": pa.list_(_TOOL_CALL), "parts": _TEXT}
+    | {"system": _TEXT, "tools": pa.list_(_TEXT), "messages": _COUNT}
+    | {"request": _TEXT, "response": pa.binary()}
+)
+_REPEATING = ["capture", "url", "dialect", "model", "outcome", "ending", "stop_reason", "system"]
+
+
+def write(capture: Capture, file: BinaryIO) -> None:
+    name = capture.path.resolve().name
+    rows = (storable({"capture": name} | _row(call)) for call in with_prompts(capture))
+    options = {"use_dictionary": _REPEATING, "write_statistics": SCHEMA.names[:-2]}
+    with pq.ParquetWriter(file, SCHEMA, compression="zstd", **options) as writer:
+        for group in _groups(rows):
+            writer.write_table(pa.Table.from_pylist(group, SCHEMA))
+
+
+def _groups(rows: Iterable[Json]) -> Iterator[list[Json]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += len(row["request"]) + len(row["response"]) + 1000
+        if size >= ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _row(call: Call) -> dict[str, Json]:
+    prompt, reply = call.prompt, call.reply
+    thinking = thinking_of(reply.parts)
+    return {f"{name}_tokens": tokens for name, tokens in asdict(reply.usage).items()} | {
+        "call": call.number,
+        "started": datetime.fromtimestamp(call.head.started, UTC),
+        "url": call.url,
+        "dialect": call.dialect and call.dialect.name,
+        "model": call.model,
+        "response_id": reply.id,
+        "status": call.status,
+        "outcome": call.outcome,
+        "ending": call.exchange.ending,
+        "stop_reason": reply.stop_reason,
+        "error": reply.error,
+        "purpose": prompt.purpose,
+        "masked": call.head.masked,
+        "first_token": call.first_token,
+        "duration": call.duration,
+        "thinking_mode": prompt.thinking_mode,
+        "thinking_chars": len(thinking),
+        "thinking": thinking,
+        "text": text_of(reply.parts),
+        "tool_calls": [_tool_call(part) for part in reply.parts if isinstance(part, ToolCall)],
+        "parts": jsonio.dumps(to_json(reply.parts)),
+        "system": prompt.system,
+        "tools": [tool.name for tool in prompt.tools],
+        "messages": len(prompt.messages),
+        "request": call.request_body.decode(errors="backslashreplace"),
+        "response": call.response_body,
+    }
+
+
+def _tool_call(call: ToolCall) -> Json:
+    return {"id": call.id, "name": call.name, "arguments": call.raw or jsonio.dumps(call.arguments)}
