@@ -1,6 +1,6 @@
 """One call taken apart: what fills its context, and how its reply arrived."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,7 +10,17 @@ from typing import NamedTuple
 from wirewitness.auditor.compare import content
 from wirewitness.capture import Call
 from wirewitness.jsonio import Json
-from wirewitness.model import Media, Part, Prompt, Reply, Stream, ToolCall, ToolResult, to_json
+from wirewitness.model import (
+    Delta,
+    Media,
+    Part,
+    Prompt,
+    Reply,
+    Stream,
+    ToolCall,
+    ToolResult,
+    to_json,
+)
 from wirewitness.viewer.markup import compact
 
 STALL = 1.0  # Seconds of silence between two deltas, if also ten times the usual gap.
@@ -112,16 +122,16 @@ class Event(NamedTuple):
     time: float
     name: str
     data: str
-    kinds: str  # Of the parts that it adds to.
+    deltas: list[Delta]  # What it adds to the reply.
 
 
 def events_of(stream: Stream) -> list[Event]:
-    kinds: dict[int, dict[str, None]] = {}
+    added = defaultdict[int, list[Delta]](list)
     for delta in stream.deltas:
         if delta.text:
-            kinds.setdefault(delta.frame, {})[delta.kind] = None
+            added[delta.frame].append(delta)
     return [
-        Event(at + 1, frame.time, frame.name, as_text(frame.data), " ".join(kinds.get(at, ())))
+        Event(at + 1, frame.time, frame.name, as_text(frame.data), added[at])
         for at, frame in enumerate(stream.frames)
     ]
 

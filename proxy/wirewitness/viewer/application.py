@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from wirewitness.errors import UserError
-from wirewitness.viewer import call_pages, pages, web  # noqa: F401  # They add their routes.
+from wirewitness.viewer import call_pages, experiment_pages, pages, web  # noqa: F401  # Routes.
 from wirewitness.viewer.library import Library
 
 

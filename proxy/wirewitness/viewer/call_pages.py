@@ -2,7 +2,7 @@
 
 from flask import Response, abort, g, request
 
-from wirewitness import diff, replay
+from wirewitness import diff
 from wirewitness.capture import Call
 from wirewitness.viewer import anatomy, cache, findings
 from wirewitness.viewer.library import Recording, Source
@@ -36,6 +36,8 @@ def news(number: int) -> str:
 
 @pages.get("/calls/<int:number>/curl")
 def curl(number: int) -> Response:
+    from wirewitness import replay  # It brings an HTTP client, which no other page needs.
+
     command = replay.curl(replay.recorded(recorded().capture, _call(number).number))
     return Response(command + "\n", mimetype="text/plain")
 

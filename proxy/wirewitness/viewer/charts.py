@@ -9,8 +9,9 @@ from wirewitness.stats import Sample
 
 _MEASURES: dict[tuple[str, str], Callable[[Sample], float | None]] = {
     ("Thinking", "characters"): lambda sample: sample.thinking_chars,
-    ("Prompt", "tokens"): lambda sample: sample.prompt_tokens,
-    ("Output", "tokens"): lambda sample: sample.usage.output,
+    ("Prompt", "tokens"): lambda sample: sample.prompt_tokens or None,
+    ("Cached", "per cent of the prompt"): lambda sample: _cached(sample),
+    ("Output", "tokens"): lambda sample: sample.usage.output or None,
     ("Reasoning", "tokens"): lambda sample: sample.usage.reasoning,
     ("First token", "seconds"): lambda sample: sample.first_token,
     ("Whole call", "seconds"): lambda sample: sample.duration,
@@ -32,6 +33,11 @@ class Chart:
     ticks: list[float]
     dots: list[Dot]
     period: tuple[float, float] | None  # None where the dots stand in order, without times.
+
+
+def _cached(sample: Sample) -> float | None:
+    read, whole = sample.usage.cache_read, sample.prompt_tokens
+    return 100 * read / whole if whole and read is not None else None
 
 
 def ticks_to(largest: float) -> list[float]:

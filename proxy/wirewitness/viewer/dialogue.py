@@ -147,9 +147,9 @@ class Recorded(Dialogue):
     def _hear(self, new: Round, step: Step, call: Call) -> None:
         """Fill in what the request adds to its conversation."""
         attempt = new.follows, step.size, step.side, step.last_input, step.prompt.system
-        if (first := self._attempts.setdefault(attempt, new.number)) != new.number:
-            new.repeats = first
-            return
+        new.repeats, self._attempts[attempt] = self._attempts.get(attempt), new.number
+        if new.repeats and (new.follows or not self._steps[new.repeats].owed):
+            return  # A retry. A new conversation may open like another, and is no retry.
         for back in () if step.side else reversed(step.returns):
             source = self._rounds.all[back.source.number - 1]
             source.returned = source.returned or (new.number, back.parts)

@@ -89,7 +89,9 @@ class Recording(Conversation[Recorded]):
 
     def __init__(self, path: Path, transcripts: Sequence[Path] = ()) -> None:
         super().__init__(path.parent if path.name == LOG else path)
+        self._file = self.path / LOG if self.path.is_dir() else self.path
         self.transcripts = transcripts
+        self.labels: dict[int, str] = {}  # Which trial each call is, in an experiment.
 
     @property
     def subject(self) -> str:
@@ -103,12 +105,15 @@ class Recording(Conversation[Recorded]):
         return Feed(open_capture(self.path))
 
     def _is_stale(self) -> bool:
-        killed = self._current and self._current.live and not is_locked(self.path / LOG)
+        killed = self._current and self._current.live and not is_locked(self._file)
         return bool(killed) or super()._is_stale()
 
     def _files(self) -> Sequence[Path]:
-        own = self.path / LOG if self.path.is_dir() else self.path
-        return [own, *self.transcripts, *(self._current.audited_files if self._current else ())]
+        return [
+            self._file,
+            *self.transcripts,
+            *(self._current.audited_files if self._current else ()),
+        ]
 
     def _read(self) -> Recorded:
         return Recorded(open_capture(self.path), self.transcripts)
@@ -154,8 +159,7 @@ class Library:
         """Captures are audited against the transcripts among `paths`. With no path, all of the
         user's captures are on view."""
         if not paths:
-            newest = Recording(locate.newest())
-            return cls([newest, *map(Recording, locate.all_captures()[-2::-1])], newest)
+            return cls._of_user()
         found = {path: list(_recordings(path)) for path in paths}
         saved = [path for path in paths if not found[path]]
         sessions = _sessions(saved)
@@ -171,18 +175,28 @@ class Library:
                 source.dialogue()  # A file that cannot be read is refused now, in the terminal.
         return library
 
+    @classmethod
+    def _of_user(cls) -> Self:
+        experiments = sorted(filter(_is_experiment, locate.captures_folder().glob("*")))
+        if experiments and not locate.all_captures():
+            return cls([*map(Experiment, experiments)])
+        newest = Recording(locate.newest())
+        older = map(Recording, locate.all_captures()[-2::-1])
+        return cls([newest, *older, *map(Experiment, experiments)], newest)
+
     def _add(self, source: Source) -> None:
         self.sources.append(source)
         source.key = len(self.sources)
 
-    def trials(self, path: Path, experiment: Source) -> Source:
+    def trials(self, path: Path, experiment: Source) -> Recording:
         """The source for one of an experiment's captures."""
         with self._lock:
-            known = next((each for each in self.sources if each.path == path), None)
-            if not known:
-                self._add(known := Recording(path))
-                known.parent = experiment
-            return known
+            for each in self.sources:
+                if isinstance(each, Recording) and (each.path, each.parent) == (path, experiment):
+                    return each
+            self._add(new := Recording(path))
+            new.parent = experiment
+            return new
 
 
 def _is_experiment(path: Path) -> bool:

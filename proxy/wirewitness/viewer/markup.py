@@ -60,6 +60,11 @@ def markdown(text: str) -> Markup:
     return Markup(_parser().render(str(visible(text))))
 
 
+def quoted(sentence: str) -> Markup:
+    """One of our own sentences, with what it puts in backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
+
+
 def compact(value: Json) -> str:
     return value if isinstance(value, str) else jsonio.dumps(value).decode()
 

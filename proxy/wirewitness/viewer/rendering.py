@@ -28,10 +28,11 @@ def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment
     templates.globals |= {"link": link, "served": served, "TIMELINE_WIDTH": anatomy.WIDTH}
     functions: Iterable[Callable[..., object]] = (
         *(markup.markdown, markup.pretty, markup.coloured, markup.compact, markup.picture),
-        *(one_line, printable, count, text_of, thinking_of, tools.use_of, rounds.injected),
+        *(one_line, printable, count, text_of, thinking_of, tools.use_of, markup.quoted),
         *(number, seconds, moment, percent, others),
     )
     templates.filters |= {function.__name__: function for function in functions}
+    templates.filters["injected"] = templates.tests["injected"] = rounds.injected
     return templates
 
 

@@ -7,9 +7,9 @@ from heapq import merge
 from typing import NamedTuple
 
 from wirewitness.agents.transcript import Transcript, Turn
-from wirewitness.model import Message, Part, Prompt, Reply, Text, ToolCall, ToolResult
+from wirewitness.model import Message, Part, Prompt, Reply, Text, ToolCall, ToolResult, text_of
 
-_OPENING_TAG = re.compile(r"\s*<([a-zA-Z][\w -]{2,40})>")
+_OPENING_TAG = re.compile(r"\s*<([a-z]{1,20}[_-][\w-]{1,40})>")  # No tag of HTML's is like this.
 
 
 class Said(NamedTuple):
@@ -50,20 +50,23 @@ class Round:
 
     @property
     def asked(self) -> str:
-        """The user's own words, where this round begins a turn of the main conversation."""
+        """The user's last words, where this round begins a turn of the main conversation."""
         if self.side or self.subagent:
             return ""
-        parts = (part for said in self.inputs if said.role == "user" for part in said.parts)
-        return "\n".join(it.text for it in parts if isinstance(it, Text) and not injected(it))
+        users = (said.parts for said in reversed(self.inputs) if said.role == "user")
+        words = (text_of(part for part in parts if not injected(part)) for parts in users)
+        return next(filter(None, words), "")
 
 
 def injected(part: Part) -> str | None:
     """The tag around a text that an agent adds in the user's name, such as "system-reminder"."""
-    if not isinstance(part, Text) or not (found := _OPENING_TAG.match(part.text)):
-        return None
-    name = found[1]
-    agents_own = re.search("[_-]", name) and part.text.rstrip().endswith(f"</{name}>")
-    return name if agents_own else None
+    text, at, name = part.text.rstrip() if isinstance(part, Text) else "", 0, None
+    while found := _OPENING_TAG.match(text, at):
+        name, closing = name or found[1], f"</{found[1]}>"
+        if (end := text.find(closing, found.end())) < 0:
+            return None
+        at = end + len(closing)
+    return name if at == len(text) else None
 
 
 class Rounds:

@@ -52,7 +52,7 @@ def search(rounds: Iterable[Round], query: Query) -> Iterator[tuple[Round, list[
     pattern, seen = re.compile(re.escape(query.q), re.IGNORECASE), set[str]()
     for each in filter(query.admits, rounds):
         hits = list(_hits(pattern, _texts(each, seen)))[:_HITS] if query.q else []
-        if hits or not query.q:
+        if hits or (not query.q and each.place):  # Without a place it is only the last inputs.
             yield each, hits
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from urllib.parse import urlencode
 
 import jinja2
 from flask import Blueprint, abort, current_app, g, request, url_for
@@ -11,6 +12,8 @@ from wirewitness.jsonio import Json
 from wirewitness.viewer import rendering
 from wirewitness.viewer.dialogue import Dialogue, Recorded
 from wirewitness.viewer.library import Conversation, Library, Source
+
+_EARLIER = 40  # How many items come for one click.
 
 pages = Blueprint("pages", __name__, url_prefix="/<int:key>")
 
@@ -76,12 +79,13 @@ class Page:
 
     @property
     def earlier(self) -> str:
-        first = max(1, self.first - 40)
+        first = max(1, self.first - _EARLIER)
         return self._from(first, self.first - first) if self.first > 1 else ""
 
     def _from(self, first: int, size: int | None = None) -> str:
-        values = {**request.args, **(request.view_args or {}), "first": first, "size": size}
-        return link((request.endpoint or "").removeprefix("pages."), **values)
+        values = {**request.args, "first": first, "size": size}
+        query = urlencode({name: value for name, value in values.items() if value is not None})
+        return f"{request.script_root}{request.path}?{query}"
 
 
 def page_of(total: int, size: int, first: int = 1) -> Page:

@@ -60,8 +60,9 @@ function renew(old, fresh) {
 
 async function renewRounds(list) {
   if (list.querySelector(".later")) return; // The reader has yet to reach the end.
-  const first = all(".round", list).slice(-8)[0]?.dataset.call ?? 1;
-  const fresh = (await fetched(`?first=${first}`))?.getElementById("list");
+  const recent = all(".round", list).slice(-60);
+  const first = (recent.find((round) => round.matches(".unsettled")) ?? recent.at(-1))?.dataset.call ?? 1;
+  const fresh = (await fetched(`?first=${first}&size=100`))?.getElementById("list");
   const atEnd = document.documentElement.scrollHeight - scrollY - innerHeight < 120;
   for (const part of fresh ? all(":scope > :is(.round, .later)", fresh) : []) {
     const old = document.getElementById(part.id);

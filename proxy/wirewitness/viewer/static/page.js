@@ -35,8 +35,10 @@ function dress(root = document) {
     const button = clamp.appendChild(element("button", "button", "Show all"));
     button.addEventListener("click", () => expand(clamp));
   }
-  for (const text of all(".view pre:has(mark)", root)) {
-    text.scrollTop = text.querySelector("mark").offsetTop - 80;
+  for (const text of all(".view pre:has(mark):not(.scrolled)", root)) {
+    if (text.scrollHeight <= text.clientHeight) continue;
+    text.classList.add("scrolled");
+    text.scrollTop = text.querySelector("mark").offsetTop - 92;
   }
 }
 

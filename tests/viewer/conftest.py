@@ -1,0 +1,52 @@
+import shutil
+import threading
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.viewer import story
+from wirewitness.viewer.library import Library
+from wirewitness.viewer.server import Server
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")  # Playwright holds the thread's event loop while it runs.
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on anything in the console, and on any dialog."""
+    context, problems = browser.new_context(viewport={"width": 1360, "height": 860}), []
+    page = context.new_page()
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    yield page
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def serve():
+    """Serves the paths until the test ends, and gives the URL."""
+
+    def start(*paths):
+        server = stack.enter_context(Server(Library.of(paths), 0))
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        stack.callback(server.shutdown)
+        return server.url
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def report(tmp_path_factory):
+    return story.write(tmp_path_factory.mktemp("story") / "nightly-report")

@@ -1,0 +1,196 @@
+"""The served pages, in Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import captures
+from tests.support import corpus_files
+from tests.viewer import story
+from wirewitness.capture import open_capture
+from wirewitness.replay import curl, recorded
+
+PAGES = [
+    *("all", "1/", "1/audit", "1/calls", "1/calls?q=range", "1/diff?a=5&b=6", "1/stats"),
+    *(f"1/calls/3{tab}" for tab in ("", "/history", "/request", "/events")),
+]
+
+
+def visit(page, url):
+    page.goto(url)
+    expect(page.locator("[data-fill]")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 380)])
+def test_every_page_fits_its_window(page, serve, report, scheme, width):
+    url = serve(report)
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for path in PAGES:
+        visit(page, url + path)
+        page.keyboard.press("e")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        red = page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]
+        assert (int(red) > 128) == (scheme == "light")
+
+
+def test_from_the_verdict_to_the_events_that_carried_the_loss(page, serve, report):
+    visit(page, serve(report))
+    expect(page.locator(".round .lost:visible")).to_have_count(1)
+    page.click("#banner")
+    expect(page.locator("main > :first-child h1")).to_contain_text("Loss")
+    marks = [each.get_attribute("class").split()[1] for each in page.locator(".strip a").all()]
+    assert marks == ["intact"] * 2 + ["loss"] + ["intact"] * 5
+
+    whole, missing = story.LONG_THOUGHT, story.LONG_THOUGHT[story.CAP :]
+    assert page.locator(".view pre").all_text_contents() == [whole, whole[: story.CAP], whole]
+    assert page.locator(".view.wire mark").all_text_contents() == [missing]
+
+    page.click("text=that carried it")
+    expect(page.locator(".event.missing").first).to_be_in_viewport()
+    events = map(json.loads, page.locator(".event.missing pre").all_text_contents())
+    carried = "".join(event["choices"][0]["delta"]["reasoning_content"] for event in events)
+    assert carried == " al" + missing
+
+
+def test_a_conversation(page, serve, report):
+    visit(page, serve(report))
+    expect(page.locator(".round")).to_have_count(8)
+    assert page.locator(".asked .plain").all_text_contents() == [story.STEPS[n][0] for n in (0, 5)]
+    expect(page.locator(".outline a")).to_have_count(2)
+    expect(page.locator("#call-1 .tool > summary")).to_contain_text("rg -n 'days' reports/")
+    expect(page.locator("#call-2 .meta")).to_contain_text(
+        re.compile(r"scripted-coder.*in \d.*out \d.*reasoning \d.*cache read \d", re.DOTALL)
+    )
+    expect(page.locator("#call-5 .prose strong")).to_have_text("half-open")
+    expect(page.locator("#call-5 .prose td")).to_have_count(6)
+
+    expect(page.locator("#call-3 .thinking .plain")).to_be_hidden()
+    page.click("#call-3 .thinking > summary")
+    expect(page.locator("#call-3 .thinking .plain")).to_be_visible()
+    page.click("#call-3 .tool > summary")
+    expect(page.locator("#call-3 .removed").last).to_have_text("count = (last - first).days + 1")
+    expect(page.locator("#call-3 .added").last).to_have_text("count = (last - first).days")
+    expect(page.locator("#call-3 .result pre")).to_have_text("Done.")
+    assert page.locator("#call-6 .written").text_content() == story.TEST
+
+
+def test_long_text_expands(page, serve, tmp_path):
+    asked = captures.exchange(request=captures.request("**line**\n" * 200 + "the end"))
+    visit(page, serve(captures.stored(tmp_path / "long", asked)))
+    text = page.locator(".asked .plain")
+    assert text.bounding_box()["height"] < 400
+    page.click("text=Show all")
+    assert text.bounding_box()["height"] > 2000
+    expect(page.locator(".asked strong")).to_have_count(0)
+
+
+def test_a_call(page, serve, report):
+    url = serve(report)
+    visit(page, url + "1/calls/3")
+    assert page.locator(".timeline .label").all_text_contents() == ["thinking", "text", "tool call"]
+    expect(page.locator("text=a stall of 1.6 s")).to_be_visible()
+    expect(page.locator(".card", has_text="Switches")).to_contain_text("enable_thinking")
+    expect(page.locator(".card", has_text="Largest items")).to_contain_text("tool schemas")
+    expect(page.locator("#news .message")).to_have_count(2)
+    expect(page.locator("#cache h2")).to_contain_text("hit")
+    page.keyboard.press("e")
+    expect(page.locator(".schema .plain").first).to_have_text(story.TOOLS["bash"])
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.click("text=Copy as curl")
+    expect(page.locator("text=Copied")).to_be_visible()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.strip() == curl(recorded(open_capture(report), 3))
+
+    visit(page, url + "1/calls/6")
+    expect(page.locator("#cache h2")).to_contain_text("miss")
+    expect(page.locator("#cache")).to_contain_text("breaks in the system prompt")
+    page.click("text=Whole diff")
+    system = page.locator(".card", has=page.locator("h2", has_text="System prompt"))
+    expect(system.locator("del")).to_have_text("14")
+    expect(system.locator("ins")).to_have_text("16")
+
+
+def test_calls_of_two_captures_are_compared(page, serve, report, tmp_path):
+    other = captures.stored(tmp_path / "other", captures.exchange())
+    visit(page, serve(report, other) + "1/diff?a=1&b=1")
+    expect(page.locator(".gist h1")).to_contain_text("The requests are the same")
+    page.select_option("[name=in_b]", label="other")
+    expect(page.locator(".gist h1")).to_contain_text("4 tools")
+
+
+def test_search_and_filters(page, serve, report):
+    visit(page, serve(report))
+    page.keyboard.press("/")
+    page.keyboard.type("14 PASSED\n")
+    expect(page.locator(".hit")).to_have_text([re.compile("tool result 14 passed")])
+    page.click("a.row")
+    expect(page.locator("#call-4 .result pre")).to_be_visible()
+
+    page.keyboard.press("3")
+    page.select_option("[name=tool]", "bash")
+    expect(page.locator("a.row > :first-child")).to_have_text(["1", "4", "7"])
+    page.select_option("[name=kind]", "user turns")
+    expect(page.locator("a.row > :first-child")).to_have_text(["1"])
+
+
+def test_the_keyboard(page, serve, report):
+    url = serve(report)
+    visit(page, url)
+    for key in "jjjko":
+        page.keyboard.press(key)
+    expect(page.locator("#call-2.current .result")).to_be_visible()
+    page.keyboard.press("t")
+    page.keyboard.press("Enter")
+    page.wait_for_url(url + "1/calls/2")
+    page.keyboard.press("]")
+    page.wait_for_url(url + "1/calls/3")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.keyboard.press("?")
+    expect(page.locator("#keys")).to_be_visible()
+
+
+def test_stats_lead_to_the_reply(page, serve, report):
+    visit(page, serve(report) + "1/stats")
+    expect(page.locator(".card.model h2")).to_contain_text("scripted-coder 8 replies")
+    page.locator(".chart").first.locator("circle").nth(2).click()
+    expect(page.locator("#call-3")).to_be_in_viewport()
+    page.click("text=Show earlier")
+    expect(page.locator(".round")).to_have_count(8)
+
+
+def test_a_dot_of_an_experiment_leads_to_its_trial(page, serve, report, tmp_path):
+    results = story.ablation(report, tmp_path / "ablation")
+    visit(page, serve(tmp_path / "ablation"))
+    expect(page.locator(".gist h1")).to_have_text(results.headline.replace("`", ""))
+    expect(page.locator(".plot .trial")).to_have_count(20)
+    expect(page.locator(".config h4")).to_have_text(["full", "bare", "system", "tools"])
+    dot = page.locator(".plot a").nth(9)
+    number, size = re.fullmatch(r"Trial (\d): ([\d,]+)", dot.text_content()).groups()
+    dot.click()
+    expect(page.locator(".heading")).to_contain_text(f"bare, trial {number}")
+    assert f"{len(page.locator('.thinking .plain').text_content()):,}" == size
+    page.click("text=Raw events")
+    expect(page.locator(".event").nth(2)).to_contain_text("reasoning_content")
+
+
+@pytest.mark.parametrize("path", corpus_files("transcripts/*.jsonl"))
+def test_a_real_transcript_scrolls_to_its_end(page, serve, path):
+    expected = json.loads(path.with_suffix(".expected.json").read_text())
+    url = serve(path)
+    visit(page, url)
+    while (count := page.locator(".round").count()) and page.locator(".later").count():
+        page.evaluate("scrollTo(0, document.body.scrollHeight)")
+        expect(
+            page.locator(".round").nth(count).or_(page.locator("#list:not(:has(.later))")).first
+        ).to_be_attached()
+    replies = sum(model["assistant_turns"] for model in expected["models"].values())
+    assert page.locator(".answer").count() == replies
+    assert page.locator(".asked").count() == expected["user_turns"]
+    assert page.locator(".answer .tool .result").count() == expected["tool_results"]
+    for other in ("1/calls", "1/stats"):
+        visit(page, url + other)
+        expect(page.locator("main")).to_contain_text(next(iter(expected["models"])))

@@ -1,0 +1,147 @@
+"""What the pages work out: rounds, tool uses, timelines, cache misses, axes and markup."""
+
+import html
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import traffic
+from tests.captures import START, chunk, exchange, request
+from wirewitness.agents.transcript import Place, Transcript, Turn
+from wirewitness.capture import Call, open_capture
+from wirewitness.diff import cached_prefix
+from wirewitness.model import Media, Text, ToolCall, ToolResult
+from wirewitness.text import printable
+from wirewitness.viewer import anatomy, cache, charts, markup
+from wirewitness.viewer.application import application
+from wirewitness.viewer.library import Library
+from wirewitness.viewer.rounds import injected, of_transcripts
+from wirewitness.viewer.tools import use_of
+
+PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n-old\n+new\n*** End Patch"
+SUBJECTS = {
+    "path": ({"path": "a.py", "limit": 3}, "a.py"),
+    "command before its description": ({"description": "List", "command": "ls"}, "ls"),
+    "argv": ({"command": ["bash", "-c", "ls -l"]}, "bash -c 'ls -l'"),
+    "query": ({"query": "opening hours"}, "opening hours"),
+    "patch": ({"input": PATCH}, "a.py"),
+    "anything else": ({"factors": [17, 23]}, "factors: [17,23]"),
+}
+
+
+@pytest.mark.parametrize(("arguments", "subject"), SUBJECTS.values(), ids=list(SUBJECTS))
+def test_a_tool_row_names_its_subject(arguments, subject):
+    assert use_of(ToolCall("1", "tool", arguments)).subject == subject
+
+
+def test_several_edits_keep_their_other_arguments():
+    edits = [{"old_string": "a", "new_string": "b"}, {"oldText": "", "newText": "c", "all": True}]
+    use = use_of(ToolCall("1", "edit", {"edits": edits}))
+    assert use.edits == [[("removed", "a"), ("added", "b")], [("added", "c")]]
+    assert use.rest == {"edits": [{}, {"all": True}]}
+
+
+@given(st.text("ab\n"), st.text("ab\n"))
+def test_an_edit_spells_both_of_its_texts(old, new):
+    (lines,) = use_of(ToolCall("1", "edit", {"oldText": old, "newText": new})).edits
+    assert "\n".join(line.text for line in lines if line.kind != "added") == old
+    assert "\n".join(line.text for line in lines if line.kind != "removed") == new
+
+
+def rounds_of(*turns):
+    place = Place(Path("t.jsonl"), 1)
+    turns = tuple(Turn(role, parts, place) for role, *parts in turns)
+    return of_transcripts([Transcript("pi", place.path, turns)])
+
+
+def test_results_find_their_calls_by_id_or_else_by_name_and_order():
+    calls = [ToolCall(id, name, {}) for id, name in (("x", "a"), (None, "b"), (None, "b"))]
+    results = [ToolResult(None, "1", "b"), ToolResult(None, "2", "b"), ToolResult("x", "3")]
+    picture, stray = Media("AAAA", "image/png"), ToolResult("y", "4")
+    first, rest = rounds_of(("assistant", *calls), ("tool", *results, picture), ("user", stray))
+    assert first.results == {1: results[:1], 2: results[1:2], 0: [results[2], picture]}
+    assert (rest.inputs, rest.turn) == ([("tool", (stray,))], 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "tag"),
+    [
+        ("<system-reminder>x</system-reminder>\n", "system-reminder"),
+        ("<system-reminder>x</system-reminder> My question", None),
+        ("<a-b>x</a-b> My question <a-b>y</a-b>", None),
+        ("<a-b>x</a-b>\n<c_d>y</c_d>", "a-b"),
+        ("<div>Why is this red?</div>", None),
+    ],
+)
+def test_only_a_text_wholly_in_an_agents_tag_is_folded(text, tag):
+    assert injected(Text(text)) == tag
+
+
+def test_the_first_screen_reads_only_the_first_calls(tmp_path, monkeypatch):
+    capture, read = traffic.write(tmp_path, 40).capture, set()
+    start = Call.__init__
+    monkeypatch.setattr(Call, "__init__", lambda it, n, *rest: read.add(n) or start(it, n, *rest))
+    assert "call-6" in application(Library.of([capture])).test_client().get("/1/").text
+    assert max(read) == 7 < len(open_capture(capture))
+
+
+def test_a_slow_model_has_no_stalls_but_a_pause_is_one():
+    def stalls(*times):
+        call = exchange([chunk(content="x")] * len(times))
+        reads = [read._replace(time=START + at) for read, at in zip(call.reads, times, strict=True)]
+        return anatomy.timeline_of(Call(1, replace(call, reads=reads)).stream()).stalls
+
+    assert stalls(1, 3, 5, 7, 9, 11, 13) == []
+    assert stalls(1, 1.125, 1.25, 1.375, 4, 4.125, 4.25) == [(1.375, 4)]
+
+
+MISSES = {
+    "a hit": (5000, 4992, "Q", 1, "hit", "holds"),
+    "another question": (5000, 0, "Other", 1, "miss", "breaks at message 1"),
+    "a pause": (5000, 0, "Q", 900, "miss", "15 minutes"),
+    "a short prompt": (300, 0, "Q", 1, "miss", "only 300 tokens"),
+    "no reason": (5000, 1024, "Q", 1, "partial", "Nothing else"),
+    "no figures": (5000, None, "Q", 1, "not reported", "holds"),
+}
+
+
+@pytest.mark.parametrize(
+    ("size", "read", "question", "pause", "state", "words"), MISSES.values(), ids=list(MISSES)
+)
+def test_why_the_cache_missed(size, read, question, pause, state, words):
+    usage = {"prompt_tokens": size, "prompt_tokens_details": {"cached_tokens": read}}
+    first = exchange([chunk(finish="stop", usage=usage)], request=request("Q"))
+    a, b = Call(1, first), Call(2, replace(first, request=request(question), started=START + pause))
+    found = cache.cache_of(b, a, cached_prefix(a.prompt, b.prompt))
+    assert found.state == state
+    assert words in found.reason
+
+
+@given(st.floats(1e-4, 1e12))
+def test_an_axis_has_a_few_round_ticks_that_enclose_the_values(largest):
+    ticks = charts.ticks_to(largest)
+    assert ticks[0] == 0
+    assert ticks[-1] >= largest * (1 - 1e-9)
+    assert 2 <= len(ticks) <= 6
+
+
+@given(st.text('<>&"\\:{}\na\x1b'))
+def test_colouring_json_changes_no_character(text):
+    assert html.unescape(re.sub("</?[bi]>", "", markup.coloured(text))) == printable(text)
+
+
+def test_only_a_recorded_bitmap_is_a_picture():
+    assert markup.picture("AAAA", "image/png") == "data:image/png;base64,AAAA"
+    assert markup.picture("data:image/gif;base64,AAAA", None) == "data:image/gif;base64,AAAA"
+    assert markup.picture("AAAA", "image/svg+xml") is None
+    assert markup.picture("https://images.invalid/a.png", "image/png") is None
+
+
+def test_markdown_has_links_but_no_images():
+    rendered = markup.markdown("![a](https://images.invalid/a.png)")
+    assert "<img" not in rendered
+    assert 'rel="noreferrer">a</a>' in rendered
