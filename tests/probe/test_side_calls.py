@@ -17,9 +17,8 @@ def test_a_router_gets_json_that_follows_its_schema():
     config = {"responseJsonSchema": {"type": "OBJECT", "properties": properties}}
     body = {"contents": [{"role": "user", "parts": [{"text": "hi"}]}], "generationConfig": config}
     reader = dialects.ReplyReader(dialects.named("gemini"))
-    reader.feed(
-        b"".join(side_calls.answer(Request("POST", GEMINI, (), json.dumps(body).encode())).chunks)
-    )
+    request = Request("POST", GEMINI, (), json.dumps(body).encode())
+    reader.feed(b"".join(side_calls.answer(request, "router").chunks))
     reader.finish()
     answer = json.loads(text_of(reader.reply().parts))
     assert (type(answer["why"]), answer["score"], answer["choice"]) == (str, 1, "flash")

@@ -162,8 +162,8 @@ def split_lines(scene: Scene) -> Responses:
 
 @check("U+2028, U+2029 and U+0085, which JSON need not escape")
 def line_separators(scene: Scene) -> Responses:
-    scene.require(scene.dialect.name != "ollama", "Ollama escapes U+2028 and U+2029")
-    yield scene.reply(scene.text(" One\u2028two, three\u2029four, five\x85six. "))
+    escapes = scene.dialect.name in ("gemini", "ollama")  # As the JSON of protobuf and of Go does.
+    yield scene.reply(scene.text(" One\u2028two, three\u2029four, five\x85six. "), ascii=escapes)
 
 
 @check("deltas that hold nothing but whitespace")

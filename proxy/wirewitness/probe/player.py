@@ -39,8 +39,8 @@ class Player:
         self._ended = threading.Event()
 
     def __call__(self, request: Request) -> Response:
-        if self._survey.is_side_call(request):
-            return side_calls.answer(request)
+        if kind := self._survey.side_call(request):
+            return side_calls.answer(request, kind)
         with self._lock:
             response = self._next(request)
         plain = Scene(request, self._folder)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from urllib.parse import quote
 
 from rapidfuzz import fuzz
 
@@ -42,7 +44,7 @@ class Survey:
     @property
     def unexplained(self) -> list[Request]:
         """Those that are no known side call of a known agent."""
-        return [request for request in self.requests if not self._known_side_call(request)]
+        return [request for request in self.requests if not self._known_kind(request)]
 
     @property
     def opening(self) -> Request | None:
@@ -51,22 +53,23 @@ class Survey:
 
     @property
     def has_unknown_side_calls(self) -> bool:
-        return any(map(self.is_side_call, self.unexplained))
+        return any(map(self._is_apart, self.unexplained))
 
-    def is_side_call(self, request: Request) -> bool:
-        if self._known_side_call(request):
-            return True
-        if request.prompt.continues or not (opening := self.opening):
-            return False
-        setting = _setting(request.prompt)
-        nearest = max(self.unexplained, key=lambda r: fuzz.ratio(setting, _setting(r.prompt)))
-        return _setting(nearest.prompt) != _setting(opening.prompt) and not _has_reply(
-            request, opening
-        )
+    def side_call(self, request: Request) -> str | None:
+        """Its kind, if the request is one."""
+        return self._known_kind(request) or ("auxiliary" if self._is_apart(request) else None)
 
-    def _known_side_call(self, request: Request) -> bool:
+    def _known_kind(self, request: Request) -> str | None:
         agent = agents.of_request(request.headers) or agents.of_command(self.command)
-        return bool(agent and agent.side_call(request.headers, request.prompt))
+        return agent.side_call(request.headers, request.prompt) if agent else None
+
+    def _is_apart(self, request: Request) -> bool:
+        opening = self.opening
+        if opening is None or _goes_on(request.prompt, opening.prompt):
+            return False
+        settings = [_setting(each.prompt) for each in self.unexplained]
+        nearest = max(settings, key=partial(fuzz.ratio, _setting(request.prompt)))
+        return nearest != _setting(opening.prompt)
 
     def _likelihood(self, request: Request) -> tuple[object, ...]:
         prompt = request.prompt
@@ -83,20 +86,17 @@ def _setting(prompt: Prompt) -> str:
     return "\n".join(text[:1000] for text in (tools, prompt.system, _question(prompt)))
 
 
-def _has_reply(request: Request, opening: Request) -> bool:
-    """Whether it goes on with the conversation: the same tools, and a reply in its history."""
-    prompt = request.prompt
-    return prompt.tools == opening.prompt.tools and any(
-        m.role == "assistant" for m in prompt.messages
-    )
+def _goes_on(prompt: Prompt, opening: Prompt) -> bool:
+    answered = any(message.role == "assistant" for message in prompt.messages)
+    return bool(prompt.continues) or (answered and prompt.tools == opening.tools)
 
 
-def answer(request: Request) -> Response:
+def answer(request: Request, kind: str) -> Response:
     """A few words, or the simplest JSON that the request's schema allows."""
     schema = _schema(request.prompt)
     text = jsonio.dumps(_instance(schema)).decode() if schema else _WORDS
     response = encoded(request, Reply((Text(text),)))
-    return replace(response, headers=(*response.headers, (SIDE_CALL, "auxiliary")))
+    return replace(response, headers=(*response.headers, (SIDE_CALL, quote(kind))))
 
 
 def _schema(prompt: Prompt) -> Json:
