@@ -6,6 +6,7 @@ Traffic is masked by name: a header, a query parameter, a field. Only text that 
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from wirewitness.model import Headers
@@ -52,6 +53,7 @@ _PAIR = re.compile(_STRING + rb"\s*:\s*" + _STRING)
 _API_KEY = re.compile(rb'"api_key"\s*:\s*' + _STRING)
 
 
+@lru_cache(1024)
 def is_secret_header(name: str) -> bool:
     """Does this name, of a header, parameter, option or variable, announce a credential?"""
     return bool(_SECRET_NAME.search(name)) and not _PUBLIC_NAME.search(name)
@@ -128,7 +130,7 @@ def in_head(url: str, headers: Headers) -> set[bytes]:
 
 def in_body(body: bytes) -> set[bytes]:
     """The credentials in the fields of a JSON request, or of any stretch of one."""
-    values = [value for value in _texts(_API_KEY, body) if _distinctive(value)]
+    values = list(filter(_distinctive, _texts(_API_KEY, body))) if b'"api_key"' in body else []
     if any(mark in body for mark in _MCP_MARKS):
         values += [each for token in _texts(_MCP_TOKEN, body) for each in _in_header(token)]
         values += [each for url in _texts(_MCP_URL, body) for each in _in_url(url)]

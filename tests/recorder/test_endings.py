@@ -1,5 +1,6 @@
 """Nothing is lost, and the recorder is never in the way."""
 
+import asyncio
 import errno
 import os
 import socket
@@ -78,7 +79,8 @@ def test_a_reply_that_flows_outlives_the_idle_timeout(rig):
 
 
 def test_a_reply_that_is_silent_for_an_hour_survives(rig, monkeypatch):
-    """Both clocks jump, so every timer of the next hour falls due."""
+    """Both clocks jump, so on Python's own loop every timer of the next hour falls due."""
+    monkeypatch.setattr("wirewitness.recorder.proxy._new_loop", asyncio.SelectorEventLoop)
     resume = threading.Event()
     rest = b"".join(map(s.chunk, [*s.EVENTS[1:], b""]))
     sock = half_way(rig, lambda sock: (resume.wait(s.WAIT), sock.sendall(rest)))

@@ -14,8 +14,8 @@ import pytest
 
 from tests.recorder import servers as s
 from tests.recorder.rig import Rig
-from wirewitness.zstd import zstd
 from wirewitness.recorder import splice
+from wirewitness.zstd import zstd
 
 REPLY = b"".join(s.EVENTS)
 PACKERS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstd.compress}

@@ -8,7 +8,7 @@ from typing import Any
 
 type Work = Callable[[float, Any], None]
 
-INTERVAL = 0.1  # Seconds between batches, and so about the most that a kill can cost.
+INTERVAL = 0.15  # Seconds between batches, and so about the most that a kill can cost.
 BULK_SIZE = 1 << 15
 BULK_DELAY = 0.004  # An upload is stored just after it ends, while the model has yet to answer.
 BATCH_SIZE = 4 << 20
@@ -27,16 +27,17 @@ class Backlog:
         self._worker = ThreadPoolExecutor(1, "wirewitness-store")
         self._batch = self._worker.submit(lambda: None)
 
-    def defer(self, work: Work, value: Any, size: int = 0) -> None:
-        """Have `work(time, value)` called later, with the present time. For the event loop only."""
-        self._queue.append((work, now(), value))
+    def defer(self, work: Work, value: Any, size: int = 0) -> float:
+        """Have `work(time, value)` called later, and return that time. For the event loop only."""
+        self._queue.append((work, time := now(), value))
         self._size += size
         if self._size > BATCH_SIZE:
             self._hand_over(PATIENCE)
-        elif size > BULK_SIZE:
+        elif size > BULK_SIZE and time - self._queue[0][1] < INTERVAL:
             self._schedule(BULK_DELAY)
         elif not self._timer:
             self._schedule(INTERVAL)
+        return time
 
     def close(self, last: Work) -> None:
         """Do what is left, and then `last`."""

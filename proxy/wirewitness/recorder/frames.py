@@ -1,5 +1,6 @@
 """Observers of the two framed protocols, HTTP/2 and WebSocket. They read and never answer."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,16 +8,18 @@ import hpack
 from h2.exceptions import ProtocolError
 from h2.frame_buffer import FrameBuffer
 from hyperframe import frame as h2
-from wsproto.extensions import Extension, PerMessageDeflate
-from wsproto.frame_protocol import FrameProtocol, Opcode, ParseFailed
+from wsproto.frame_protocol import XorMaskerSimple
 
 from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import Ending
 from wirewitness.model import Headers
+from wirewitness.recorder.backlog import Work
 from wirewitness.recorder.stored import as_headers
 from wirewitness.recorder.taps import Tap
 
 _HEADER_LIMIT = 1 << 24
+_LAST, _COMPRESSED, _CLOSE = 0x80, 0x40, 0x08  # In the first byte of a WebSocket frame.
+_LENGTH_END = {126: 4, 127: 10}
 
 
 class Unreadable(Exception):
@@ -96,43 +99,60 @@ class _Frames:
 
 
 class WebSocket:
-    def __init__(self, tap: Tap, extensions: str) -> None:
-        self.tap, self.end = tap, tap.end
-        self.from_client = _Messages(tap, extensions, from_client=True).feed
-        self.from_server = _Messages(tap, extensions, from_client=False).feed
+    def __init__(self, tap: Tap) -> None:
+        self.end = tap.end
+        self.from_client = _Messages(tap.sent, tap.end, "client closed").feed
+        self.from_server = _Messages(tap.received, tap.end, "server closed").feed
 
 
 class _Messages:
-    """One direction of a WebSocket."""
+    """One direction of a WebSocket (RFC 6455 and 7692). wsproto would cost four times as much."""
 
-    def __init__(self, tap: Tap, extensions: str, from_client: bool) -> None:
-        agreed: list[Extension] = []
-        for each in extensions.split(","):
-            if each.strip().startswith(PerMessageDeflate.name):
-                agreed.append(deflate := PerMessageDeflate())
-                deflate.finalize(each)
-        self.frames = FrameProtocol(client=not from_client, extensions=agreed)
-        self.deliver, self.end = tap.sent if from_client else tap.received, tap.end
-        self.ending: Ending = "client closed" if from_client else "server closed"
-        self.parts: list[bytes] = []
-        self.size = 0
+    def __init__(self, deliver: Work, end: Work, ending: Ending) -> None:
+        self.deliver, self.end, self.ending = deliver, end, ending
+        self.buffer, self.message = bytearray(), bytearray()
+        self.compressed = False
+        self.inflater = zlib.decompressobj(-zlib.MAX_WBITS)
 
     def feed(self, time: float, data: bytes) -> None:
-        self.frames.receive_bytes(data)
-        try:
-            for frame in self.frames.received_frames():
-                if frame.opcode is Opcode.CLOSE:
-                    self.end(time, self.ending)
-                elif not frame.opcode.iscontrol():
-                    self._add(time, frame.payload, frame.message_finished)
-        except ParseFailed as error:
-            raise Unreadable from error
+        buffer = self.buffer
+        buffer += data
+        while len(buffer) >= 2:
+            masked, size = buffer[1] >> 7, buffer[1] & 0x7F
+            length_end = _LENGTH_END.get(size, 2)
+            if length_end > 2:
+                size = int.from_bytes(buffer[2:length_end])
+            if size + len(self.message) > BODY_LIMIT:
+                raise Unreadable
+            start = length_end + 4 * masked
+            if len(buffer) < start + size:
+                return
+            payload = buffer[start : start + size]
+            if masked:
+                payload = XorMaskerSimple(buffer[length_end:start]).process(payload)
+            self._frame(time, buffer[0], payload)
+            del buffer[: start + size]
 
-    def _add(self, time: float, part: Any, last: bool) -> None:
-        self.parts.append(part.encode() if isinstance(part, str) else bytes(part))
-        self.size += len(part)
-        if self.size > BODY_LIMIT:
+    def _frame(self, time: float, flags: int, payload: bytearray) -> None:
+        opcode = flags & 0x0F
+        if opcode == _CLOSE:
+            self.end(time, self.ending)
+        if opcode >= _CLOSE:
+            return
+        if opcode:
+            self.compressed = bool(flags & _COMPRESSED)
+        self.message += payload
+        if flags & _LAST:
+            self.deliver(time, self._inflated() if self.compressed else bytes(self.message))
+            self.message.clear()
+
+    def _inflated(self) -> bytes:
+        if self.inflater.eof:
+            self.inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        try:
+            message = self.inflater.decompress(self.message + b"\0\0\xff\xff", BODY_LIMIT)
+        except zlib.error as error:
+            raise Unreadable from error
+        if len(message) == BODY_LIMIT:
             raise Unreadable
-        if last:
-            message, self.parts, self.size = b"".join(self.parts), [], 0
-            self.deliver(time, message)
+        return message

@@ -217,8 +217,7 @@ class _Responses(_Messages):
 
     def upgraded(self, rest: bytes) -> None:
         if self.tap and header(self.headers, "upgrade").lower() == "websocket":
-            extensions = header(self.headers, "sec-websocket-extensions")
-            self.tunnel.observer = WebSocket(self.tap, extensions)
+            self.tunnel.observer = WebSocket(self.tap)
         else:
             self.tunnel.observer = Opaque(self.tunnel)
         self.tunnel.from_server(self.time, rest)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -45,7 +46,7 @@ class Proxy:
             ledger = Ledger(self.settings, self._on_call)
             undo.pop_all()
         self.port, self.diagnosis = server.port, ledger.diagnosis
-        self._loop, self._stop = asyncio.SelectorEventLoop(), asyncio.Event()
+        self._loop, self._stop = _new_loop(), asyncio.Event()
         self._thread = threading.Thread(
             target=asyncio.run,
             args=[server.serve(Recorder(ledger), self._stop)],
@@ -66,6 +67,14 @@ def proxy_url(host: str, port: int, password: str | None = None) -> str:
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     login = f"wirewitness:{quote(password, safe='')}@" if password else ""
     return f"http://{login}{hosts.authority(host, port)}"
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":  # The default loop there cannot hand a socket over in mid-read.
+        return asyncio.SelectorEventLoop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _listen(settings: Settings) -> socket.socket:

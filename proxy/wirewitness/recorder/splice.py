@@ -6,7 +6,7 @@ This is the one module that reaches into mitmproxy's connections.
 """
 
 import asyncio
-from contextlib import suppress
+import threading
 from typing import Any
 
 from mitmproxy.connection import Connection
@@ -20,8 +20,10 @@ from OpenSSL import SSL
 from wirewitness.recorder.addon import Recorder
 from wirewitness.recorder.backlog import Work
 from wirewitness.recorder.observers import Tunnel
+from wirewitness.recorder.tls import OPENSSL
 
-RECORD_SIZE = 1 << 14  # The most plaintext that a TLS record holds.
+_ffi: Any = SSL._ffi  # type: ignore[attr-defined]
+_SPACE = 1 << 19  # Twice the most that an event loop reads at once.
 _APPLICATION_DATA = 0x1703030000  # A record's header, less its length.
 
 
@@ -109,56 +111,28 @@ class Pump(asyncio.Protocol):
     def __init__(
         self, relay: Relay, transport: asyncio.Transport, tls: SSL.Connection | None, client: bool
     ) -> None:
-        self.relay, self.transport, self.tls, self.client = relay, transport, tls, client
+        self.relay, self.transport, self.client = relay, transport, client
+        self.session = Session(tls) if tls else Plain()
         self.work: Work = relay.seen.from_client if client else relay.seen.from_server
         self.defer, self.watchdog = relay.defer, relay.handler.timeout_watchdog
-        self.finished = False  # The other party has ended its TLS session.
         self.replaced = transport.get_protocol()
         transport.set_protocol(self)
 
     def data_received(self, data: bytes) -> None:
-        if self.tls:
-            data = self._decrypt(self.tls, data)
-        if data:
-            self.peer.send(data)
-            self.defer(self.work, data, len(data))
-            self.watchdog.register_activity()
-        if self.finished:
+        peer = self.peer
+        if (data := self.session.decrypt(data)) and not peer.transport.is_closing():
+            peer.transport.write(peer.session.encrypt(data))
+            self.watchdog.last_activity = self.defer(self.work, data, len(data))
+        if self.session.over:
             self.eof_received()
-
-    def _decrypt(self, tls: SSL.Connection, data: bytes) -> bytes:
-        tls.bio_write(data)
-        parts = []
-        try:
-            # Exactly one record, the usual case, needs no second read and so no exception.
-            if int.from_bytes(data[:5]) == _APPLICATION_DATA + len(data) - 5:
-                return tls.recv(RECORD_SIZE)
-            while True:
-                parts.append(tls.recv(RECORD_SIZE))
-        except SSL.WantReadError:
-            pass
-        except SSL.Error:  # close_notify, or an alert.
-            self.finished = True
-        return b"".join(parts)
-
-    def send(self, data: bytes) -> None:
-        if self.transport.is_closing():
-            return
-        if self.tls:
-            self.tls.sendall(data)
-            data = self.tls.bio_read(len(data) + len(data) // 8 + 4096)
-        self.transport.write(data)
 
     def eof_received(self) -> None:
         """A clean close is passed on as one; a cut never is."""
         self.relay.close(self.client)
-        tls, peer = self.peer.tls, self.peer.transport
-        if tls and self.tls and self.tls.get_shutdown() and not peer.is_closing():
-            with suppress(SSL.Error):
-                tls.shutdown()
-                peer.write(tls.bio_read(4096))
+        if self.session.clean and not self.peer.transport.is_closing():
+            self.peer.transport.write(self.peer.session.goodbye())
         self.transport.close()
-        peer.close()
+        self.peer.transport.close()
 
     def pause_writing(self) -> None:
         self.peer.transport.pause_reading()
@@ -171,3 +145,71 @@ class Pump(asyncio.Protocol):
             self.defer(self.relay.seen.broke, (self.client, isinstance(error, TimeoutError)))
         self.peer.transport.close()
         self.replaced.connection_lost(error)  # mitmproxy cleans up as it always does.
+
+
+class Plain:
+    over = clean = False  # Has the other party ended the session, and with close_notify?
+
+    def decrypt(self, data: bytes) -> bytes:
+        return data
+
+    def encrypt(self, data: bytes) -> bytes:
+        return data
+
+    def goodbye(self) -> bytes:
+        return b""
+
+
+class Session(Plain):
+    """Calls OpenSSL as pyOpenSSL would, less its checks and copies: a fifth of an event's cost."""
+
+    def __init__(self, tls: Any) -> None:
+        self.tls = tls  # It owns the three pointers.
+        self.ssl, self.incoming, self.outgoing = tls._ssl, tls._into_ssl, tls._from_ssl
+        self.space = _scratch.space
+        self.view = _ffi.buffer(self.space)
+
+    def decrypt(self, data: bytes) -> bytes:
+        OPENSSL.BIO_write(self.incoming, data, len(data))
+        # Exactly one record, the usual case, needs no second read.
+        single, size = int.from_bytes(data[:5]) == _APPLICATION_DATA + len(data) - 5, 0
+        while (read := OPENSSL.SSL_read(self.ssl, self.space + size, _SPACE - size)) > 0:
+            size += read
+            if single:
+                break
+        else:
+            state = OPENSSL.SSL_get_error(self.ssl, read)
+            self.over = state != OPENSSL.SSL_ERROR_WANT_READ
+            self.clean = state == OPENSSL.SSL_ERROR_ZERO_RETURN
+            OPENSSL.ERR_clear_error()
+        plain: bytes = self.view[:size]
+        return plain
+
+    def encrypt(self, data: bytes) -> bytes:
+        done = written = OPENSSL.SSL_write(self.ssl, data, len(data))
+        while written > 0 and done < len(data):  # It takes a record at a time.
+            written = OPENSSL.SSL_write(self.ssl, _ffi.from_buffer(data) + done, len(data) - done)
+            done += written
+        if written <= 0:
+            OPENSSL.ERR_clear_error()
+            raise ConnectionError("the TLS session has failed")
+        return self._output()
+
+    def goodbye(self) -> bytes:
+        OPENSSL.SSL_shutdown(self.ssl)
+        OPENSSL.ERR_clear_error()
+        return self._output()
+
+    def _output(self) -> bytes:
+        output: bytes = self.view[: max(OPENSSL.BIO_read(self.outgoing, self.space, _SPACE), 0)]
+        return output
+
+
+class _Scratch(threading.local):
+    """A Session is done with it when it returns, so one proxy needs only one."""
+
+    def __init__(self) -> None:
+        self.space = _ffi.new("char[]", _SPACE)
+
+
+_scratch = _Scratch()

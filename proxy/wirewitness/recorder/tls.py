@@ -15,7 +15,7 @@ from wirewitness.errors import UserError
 from wirewitness.recorder import trust
 from wirewitness.recorder.settings import Settings
 
-_OPENSSL: Any = SSL._lib  # type: ignore[attr-defined]  # pyOpenSSL has no call to check a name.
+OPENSSL: Any = SSL._lib  # type: ignore[attr-defined]  # pyOpenSSL has no call to check a name.
 
 
 class Tls:
@@ -103,16 +103,16 @@ def _subject(host: str) -> x509.IPAddress | x509.DNSName:
 
 def _expect(connection: SSL.Connection, host: str) -> None:
     """Make the handshake fail unless the certificate is this host's."""
-    parameters = _OPENSSL.SSL_get0_param(connection._ssl)
-    _OPENSSL.X509_VERIFY_PARAM_set_hostflags(
-        parameters, _OPENSSL.X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS
+    parameters = OPENSSL.SSL_get0_param(connection._ssl)
+    OPENSSL.X509_VERIFY_PARAM_set_hostflags(
+        parameters, OPENSSL.X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS
     )
     subject = _subject(host).value
     if isinstance(subject, str):
         connection.set_tlsext_host_name(subject.encode())
-        done = _OPENSSL.X509_VERIFY_PARAM_set1_host(parameters, subject.encode(), len(subject))
+        done = OPENSSL.X509_VERIFY_PARAM_set1_host(parameters, subject.encode(), len(subject))
     else:
         packed = ipaddress.ip_address(host).packed
-        done = _OPENSSL.X509_VERIFY_PARAM_set1_ip(parameters, packed, len(packed))
+        done = OPENSSL.X509_VERIFY_PARAM_set1_ip(parameters, packed, len(packed))
     if not done:
         raise ValueError(f"cannot verify the name {host}")
