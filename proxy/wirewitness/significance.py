@@ -3,6 +3,7 @@
 Lengths vary by factors rather than by amounts, so they are compared as log(1 + size).
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import comb, expm1, log1p, sqrt
@@ -35,7 +36,7 @@ def contrast(weights: Sequence[int], samples: Sequence[Sample]) -> Estimate | No
     shares = [w * w * variance(each) / len(each) for w, each in zip(weights, logs, strict=True)]
     sizes = [len(each) for each in logs]
     if not (error := sqrt(sum(shares))):
-        return Estimate(value, None, _p_of_constants(sizes) if abs(value) > 1e-9 else 1.0)
+        return Estimate(value, None, _p_by_chance(*sorted(sizes)[:2]) if abs(value) > 1e-9 else 1.0)
     freedom = _freedom(shares, sizes)
     margin = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
     p = 2 * float(stdtr(freedom, -abs(value) / error))
@@ -50,10 +51,22 @@ def _freedom(shares: Sequence[float], sizes: Sequence[int]) -> float:
     return sum(shares) ** 2 / sum(s * s / (n - 1) for s, n in zip(shares, sizes, strict=True))
 
 
-def _p_of_constants(sizes: Sequence[int]) -> float:
-    """With no variance a t-test is certain after two trials. This is the permutation test's p."""
-    first, second = sorted(sizes)[:2]
-    return 2 / comb(first + second, first)
+def _p_by_chance(constant: int, other: int, equal: int = 0) -> float:
+    """Fisher's exact p for `constant` trials of one value, which `equal` of `other` trials have.
+
+    A t-test takes a sample without variance for certain knowledge, even after two trials. But a
+    model that thinks half the time gives three zeros in a row one time in eight.
+    """
+    return min(1.0, 2 * comb(constant + equal, constant) / comb(constant + other, constant))
+
+
+def _floor(a: Sample, b: Sample, trials: int | None = None) -> float:
+    """The least p that we believe, for samples like these of their own size or of `trials`."""
+    for constant, other in ((a, b), (b, a)):
+        if len(set(constant)) == 1:
+            equal = other.count(constant[0]) * (trials or len(other)) // len(other)
+            return _p_by_chance(trials or len(constant), trials or len(other), equal)
+    return 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +82,12 @@ def difference(a: Sample, b: Sample) -> Difference:
     change = fmean(b) / fmean(a) - 1 if b and any(a) else None
     if (found := contrast((-1, 1), (a, b))) is None:
         return Difference(change, None, None)
-    interval = None
-    if found.interval and change is not None:
+    floor, interval = _floor(a, b), None
+    if found.interval and change is not None and not floor:
         low, high = (expm1(min(end, 700)) for end in found.interval)
         interval = min(low, change), max(high, change)
-    return Difference(change, interval, found.p, found.value * (fmean(b) - fmean(a)) > 0)
+    consistent = found.value * (fmean(b) - fmean(a)) > 0
+    return Difference(change, interval, max(found.p, floor), consistent)
 
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
@@ -98,11 +112,12 @@ def trials_needed(a: Sample, b: Sample, comparisons: int = 1) -> int | None:
     effect, variances = abs(fmean(logs[1]) - fmean(logs[0])), [variance(each) for each in logs]
 
     def enough(trials: int) -> bool:
-        if not any(variances):
-            return _p_of_constants((trials, trials)) < level
+        if (floor := _floor(a, b, trials)) >= level or not any(variances):
+            return floor < level
         freedom = _freedom(variances, (trials, trials))
         wanted = float(stdtrit(freedom, 1 - level / 2) + stdtrit(freedom, POWER))
         return effect >= wanted * sqrt(sum(variances) / trials)
 
     more = range(min(len(a), len(b)) + 1, MOST_TRIALS + 1)
-    return next(filter(enough, more), None) if effect else None
+    found = bisect_left(more, True, key=enough)
+    return more[found] if effect and found < len(more) else None

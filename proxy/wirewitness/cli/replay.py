@@ -9,6 +9,8 @@ from wirewitness import replay
 from wirewitness.cli import output
 from wirewitness.cli.trial_options import Asked, carry_out, chosen_call, trial_options
 from wirewitness.experiment import Cell, Name, Plan
+from wirewitness.model import thinking_of
+from wirewitness.text import count
 
 
 @click.command("replay")
@@ -61,9 +63,12 @@ def command(
         unset=unset,
         set=[*map(replay.setting, sets)],
     )
-    request = edits(replay.recorded(*chosen_call(spec)))
+    capture, number = chosen_call(spec)
+    request = edits(replay.recorded(capture, number))
     if not curl:
+        size = count(len(thinking_of(capture.call(number).reply.parts)), "character")
+        notes = (*request.notes, f"The recorded reply has {size} of thinking.")
         cells = (Cell(Name("replay"), request),)
-        return carry_out(Plan("replay", cells, trials=1, kind="replay", notes=request.notes), asked)
+        return carry_out(Plan("replay", cells, trials=1, kind="replay", notes=notes), asked)
     line = replay.curl(request, asked.destination)
     return output.print_json({"curl": line}) if asked.as_json else click.echo(line.encode())

@@ -109,7 +109,9 @@ def findings(results: Results) -> Iterator[str]:
         if table.rows:
             yield f"\n{table.title}:"
             yield from output.table(table.headings, ([*map(one_line, row)] for row in table.rows))
-    if any(not (it.established or it.same_request) for it in results.comparisons):
+    if any(
+        it.p is not None and not (it.established or it.same_request) for it in results.comparisons
+    ):
         yield '"Not established" does not mean that there is no effect.'
     yield from [""] * bool(results.notes)
     yield from map(_wrapped, results.notes)

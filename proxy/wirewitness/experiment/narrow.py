@@ -49,7 +49,7 @@ class Narrowing:
             raise UserError(f"This request has no {lacks} to narrow down.")
         if self.factor == "tools":
             return [one_line(tool.name, 40) for tool in prompt.tools]
-        return [f'"{one_line(section, 40)}"' for section in sections(prompt.system)]
+        return [f'"{one_line(section, 30)}"' for section in sections(prompt.system)]
 
     def edits(self, request: Request, items: range, with_other: bool) -> Edits:
         kept = slice(items.start, items.stop)
@@ -97,8 +97,7 @@ class Search:
         return min(unsplit, key=len, default=None)
 
     def _halve(self, group: range) -> Results:
-        middle = (len(group) + 1) // 2
-        cells = {half: self._cell(half) for half in (group[:middle], group[middle:])}
+        cells = {half: self._cell(half) for half in _halves(group)}
         family = tuple((self._base, cell.name) for cell in cells.values())
         plan = self._plan
         self._plan = replace(
@@ -126,6 +125,8 @@ class Search:
         noun = self._what.noun
         if not self._effects:
             yield f"Nothing is narrowed down: the {noun}s together have no established effect."
+        if all(half in self._effects for half in _halves(range(len(self._labels)))):
+            yield f"No one {noun} is the cause: each half of them has the effect without the other."
         for group in sorted(self._smallest(), key=lambda group: group.start):
             yield self._finding(group, MEASURES[results.measure].noun)
         if self._next() and not results.stopped:
@@ -148,6 +149,11 @@ class Search:
         members = one_line(", ".join(self._labels[at] for at in group), 300)
         end = "neither half alone is established" if group in self._split else "they were not split"
         return f"Added to `{base}`, {name} ({members}) together {effect}; {end}."
+
+
+def _halves(group: range) -> tuple[range, range]:
+    middle = (len(group) + 1) // 2
+    return group[:middle], group[middle:]
 
 
 def _find(results: Results, a: Name, b: Name) -> Comparison:

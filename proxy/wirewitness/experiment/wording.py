@@ -16,7 +16,7 @@ def percent(change: float, sign: bool = True) -> str:
     size = abs(change) * 100
     digits = min(3, 1 + int(-log10(100 - size))) if change < 0 and 99 < size < 100 else 0
     text = f"{size:,.{digits}f}%" if size < 1e7 else "over 10,000,000%"
-    return ("−" if change < 0 else "+") * sign + text
+    return ("−" if change < 0 else "+") * (sign and change != 0) + text
 
 
 def interval(comparison: Comparison) -> str | None:

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from tests.support import corpus
+from tests.trials import SYSTEM, TOOLS, asking, cli, recording
+from wirewitness import diff
+from wirewitness.capture import open_capture
+from wirewitness.diff.text import Printer
+
+TITLE = asking(system="Write a title.", tools=(), prompt="A title, please.")
+
+
+def turn(number, answer="Answer", thinking=True, **edits):
+    """The request that follows `number` replies."""
+    url, body = asking(**edits)
+    for n in range(number):
+        thought = {"reasoning_content": f"Thought {n}."} if thinking else {}
+        reply = {"role": "assistant", "content": f"{answer} {n}."} | thought
+        body["messages"] += [reply, {"role": "user", "content": f"Question {n}?"}]
+    return url, body
+
+
+BREAKS = {
+    "holds": (turn(2), None, "holds: 2 new messages"),
+    "model": (turn(2, model="other"), "model", "the model changes"),
+    "tool order": (turn(2, tools=TOOLS[::-1]), "tools", "at tool 1"),
+    "a clock": (turn(2, system=SYSTEM + " It is 12:01."), "system", f"character {len(SYSTEM) + 1}"),
+    "thinking": (
+        turn(2, thinking=False),
+        "messages",
+        "2 of 3 (assistant): its thinking is removed",
+    ),
+    "rewritten": (turn(2, answer="Reply"), "messages", '"Thought 0.Answer 0." → "Thought 0.Reply'),
+    "shorter": (turn(0), "messages", "the history now ends before it"),
+}
+
+
+@pytest.mark.parametrize(("second", "place", "words"), BREAKS.values(), ids=list(BREAKS))
+def test_where_the_cached_prefix_breaks(tmp_path, second, place, words):
+    capture = recording(tmp_path, turn(1), TITLE, second)
+    first, title, last = diff.steps(capture)
+    assert (first.previous, title.previous, last.previous) == (None, None, 1)
+    assert last.prefix.breaks == place
+    assert words in last.prefix.sentence
+    assert last.prefix.sentence in cli("diff", f"{capture.path}:3").stdout
+    assert cli("diff", capture.path).exit_code == bool(place)
+
+
+def test_moving_cache_markers_and_a_billing_line_break_nothing():
+    capture = open_capture(corpus("agents/claude-code-parallel-tools/wire.har"))
+    found = [(step.previous, step.prefix and step.prefix.breaks) for step in diff.steps(capture)]
+    assert found == [(None, None), (1, None), (2, None)]
+
+
+def test_a_call_that_continues_a_reply_follows_the_call_that_got_it():
+    capture = open_capture(corpus("agents/codex-websocket-tools/wire.har"))
+    assert [diff.previous_call(capture, n) for n in (2, 3, 5)] == [1, 2, 4]
+
+
+def test_a_new_side_call_does_not_shift_the_pairs_and_a_change_is_shown_once(tmp_path):
+    old = recording(tmp_path / "old", *map(turn, range(3)))
+    turns = [turn(n, system=SYSTEM + " Hurry.") for n in range(3)]
+    new = recording(tmp_path / "new", turns[0], TITLE, *turns[1:])
+    pairs = list(diff.align_captures(old, new))
+    assert [(pair.a, pair.b) for pair in pairs] == [(1, 1), (None, 2), (2, 3), (3, 4)]
+    text = "\n".join(Printer().captures(pairs))
+    assert text.startswith("The requests differ in 3 of 3 pairs of calls; 1 call only in B.")
+    assert (text.count("{+ Hurry.+}"), text.count("As above")) == (1, 2)
+    assert len(json.loads(cli("diff", old.path, new.path, "--json").stdout)["calls"]) == 4
+
+
+def test_each_pair_shows_only_its_new_messages_but_remembers_the_old(tmp_path):
+    def changed(number):
+        url, body = turn(number)
+        return url, json.loads(json.dumps(body).replace("Answer 0", "Reply 0"))
+
+    old = recording(tmp_path / "old", *map(turn, range(3)))
+    new = recording(tmp_path / "new", *map(changed, range(3)))
+    pairs = list(diff.align_captures(old, new))
+    assert [(it.same, len(it.diff.messages)) for it in pairs] == [(True, 0), (False, 1), (False, 0)]
+    assert "only in their earlier history" in pairs[2].diff.summary
