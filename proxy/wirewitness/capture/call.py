@@ -180,7 +180,8 @@ class Call:
     @property
     def first_token(self) -> float | None:
         """Seconds to the first piece of the reply. None where a file has lost the reads' times."""
-        if self.head.decoded and not self.head.websocket and len(self.head.reads) == 1:
+        head = self.head
+        if head.decoded and not head.websocket and [it.time for it in head.reads] == [head.ended]:
             return None
         if self._first_delta is not None:
             return self._first_delta

@@ -73,7 +73,9 @@ class Keys:
 
 
 def has_key(data: bytes) -> bool:
-    return KEY_SHAPE.search(_unescaped(data.decode("latin-1"))) is not None
+    """No key holds a quote, and most of what stands between a stream's quotes is repeated."""
+    strings = set(data.decode("latin-1").split('"'))
+    return KEY_SHAPE.search(_unescaped('"'.join(strings))) is not None
 
 
 def _unescaped(text: str) -> str:

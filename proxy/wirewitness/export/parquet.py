@@ -15,7 +15,7 @@ from wirewitness.export.values import storable
 from wirewitness.jsonio import Json
 from wirewitness.model import ToolCall, Usage, text_of, thinking_of, to_json
 
-ROW_GROUP_BYTES = 32 << 20
+ROW_GROUP_BYTES = 16 << 20
 
 _TEXT, _COUNT = pa.string(), pa.int64()
 _TOOL_CALL = pa.struct({"id": _TEXT, "name": _TEXT, "arguments": _TEXT})
