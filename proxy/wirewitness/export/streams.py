@@ -18,10 +18,9 @@ from wirewitness.framing import aws, sse
 from wirewitness.jsonio import Json
 from wirewitness.model import Frame
 
-# Fields that tell apart the texts which stream side by side.
+# Fields that tell apart the texts which stream side by side. Some events leave out a 0.
 _SELECTORS = (
-    "type", "index", "output_index", "content_index", "summary_index", "contentBlockIndex",
-    "thought",
+    "index", "output_index", "content_index", "summary_index", "contentBlockIndex", "thought",
 )  # fmt: skip
 _LABELS = ("id", "model", "modelVersion", "provider")  # Repeated in each event, not continued.
 _WRAPPED = re.compile(rb'(?<="bytes":")(?:[A-Za-z\d+/=]{4})+')  # Bedrock's InvokeModel.
@@ -86,7 +85,7 @@ def _without_split_keys(payloads: list[bytes], keys: Keys) -> list[bytes]:
     events, changed = list(map(_parsed, payloads)), set()
     places: dict[Hashable, list[_Slot]] = {}
     for number, event in enumerate(events):
-        _gather(number, event, (), places)
+        _gather(number, event, isinstance(event, dict) and str(event.get("type")), places)
     for slots in places.values():
         old = [holder[key] for _, holder, key in slots]
         for (number, holder, key), text in zip(slots, keys.mask_split(old), strict=True):
@@ -110,7 +109,7 @@ def _gather(number: int, value: Json, place: Hashable, places: dict[Hashable, li
         for item in value:
             _gather(number, item, place, places)
     elif isinstance(value, dict):
-        place = place, *(repr(value[name]) for name in _SELECTORS if name in value)
+        place = place, *(f"{name}={value[name]}" for name in _SELECTORS if value.get(name))
         for key, item in value.items():
             if isinstance(item, str) and key not in _LABELS:
                 places.setdefault((place, key), []).append((number, value, key))

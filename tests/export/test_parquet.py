@@ -1,0 +1,79 @@
+import io
+import json
+import re
+
+import duckdb
+import pyarrow.parquet as pq
+
+from tests.captures import ENDING, chunk, exchange, stored, tool
+from tests.exports import WAYS, called, exported
+from tests.support import ROOT
+from wirewitness.capture import open_capture
+from wirewitness.export import parquet
+from wirewitness.model import Reply, Text, Thinking
+
+DOCS = (ROOT / "docs" / "export.md").read_text("utf-8")
+
+
+def table_of(folder, *exchanges):
+    return pq.ParquetFile(io.BytesIO(exported(open_capture(stored(folder, *exchanges)), "parquet")))
+
+
+def test_a_row_holds_the_call(tmp_path):
+    call = exchange([chunk(reasoning_content="Hm."), tool(0, "read", '{"a": 1}'), *ENDING])
+    (row,) = table_of(tmp_path / "one", call).read().to_pylist()
+    assert json.loads(row["parts"])[0]["field"] == "reasoning_content"
+    assert row["started"].timestamp() == call.started
+    wanted = {
+        "capture": "one",
+        "call": 1,
+        "model": "m-1",
+        "outcome": "complete",
+        "first_token": 0.25,
+        "input_tokens": 100,
+        "reasoning_tokens": None,
+        "thinking": "Hm.",
+        "tool_calls": [{"id": "call_0", "name": "read", "arguments": '{"a": 1}'}],
+        "system": "Be brief.",
+        "request": call.request.decode(),
+        "response": b"".join(read.data for read in call.reads),
+    }
+    assert {name: row[name] for name in wanted} == wanted
+
+
+def test_values_that_parquet_cannot_hold_do_not_stop_it(tmp_path):
+    events = [chunk(content="a\ud83d", usage={"prompt_tokens": 10**30})]
+    other = exchange([b"\xff"], url="https://example.com/", request=b"\xff")
+    first, second = table_of(tmp_path, exchange(events), other).read().to_pylist()
+    assert (first["text"], first["input_tokens"]) == ("a\\ud83d", None)
+    assert (second["dialect"], second["request"], second["response"]) == (None, "\\xff", b"\xff")
+
+
+def test_rows_are_written_in_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 5000)
+    file = table_of(tmp_path, *[exchange()] * 10)
+    assert file.num_row_groups == 4
+    assert file.read()["call"].to_pylist() == list(range(1, 11))
+
+
+def test_the_docs_list_every_column_in_order():
+    section = DOCS.partition("## Parquet")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    assert re.findall(r"`(\w+)`", " ".join(cells)) == parquet.SCHEMA.names
+
+
+def test_duckdb_reads_many_captures_with_the_documented_query(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "exports").mkdir()
+    reply = Reply((Thinking("four"), Text("a")), model="m")
+    runs = [[called(way, reply)] * 2 for way in ("anthropic", "openai-chat", "ollama")]
+    runs += [[called(way, Reply((Text("a"),), model="m")) for way in WAYS]]
+    for number, calls in enumerate([*runs, [exchange((), status=500)]]):
+        capture = open_capture(stored(tmp_path / f"run-{number}", *calls))
+        (tmp_path / "exports" / f"{number}.parquet").write_bytes(exported(capture, "parquet"))
+    (query,) = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
+    rows = duckdb.sql(query).to_arrow_table().to_pylist()
+    assert sum(row["calls"] for row in rows) == 6 + len(WAYS) + 1
+    assert sum(row["failed"] for row in rows) == 1
+    (row,) = (row for row in rows if (row["model"], row["thinking_mode"]) == ("m", "default"))
+    assert (row["captures"], row["with_thinking"]) == (5, 6)
