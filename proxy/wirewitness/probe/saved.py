@@ -113,7 +113,7 @@ def _with_sidecars(paths: Iterable[Path]) -> list[Path]:
     return [Path(f"{path}{suffix}") for path in paths for suffix in ("", *_SIDECARS)]
 
 
-def found_contents(transcripts: Iterable[Path]) -> Contents:
+def contents_of(transcripts: Iterable[Path]) -> Contents:
     return {file: file.read_bytes() for file in _with_sidecars(transcripts) if file.is_file()}
 
 

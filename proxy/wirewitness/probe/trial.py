@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wirewitness import auditor, files, launch
+from wirewitness import agents, auditor, files, launch
 from wirewitness.auditor import Audit, Finding, accepting
 from wirewitness.auditor.report.groups import grouped
 from wirewitness.capture import open_capture
@@ -91,7 +91,9 @@ def try_check(player: Player, subject: Subject, out: Path) -> Trial:
         named = [*saved.shared_paths(subject), *saved.private_paths(subject, folder)]
         with saved.watching(named, spared=out.parent) as written:
             run, requests = _run(player, subject, env, out)
-        contents = written if subject.transcripts else saved.found_contents(run.audit.transcripts)
+        contents = (
+            written if subject.transcripts else saved.contents_of(_found(subject, env, folder, run))
+        )
         audit = _audit(subject, env, out, saved.keep(contents, out, [folder, subject.cwd]))
     return Trial(
         *(player.check, subject, run, audit, requests),
@@ -123,6 +125,15 @@ def _run(
     files.write_private(out / "stdout", run.stdout)
     files.write_private(out / "stderr", run.stderr)
     return run, provider.requests
+
+
+def _found(subject: Subject, env: dict[str, str], folder: Path, run: Run) -> set[Path]:
+    """The run's transcripts, and those in its home that hold nothing of it: they are evidence."""
+    since = open_capture(run.capture).about.started or 0
+    possible = agents.find_transcripts(
+        command=subject.command, cwd=subject.cwd, env=env, since=since, until=None, headers=()
+    )
+    return {*run.audit.transcripts, *(path for path in possible if path.is_relative_to(folder))}
 
 
 def _audit(subject: Subject, env: dict[str, str], out: Path, transcripts: list[Path]) -> Audit:
