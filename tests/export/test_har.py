@@ -128,6 +128,14 @@ def test_a_body_that_was_edited_by_hand_still_reads(tmp_path):
     assert (call.reply.parts[0].text, call.outcome) == ("Let us all together think.", "complete")
 
 
+def test_a_body_that_was_taken_out_is_a_gap(tmp_path):
+    path = as_har(open_capture(stored(tmp_path / "capture", exchange())), tmp_path)
+    document = json.loads(path.read_bytes())
+    del document["log"]["entries"][0]["response"]["content"]["text"]
+    path.write_text(json.dumps(document))
+    assert "without the whole body of 1 call" in open_capture(path).about.gaps[0]
+
+
 def test_a_masked_export_audits_as_the_capture_does(tmp_path):
     parts = Thinking(f"The key is {KEY}, I see."), Text(f"Set API_KEY={KEY} and run it.")
     capture = open_capture(stored(tmp_path / "capture", called("anthropic", Reply(parts))))

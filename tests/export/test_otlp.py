@@ -116,6 +116,7 @@ def test_content_is_opt_in_and_masked(tmp_path, monkeypatch):
     system, (asked,), (answered,) = (json.loads(values(span)[f"gen_ai.{it}"]) for it in names)
     assert system == [{"type": "text", "content": "Be brief."}]
     assert asked == {"role": "user", "parts": [{"type": "text", "content": "Use [masked]"}]}
+    assert answered["finish_reason"] == "stop"
     assert answered["parts"] == [
         {"type": "reasoning", "content": "Hm\ud83d"},
         {"type": "tool_call", "id": "call_0", "name": "read", "arguments": {"a": 1}},

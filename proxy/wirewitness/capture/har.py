@@ -72,6 +72,7 @@ def _entry(entry: Json) -> Entry:
 def _restored(entry: Entry, ours: Json) -> Entry:
     """The bodies are the entry's, in case someone has edited them; the last read takes the rest."""
     exchange, ended = entry.exchange, ours["ended"]
+    stripped = any(size for _, size in ours["reads"]) and not (exchange.reads or entry.messages)
     if entry.messages:
         request, *reads = (read for _, read in entry.messages)
         exchange = replace(exchange, request=request.data, reads=tuple(reads), websocket=True)
@@ -84,7 +85,7 @@ def _restored(entry: Entry, ours: Json) -> Entry:
         exchange,
         started=sane_time(ours["started"]),
         ended=ended and sane_time(ended),
-        ending=ours["ending"] if ours["ending"] in _ENDINGS else "damaged",
+        ending=ours["ending"] if ours["ending"] in _ENDINGS and not stripped else "damaged",
         masked=bool(ours["masked"]),
         decoded=True,
     )

@@ -113,10 +113,12 @@ def content(call: Call) -> Attributes:
     """The opt-in attributes, as JSON text: not every receiver takes nested values."""
     prompt, reply = call.prompt, call.reply
     choices = filter(None, (reply.parts, *reply.alternatives))
+    # The conventions have deprecated this field, and Phoenix shows no message without it.
+    finish = {"finish_reason": reply.stop_reason or "error"}
     values = {
         "gen_ai.system_instructions": [_part(Text(prompt.system))] if prompt.system else [],
         "gen_ai.input.messages": [_message(it.role, it.parts) for it in prompt.messages],
-        "gen_ai.output.messages": [_message("assistant", parts) for parts in choices],
+        "gen_ai.output.messages": [_message("assistant", parts) | finish for parts in choices],
         "gen_ai.tool.definitions": [
             {"type": "function", "name": it.name, "description": it.description}
             | {"parameters": it.schema}
