@@ -17,7 +17,9 @@ from hypothesis import strategies as st
 from benchmarks import traffic
 from tests.captures import EVENTS, SSE, START, URL, exchange, stored
 from wirewitness.capture import open_capture
+from wirewitness.capture.appending import Appender
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
+from wirewitness.capture.log import LOG, is_locked
 from wirewitness.capture.store import Writer, amend
 from wirewitness.errors import UserError
 
@@ -142,6 +144,13 @@ def test_a_capture_is_read_while_it_is_written(tmp_path):
     late = open_capture(tmp_path)
     assert (late.about.live, late.about.gaps) == (False, ())
     assert [call.exchange.ending for call in late] == ["recorder stopped", "complete"]
+
+
+def test_a_child_that_shares_the_open_log_does_not_keep_it_locked(tmp_path):
+    log = Appender.create(tmp_path)
+    with os.fdopen(os.dup(log.file.fileno()), "rb"):
+        log.close()
+        assert not is_locked(tmp_path / LOG)
 
 
 def test_after_a_kill_it_is_not_live_and_has_a_gap(tmp_path):

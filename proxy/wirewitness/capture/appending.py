@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 from wirewitness import jsonio
 from wirewitness.capture.index import read_index
-from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock
+from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock, unlock
 from wirewitness.capture.records import Piece
 from wirewitness.errors import UserError
 from wirewitness.zstd import zstd
@@ -65,6 +65,8 @@ class Appender:
 
     def close(self) -> None:
         self.index.save(self.folder)
+        with suppress(OSError):
+            unlock(self.file)
         self.file.close()
 
     def write(self, lane: Lane, payload: bytes, after: Batch | None, calls: int = 0) -> Batch:

@@ -169,11 +169,18 @@ if sys.platform == "win32":
         finally:
             file.seek(position)
 
+    def unlock(file: BinaryIO) -> None:
+        """Closing the file is enough here."""
+
 else:
     import fcntl
 
     def lock(file: BinaryIO, *, wait: bool) -> None:
         fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+    def unlock(file: BinaryIO) -> None:
+        """Closing is not enough: a child that another thread is starting shares the lock."""
+        fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def is_locked(path: Path) -> bool:
