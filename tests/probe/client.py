@@ -21,10 +21,8 @@ def lines(response):
     decode = codecs.getincrementaldecoder("utf-8")().decode
     rest = ""
     while data := response.read1():
-        text = rest + (
-            data.decode(errors="replace") if "decode-each-read" in FAULTS else decode(data)
-        )
-        *whole, rest = re.split("[\n\u2028]" if "splitlines" in FAULTS else "\n", text)
+        text = data.decode(errors="replace") if "decode-each-read" in FAULTS else decode(data)
+        *whole, rest = re.split("[\n\u2028]" if "splitlines" in FAULTS else "\n", rest + text)
         yield from whole
         rest = "" if "no-line-buffer" in FAULTS else rest
 

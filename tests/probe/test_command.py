@@ -85,7 +85,7 @@ def test_a_probe_that_is_stopped_puts_the_users_file_back(tmp_path):
 
 REAL = {
     "pi": (["-p", "hi"], {"signature": "pass", "large-integer": "fail", "refusal": "skipped"}),
-    "llm": (["hi"], {"encrypted-reasoning": "pass", "refusal": "fail"}),
+    "llm": (["hi"], {"encrypted-reasoning": "pass", "cut-stream": "fail"}),
 }
 
 

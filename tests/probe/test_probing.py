@@ -60,6 +60,14 @@ def test_a_transcript_in_the_real_home_means_the_throwaway_one(client, tmp_path,
     assert files_in(history.parent) == {Path("chat.jsonl"): b"mine"}
 
 
+@pytest.mark.parametrize("spelt_out", [False, True])
+def test_the_whole_home_may_be_named(spelt_out, client, tmp_path, private_home):
+    subject = client(transcripts=[private_home if spelt_out else Path("~")])
+    (result,) = probe(subject, tmp_path / "out", ["text"]).results
+    assert result.outcome == "pass"
+    assert list(files_in(result.capture / "saved")) == [Path("chat.jsonl")]
+
+
 def test_a_capture_gives_the_same_verdict_once_it_is_moved(client, tmp_path):
     (result,) = probe(client("chat", "drop-reasoning"), tmp_path / "out", ["reasoning"]).results
     audit = auditor.audit_run(open_capture(result.capture.rename(tmp_path / "moved")))

@@ -95,10 +95,9 @@ def copied_files(subject: Subject) -> dict[Path, Path]:
 
 
 def _absolute(path: Path, subject: Subject) -> Path:
-    whole = (
-        subject.home.joinpath(*path.parts[1:]) if path.parts[:1] == ("~",) else subject.cwd / path
-    )
-    return Path(os.path.normpath(whole))
+    if path.is_relative_to("~"):
+        path = subject.home / path.relative_to("~")
+    return Path(os.path.normpath(subject.cwd / path))
 
 
 def _place(source: Path, subject: Subject) -> Path:

@@ -126,7 +126,7 @@ def _troubles(control: Trial) -> Iterator[str]:
     elif not control.audit.transcripts and control.subject.transcripts:
         yield "A plain run left its reply in no file that --transcript names."
     elif not control.audit.transcripts:
-        yield "No transcript was found. Name the agent's file or folder with --transcript."
+        yield "No transcript was found. Name it with --transcript; '~' names the whole home."
 
 
 def _tools(results: Sequence[Result]) -> Iterator[str]:

@@ -6,9 +6,11 @@ with the user, whose files are put back as they were.
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 
 from wirewitness import files
+from wirewitness.capture.locate import data_folder
 from wirewitness.errors import UserError
 from wirewitness.probe.home import files_at
 from wirewitness.probe.subject import Subject
@@ -30,23 +32,18 @@ def shared_paths(subject: Subject) -> list[Path]:
 
 def _follows_home(path: Path, subject: Subject) -> bool:
     """Whether it is in a hidden folder of the home, and nothing leads the agent to the real one."""
-    top, *_ = (*_below_home(path, subject).parts, "")
+    if not path.is_relative_to(subject.home):
+        return path.is_relative_to("~")
+    top, *_ = (*path.relative_to(subject.home).parts, "")
     hidden = top.startswith(".") or top in ("Library", "AppData")
     spelt_out = any(str(path) in word for word in (*subject.command, *subject.env.values()))
-    led = spelt_out or subject.cwd.is_relative_to(subject.home / top)
-    return path.is_relative_to("~") or (hidden and not led)
-
-
-def _below_home(path: Path, subject: Subject) -> Path:
-    """Empty for a path elsewhere."""
-    roots = (root for root in (Path("~"), subject.home) if path.is_relative_to(root))
-    return next((path.relative_to(root) for root in roots), Path())
+    return hidden and not spelt_out and not subject.cwd.is_relative_to(subject.home / top)
 
 
 def private_paths(subject: Subject, home: Path) -> list[Path]:
     """Where the named transcripts are if the agent finds them by way of its home."""
-    places = (_below_home(path, subject) for path in subject.transcripts)
-    return [home / place for place in places if place.parts]
+    pairs = product(subject.transcripts, [Path("~"), subject.home])
+    return [home / path.relative_to(root) for path, root in pairs if path.is_relative_to(root)]
 
 
 @contextmanager
@@ -67,7 +64,7 @@ def set_aside(paths: Iterable[Path]) -> Iterator[None]:
 def watching(paths: list[Path], spared: Path) -> Iterator[Contents]:
     """On leaving, the result holds what was written meanwhile, and the files are as before.
 
-    Nothing below `spared` is touched.
+    Our own files are never touched: those below `spared`, and the certificate authority.
     """
     before, written = _contents(paths, spared), dict[Path, bytes]()
     try:
@@ -97,7 +94,8 @@ def _put_back(file: Path, data: bytes | None) -> None:
 
 def _files(paths: Iterable[Path], spared: Path) -> list[Path]:
     found = (file for path in _with_sidecars(paths) for file in files_at(path))
-    return [f for f in found if not f.is_relative_to(spared) and not f.name.endswith(ASIDE)]
+    ours = spared, data_folder().resolve()
+    return [f for f in found if not any(map(f.is_relative_to, ours)) and f.suffix != ASIDE]
 
 
 def _contents(paths: list[Path], spared: Path) -> Contents:

@@ -55,9 +55,8 @@ class Trial:
 
     def _unsaved(self, control: "Trial") -> list[Finding]:
         """No transcript leaves an audit in doubt. We know more, as the plain run left one."""
-        if self.audit.transcripts or not (
-            self.sent and self.traceless and control.audit.transcripts
-        ):
+        vanished = self.sent and self.traceless and not self.audit.transcripts
+        if not (vanished and control.audit.transcripts):
             return []
         calls = [check.call for check in self.audit.checks if check.status == "unchecked"]
         why = _NEVER_SAVED if "complete" in self.sent else _INTERRUPTED
@@ -91,9 +90,7 @@ def try_check(player: Player, subject: Subject, out: Path) -> Trial:
         named = [*saved.shared_paths(subject), *saved.private_paths(subject, folder)]
         with saved.watching(named, spared=out.parent) as written:
             run, requests = _run(player, subject, env, out)
-        contents = (
-            written if subject.transcripts else saved.contents_of(_found(subject, env, folder, run))
-        )
+        contents = written if named else _found(subject, env, folder, run)
         audit = _audit(subject, env, out, saved.keep(contents, out, [folder, subject.cwd]))
     return Trial(
         *(player.check, subject, run, audit, requests),
@@ -127,13 +124,14 @@ def _run(
     return run, provider.requests
 
 
-def _found(subject: Subject, env: dict[str, str], folder: Path, run: Run) -> set[Path]:
+def _found(subject: Subject, env: dict[str, str], folder: Path, run: Run) -> saved.Contents:
     """The run's transcripts, and those in its home that hold nothing of it: they are evidence."""
     since = open_capture(run.capture).about.started or 0
     possible = agents.find_transcripts(
         command=subject.command, cwd=subject.cwd, env=env, since=since, until=None, headers=()
     )
-    return {*run.audit.transcripts, *(path for path in possible if path.is_relative_to(folder))}
+    own = (path for path in possible if path.is_relative_to(folder))
+    return saved.contents_of([*run.audit.transcripts, *own])
 
 
 def _audit(subject: Subject, env: dict[str, str], out: Path, transcripts: list[Path]) -> Audit:
