@@ -151,7 +151,9 @@ def test_the_one_file_works_offline(page, report, tmp_path):
     page.keyboard.press("3")
     expect(page.locator(".chart").first).to_be_visible()
 
-    links = page.eval_on_selector_all("a[href]", "all => all.map(a => a.getAttribute('href'))")
+    links = page.eval_on_selector_all(
+        "a[href]:not(.lost)", "all => all.map(a => a.getAttribute('href'))"
+    )
     ids = page.eval_on_selector_all("[id]", "all => all.map(each => '#' + each.id)")
     assert set(links) <= {"#", *ids}
     assert len(ids) == len(set(ids))
@@ -172,5 +174,5 @@ def test_the_one_file_masks_a_key_however_the_pages_cut_it_and_leaves_signatures
     html = standalone(open_capture(path))
     assert signature in html
     assert "[masked]" in html
-    assert "On the wire" in html
+    assert "part of a masked secret" in html
     assert "Ab3_" not in html.replace(signature, "")

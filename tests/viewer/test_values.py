@@ -141,6 +141,13 @@ def test_only_a_recorded_bitmap_is_a_picture():
     assert markup.picture("https://images.invalid/a.png", "image/png") is None
 
 
+@pytest.mark.parametrize(
+    "text", ["|a|\n|-|\n|b|lost|", ">" * 200 + " lost", '[a](http://b "lost")']
+)
+def test_markdown_swallows_no_word(text):
+    assert "lost" in markup.markdown(text)
+
+
 def test_markdown_has_links_but_no_images():
     rendered = markup.markdown("![a](https://images.invalid/a.png)")
     assert "<img" not in rendered

@@ -14,8 +14,11 @@ from unicodedata import combining, east_asian_width
 import click
 
 from wirewitness import jsonio
-
-MISSING = "–"
+from wirewitness.units import MISSING as MISSING
+from wirewitness.units import moment as moment
+from wirewitness.units import number as number
+from wirewitness.units import seconds as seconds
+from wirewitness.units import size as size
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 
@@ -81,28 +84,3 @@ def _width(cell: str) -> int:
     if text.isascii():
         return len(text)
     return sum(2 if east_asian_width(it) in "WF" else not combining(it) for it in text)
-
-
-def number(value: float | None) -> str:
-    return MISSING if value is None else f"{value:,.0f}"
-
-
-def seconds(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:,.1f} s"
-
-
-def size(value: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if value < 999.5:
-            return f"{value:.{unit != 'B' and value < 10:d}f} {unit}"
-        value /= 1000
-    return f"{value:,.1f} GB"
-
-
-def moment(time: float | None) -> str:
-    """Local time, to the second."""
-    from datetime import datetime
-
-    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}" if time else MISSING

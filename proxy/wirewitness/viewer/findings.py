@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from wirewitness.auditor import Audit, Evidence, Finding
 from wirewitness.auditor.compare import compare, content
-from wirewitness.auditor.report.groups import grouped
 from wirewitness.model import Part
 from wirewitness.viewer.rounds import Round
 
@@ -59,6 +58,8 @@ def frames_of(findings: Sequence[Finding]) -> set[int]:
 
 def cards(audit: Audit, call: int | None = None) -> list[Card]:
     """Losses first. What is no loss gets one card for all the calls in which it happens."""
+    from wirewitness.auditor.report.groups import grouped  # The reports are slow to import.
+
     found: dict[object, list[Finding]] = {}
     for finding in sorted(audit.findings, key=lambda each: _RANKS[each.severity]):
         if call in (None, finding.call):

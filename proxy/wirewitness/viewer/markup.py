@@ -14,6 +14,7 @@ from wirewitness.text import printable
 
 MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')
+_WORD = re.compile(r"[^\W\d_]+")
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"(?:data:([\w/]+);base64,)?([A-Za-z0-9+/]+=*)")
 
@@ -35,7 +36,7 @@ class _Markdown(MarkdownIt):
 @cache
 def _parser() -> MarkdownIt:
     """Without HTML and images, and without the rules that make written text vanish."""
-    parser = _Markdown("js-default", {"breaks": True})
+    parser = _Markdown("js-default", {"breaks": True, "maxNesting": 20})
     parser.disable(["image", "reference", "entity"])
     parser.add_render_rule("link_open", _link)
     for cell in ("th_open", "td_open"):
@@ -55,9 +56,13 @@ def _cell(_: object, tokens: Sequence[Token], at: int, *rest: object) -> str:
 
 
 def markdown(text: str) -> Markup:
-    if len(text) > MARKDOWN_LIMIT:
-        return Markup('<p class="plain">{}</p>').format(visible(text))
-    return Markup(_parser().render(str(visible(text))))
+    """Plain where Markdown would swallow a word, as it does a table's surplus cells."""
+    text = str(visible(text))
+    if len(text) <= MARKDOWN_LIMIT:
+        html = _parser().render(text)
+        if set(_WORD.findall(text)) <= set(_WORD.findall(html)):
+            return Markup(html)
+    return Markup('<p class="plain">{}</p>').format(text)
 
 
 def quoted(sentence: str) -> Markup:

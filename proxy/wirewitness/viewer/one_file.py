@@ -16,7 +16,7 @@ from wirewitness.credentials import mask_text
 from wirewitness.model import Media, Opaque
 from wirewitness.viewer import anatomy, charts, findings, rendering
 from wirewitness.viewer.dialogue import Recorded
-from wirewitness.viewer.findings import Column, Span
+from wirewitness.viewer.findings import Card, Column, Span
 
 DETAILED = 50  # This many calls get pages of their own; those with a loss come first.
 
@@ -76,7 +76,9 @@ class _Document:
             findings.with_views(each, rounds, self.audit) for each in findings.cards(self.audit)
         ]
         models = stats.by_model(samples)
-        yield self._section("audit", audit=self.audit, cards=cards)
+        path = self.audit.capture  # Its folders are the sender's own business.
+        advice = tuple(line.replace(str(path), path.name or ".") for line in self.audit.advice)
+        yield self._section("audit", audit=replace(self.audit, advice=advice), cards=cards)
         yield self._section("conversation", rounds=rounds)
         yield self._section("stats", models=models, charts=charts.over_time(samples, list(models)))
         setups: dict[str, int] = {}
@@ -99,10 +101,14 @@ class _Document:
         )
 
     def _section(self, page: str, number: int = 0, **values: object) -> str:
-        shared = {"layout": "section.html", "id": self.link(page, number)[1:]}
-        about = {"about": self.dialogue.about, "total": self.dialogue.total}
-        values = self._masked(values | {"dialogue": about, "source": {"kind": "capture"}})
-        return self.templates.get_template(f"{page}.html").render(shared | values)
+        shared = {
+            "layout": "section.html",
+            "id": self.link(page, number)[1:],
+            "source": {"kind": "capture"},
+            "dialogue": {"about": self._masked(self.dialogue.about), "total": self.dialogue.total},
+        }
+        masked = {name: self._masked(value) for name, value in values.items()}
+        return self.templates.get_template(f"{page}.html").render(shared | masked)
 
     def _masked(self, value: Any) -> Any:
         match value:
@@ -114,6 +120,11 @@ class _Document:
                 return Path(self.mask(str(value)))
             case Opaque() | Media() if "://" not in value.data:
                 return value
+            case Card(columns=(wire, *others)) if self._masked(wire.text) != wire.text:
+                # Another view may hold the secret cut short, in a shape that the mask lets by.
+                hidden = [it if it.text in ("", wire.text) else _withheld(it) for it in others]
+                columns = self._masked((wire, *hidden))
+                return replace(value, findings=self._masked(value.findings), columns=columns)
             case Column() if (whole := self._masked(value.text)) != value.text:
                 return replace(value, spans=(Span(whole),))
             case dict():
@@ -126,6 +137,10 @@ class _Document:
                 own = {each.name: self._masked(getattr(value, each.name)) for each in fields(value)}
                 return replace(value, **own)
         return value
+
+
+def _withheld(column: Column) -> Column:
+    return replace(column, spans=(), remark="Left out: it may hold part of a masked secret.")
 
 
 def _digest(text: str) -> str:

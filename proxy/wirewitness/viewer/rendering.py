@@ -1,7 +1,7 @@
 """The templates, with what they may call."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from contextlib import suppress
 from pathlib import Path
 
 import jinja2
@@ -9,10 +9,23 @@ import jinja2
 from wirewitness.jsonio import Json
 from wirewitness.model import text_of, thinking_of, to_json
 from wirewitness.text import count, one_line, printable
+from wirewitness.units import moment, number, seconds
 from wirewitness.viewer import anatomy, markup, rounds, tools
 
 STATIC = Path(__file__).parent / "static"
-MISSING = "–"
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):  # A full disk costs only time.
+            super().dump_bytecode(bucket)
+
+
+def _compiled() -> jinja2.BytecodeCache | None:
+    """Compiling the templates is most of the first screen's time, so Jinja keeps the result."""
+    with suppress(OSError, RuntimeError):
+        return _Compiled()
+    return None
 
 
 def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment:
@@ -21,6 +34,7 @@ def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         auto_reload=False,
+        bytecode_cache=_compiled(),
         finalize=markup.visible,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -34,25 +48,6 @@ def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment
     templates.filters |= {function.__name__: function for function in functions}
     templates.filters["injected"] = templates.tests["injected"] = rounds.injected
     return templates
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
-
-
-def seconds(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:,.1f} s"
-
-
-def moment(time: float | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    try:
-        return datetime.fromtimestamp(time).strftime(pattern) if time else ""
-    except (OverflowError, OSError, ValueError):
-        return ""
 
 
 def percent(part: float, whole: float = 100) -> str:
