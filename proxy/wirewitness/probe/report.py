@@ -18,7 +18,7 @@ def setting(card: Scorecard) -> str:
 
 def evidence(result: Result) -> Iterator[tuple[str, str]]:
     """What a failed check lost, why, and the words on either side: a label and a line each."""
-    yield "sent", result.check.about
+    yield "reply", result.check.about
     for group in result.groups:
         yield "lost", f"{group.where}: {safe(group.first.message)}"
         yield from group.facts()
@@ -27,7 +27,7 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
 
 def details(card: Scorecard, result: Result) -> list[tuple[str, str]]:
     capture, repeat = safe(str(result.capture)), safe(card.repeat(result))
-    return [*evidence(result), ("capture", capture), ("repeat", repeat)]
+    return [*dict.fromkeys(evidence(result)), ("capture", capture), ("repeat", repeat)]
 
 
 def junit(card: Scorecard) -> str:

@@ -79,8 +79,12 @@ class Trial:
 
 
 def _summary(losses: tuple[Finding, ...]) -> str:
-    titles = (group.title.removeprefix(f"{group.where}: ") for group in grouped(losses))
-    return "; ".join(dict.fromkeys(titles))
+    """Such as "thinking lost on disk and in the next request"."""
+    places: dict[str, dict[str, None]] = {}
+    for group in grouped(losses):
+        part, _, place = group.title.removeprefix(f"{group.where}: ").partition(" lost ")
+        places.setdefault(part, {})[place] = None
+    return "; ".join(f"{part} lost {' and '.join(each)}" for part, each in places.items())
 
 
 def try_check(player: Player, subject: Subject, out: Path) -> Trial:
