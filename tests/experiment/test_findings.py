@@ -11,7 +11,7 @@ from tests.trials import asking, cli, model, recording, thinks
 from wirewitness import experiment, replay
 from wirewitness.errors import UserError
 from wirewitness.experiment import narrow, plot
-from wirewitness.playback import Provider
+from wirewitness.playback import Provider, failure
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -150,6 +150,14 @@ def test_ablate_names_the_factor(tmp_path, length, pattern):
     assert re.search(pattern, results.headline), results.headline
 
 
+def test_three_trials_without_spread_ask_for_more(tmp_path):
+    provider, path = Provider(model(cut(0.1), spread=0)), recording(tmp_path).path
+    headline = run(provider, tmp_path, "ablate", path, "--trials", 3).headline
+    assert headline.endswith(
+        "−90% seen with the system prompt alone would take about 5 trials to settle."
+    )
+
+
 def test_one_trial_establishes_nothing(tmp_path):
     path = recording(tmp_path).path
     results = run(Provider(model(cut(0.01))), tmp_path, "ablate", path, "--trials", 1)
@@ -197,6 +205,13 @@ def test_a_factor_is_narrowed_down_within_its_budget(tmp_path, factor, cuts, bud
 )
 def test_sections_join_to_the_whole(text):
     assert ("".join(narrow.sections(text)), len(narrow.sections(text))) == (text, 3)
+
+
+def test_narrowing_does_not_pay_for_failed_trials_again_at_each_step(tmp_path):
+    usual = model(lambda prompt: 100 if has(prompt, "shell") else 2000)
+    provider = Provider(lambda it: failure(it, 400, "No.") if it.prompt.system else usual(it))
+    results = run(provider, tmp_path, "ablate", recording(tmp_path).path, "--narrow", "tools")
+    assert len(provider.requests) == 5 * len(results.cells) == 40
 
 
 @pytest.fixture

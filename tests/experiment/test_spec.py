@@ -35,6 +35,7 @@ MISTAKES = [
     (CONFIG + 'each.level = ["x"]\nmodel = "{levle}"', "nothing but the name uses {level}"),
     (CONFIG + 'each.n = [1, 2]\nset.n = "{n}"', "2 configs are named 'a'"),
     (CONFIG + 'command = "pi {prompt}"\ntools = false', "tools means nothing to a config that has"),
+    (CONFIG + 'command = "pi \\u0000 {prompt}"', "a NUL character"),
     (CONFIG + 'command = "pi"', "has {prompt} in it"),
     (CONFIG + 'command = "pi {prompt}"\nagent = "pie"', "Did you mean 'pi'?"),
     (CONFIG + '[[compare]]\na = "a"\nb = "aa"', "there is no config 'aa'. Did you mean 'a'?"),
@@ -53,6 +54,11 @@ def test_a_mistake_is_named_with_its_place(tmp_path, text, words):
         read(tmp_path, text)
     assert str(error.value).startswith(str(tmp_path / "spec.toml"))
     assert words in str(error.value)
+
+
+def test_a_request_from_scratch_needs_a_url_from_somewhere(tmp_path):
+    read(tmp_path, CONFIG.replace("url = ", "# "))
+    assert "has no URL" in cli("experiment", tmp_path / "spec.toml", "--dry-run").stderr
 
 
 def test_a_bom_and_crlf_change_nothing(tmp_path):

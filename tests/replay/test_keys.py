@@ -198,6 +198,7 @@ def test_a_live_key_in_a_har_file_is_neither_sent_nor_printed(tmp_path):
     )
     done = cli("replay", captures.har(tmp_path / "a.har", entry), "--curl", "--json")
     assert f"'{captures.URL}'" in json.loads(done.stdout)["curl"]
+    assert '"authorization: Bearer $WIREWITNESS_KEY"' in json.loads(done.stdout)["curl"]
     assert KEY not in done.output
 
 

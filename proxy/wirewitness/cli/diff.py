@@ -1,7 +1,7 @@
 """wirewitness diff"""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -48,7 +48,7 @@ def command(first: str, second: str | None, full: bool, as_json: bool) -> None:
     else:
         same, lines, value = _captures(printer, a, b) if second else _steps(printer, a)
     if as_json:
-        output.print_json(value)
+        output.print_json(value())
     else:
         output.page(lines)
     sys.exit(0 if same else 1)
@@ -67,20 +67,23 @@ def _only(capture: Capture, number: int | None) -> int:
     return 1 if number is None else number
 
 
-type Report = tuple[bool, Iterable[str], Json]
+type Report = tuple[bool, Iterable[str], Callable[[], Json]]
 
 
 def _calls(printer: Printer, a: Capture, m: int, b: Capture, n: int) -> Report:
     successive = a.path.resolve() == b.path.resolve() and m < n
     found = diff.compare_calls(a.call(m), b.call(n), successive=successive)
-    return found.same, printer.calls(found), {"a": m, "b": n} | found.to_json()
+    return found.same, printer.calls(found), lambda: {"a": m, "b": n} | found.to_json()
 
 
 def _captures(printer: Printer, a: Capture, b: Capture) -> Report:
     pairs = list(diff.align_captures(a, b))
     same = all(pair.same for pair in pairs)
-    calls = [{"a": it.a, "b": it.b, "diff": it.diff and it.diff.to_json()} for it in pairs]
-    value = {"same": same, "summary": captures_summary(pairs), "calls": calls}
+
+    def value() -> Json:
+        calls = [{"a": it.a, "b": it.b, "diff": it.diff and it.diff.to_json()} for it in pairs]
+        return {"same": same, "summary": captures_summary(pairs), "calls": calls}
+
     return same, printer.captures(pairs), value
 
 
@@ -90,4 +93,4 @@ def _steps(printer: Printer, capture: Capture) -> Report:
         {"call": it.number, "previous": it.previous, "prefix": to_json(it.prefix)} for it in steps
     ]
     holds = not any(step.prefix and step.prefix.breaks for step in steps)
-    return holds, printer.steps(steps), {"calls": calls}
+    return holds, printer.steps(steps), lambda: {"calls": calls}

@@ -35,4 +35,8 @@ def command(spec: Path, call: str | None, **options: Any) -> None:
     trial twice.
     """
     request = replay.recorded(*chosen_call(call)) if call else None
-    carry_out(read_spec(spec, request), Asked(**options), source=str(spec.resolve()))
+    carry_out(
+        read_spec(spec, request),
+        Asked(**options),
+        ascii((spec.resolve(), request and request.body)),
+    )

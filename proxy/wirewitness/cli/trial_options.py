@@ -45,9 +45,14 @@ def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
         ),
         click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing."),
         click.option("--yes", "-y", is_flag=True, help="Don't ask first."),
-        _number("--max-calls", "N", _DEFAULTS.max_calls, "A cap on calls, repeats included"),
-        _number("--jobs", "N", _DEFAULTS.jobs, "Trials at a time"),
-        _number("--timeout", "SECONDS", int(_DEFAULTS.timeout), "Of silence, or of an agent's run"),
+        _number("--max-calls", _DEFAULTS.max_calls, "A cap on calls, repeats included"),
+        _number("--jobs", _DEFAULTS.jobs, "Trials at a time", most=256),
+        _number(
+            "--timeout",
+            int(_DEFAULTS.timeout),
+            "Seconds of silence, or of an agent's run",
+            most=86_400,
+        ),
         output.json_option,
     )
 
@@ -60,10 +65,10 @@ def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
 
 
 def _number[F: Callable[..., object]](
-    name: str, what: str, default: int, text: str
+    name: str, default: int, text: str, most: int | None = None
 ) -> Callable[[F], F]:
-    kind = click.IntRange(1, 1_000_000)
-    return click.option(name, type=kind, metavar=what, default=default, help=f"{text} ({default}).")
+    kind = click.IntRange(1, most)
+    return click.option(name, type=kind, metavar="N", default=default, help=f"{text} ({default}).")
 
 
 @dataclass(frozen=True, slots=True)

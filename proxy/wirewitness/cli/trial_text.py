@@ -14,6 +14,7 @@ from wirewitness.capture import locate
 from wirewitness.cli import output
 from wirewitness.experiment import Cell, Progress, Results, Trial, tables
 from wirewitness.experiment.estimate import Estimate
+from wirewitness.experiment.report import REPORT
 from wirewitness.text import count, one_line, printable
 
 _BAR = 24
@@ -89,15 +90,12 @@ class Bar(Progress):
 
 def report(results: Results, folder: Path) -> Iterator[str]:
     yield from findings(results)
-    where = shlex.quote(locate.name_of(folder))
-    again = " The same command resumes it." * bool(results.stopped)
     if results.kind == "replay":
-        yield printable(
-            f"\nCapture: {folder}{again and '.' + again}\nNext: wirewitness show {where}"
-        )
+        kept, step = f"Capture: {folder}", ["show", locate.name_of(folder)]
     else:
-        yield printable(f"\nResults: {folder / 'results.md'}{again and '.' + again}")
-        yield printable(f"Next: wirewitness view {shlex.quote(str(folder))}")
+        kept, step = f"Results: {folder / REPORT}", ["view", str(folder)]
+    look = f"Next: wirewitness {shlex.join(step)}"
+    yield printable(f"\n{kept}\n{'The same command resumes the run.' if results.stopped else look}")
 
 
 def findings(results: Results) -> Iterator[str]:

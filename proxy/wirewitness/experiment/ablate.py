@@ -46,7 +46,8 @@ def explained(results: Results) -> Results:
     system, tools, full = found["system"], found["tools"], found["full"]
     if not (system.established or tools.established or full.established):
         claim = f"No effect of the system prompt or of the tools on {noun} is established"
-        return replace(results, headline=f"{claim}, which does not show that there is none.")
+        headline = f"{claim}, which does not show that there is none. {_seen(system, tools)}"
+        return replace(results, headline=headline.rstrip())
     first, second = sorted((system, tools), key=lambda it: not it.established)
     joint = ", and " if first.established == second.established else "; "
     alone = (
@@ -55,6 +56,15 @@ def explained(results: Results) -> Results:
     interaction = _interaction(results)
     headline = f"{_capital(alone)}. {_together(system, tools, full, interaction)}"
     return replace(results, headline=headline, interaction=interaction)
+
+
+def _seen(*alone: Comparison) -> str:
+    """The factor that is nearest to being settled."""
+    if not (open_ := [it for it in alone if it.trials_needed and it.change is not None]):
+        return ""
+    it = min(open_, key=lambda it: it.trials_needed or 0)
+    seen = f"The {wording.percent(it.change or 0)} seen with {_FACTORS[it.b]} alone"
+    return f"{seen} would take {wording.needed(it)} trials to settle."
 
 
 def _capital(text: str) -> str:

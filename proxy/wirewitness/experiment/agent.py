@@ -62,6 +62,10 @@ class Agents:
             self._children.pop(folder, None)
         return _measured(trial, run, env), run.audit.calls
 
+    @property
+    def running(self) -> bool:
+        return bool(self._children)
+
     def kill(self) -> None:
         for child in self._children.copy().values():
             child.kill()

@@ -26,7 +26,7 @@ def analysed(results: Results, families: Sequence[Family]) -> Results:
     return replace(
         results,
         headline=wording.headline(results),
-        findings=(*twins, *wording.audits(results)),
+        findings=(*twins, *results.findings, *wording.audits(results)),
         notes=(*wording.limits(results), *results.notes),
     )
 

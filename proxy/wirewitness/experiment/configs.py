@@ -156,6 +156,11 @@ def _command(table: Table, prompt: str | None, home: Path) -> Command:
         raise table.error(f"its command cannot be split into words: {error}.") from error
     if not words or any("{prompt}" in word for word in words) != (prompt is not None):
         raise table.error("a command has {prompt} in it if, and only if, the spec has [prompts].")
+    env = dict(table.texts("env"))
+    if "\0" in "".join([*words, *env, *env.values(), prompt or ""]) or "=" in "".join(env):
+        raise table.error(
+            "no program can be given a NUL character, or a variable with = in its name."
+        )
     if "cwd" in table and not (home / table.get("cwd")).is_dir():
         raise table.error(f"cwd is not a folder: {home / table.get('cwd')}.")
     if "agent" in table:
@@ -166,7 +171,7 @@ def _command(table: Table, prompt: str | None, home: Path) -> Command:
             raise table.error(f"no agent has that name. {toml.choices(table.get('agent'), known)}")
     argv = tuple(word.replace("{prompt}", prompt or "") for word in words)
     cwd = str((home / table.get("cwd") if "cwd" in table else Path()).resolve())
-    return Command(argv, dict(table.texts("env")), cwd, table.get("transcript"), table.get("agent"))
+    return Command(argv, env, cwd, table.get("transcript"), table.get("agent"))
 
 
 def _edits(table: Table, base: Request, home: Path) -> Edits:

@@ -55,8 +55,10 @@ def _target(cell: Cell, destination: Destination) -> str:
         words = [*(f"{name}={value}" for name, value in work.env.items()), *work.argv]
         where = f" (answered by {destination.url})" if work.stand_in else ""
         return f"run {shlex.join(credentials.mask_command(words))}{where}"
-    key = destination.key(work)
-    return f"POST {work.url} with " + (f"the key in ${key.variable}" if key else "no key")
+    if key := destination.key(work):
+        return f"POST {work.url} with the key in ${key.variable}"
+    hint = " (the recording had one: --url and --key-env send yours)" * bool(work.keyed)
+    return f"POST {work.url} with no key{hint}"
 
 
 def _twins(plan: Plan) -> Iterator[str]:

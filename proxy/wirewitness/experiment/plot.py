@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html import escape
 from itertools import count, takewhile
-from math import log1p
+from math import log
 
 from wirewitness.experiment.results import CellResult, Results
 from wirewitness.experiment.trial import MEASURES, Trial
 from wirewitness.experiment.wording import amount
 from wirewitness.text import one_line
 
-_WIDTH, _ROW, _TOP, _BOTTOM, _RIGHT = 520, 34, 60, 40, 150
+_WIDTH, _ROW, _TOP, _BOTTOM, _RIGHT = 520, 38, 60, 40, 150
+_ZERO = 60
 _LETTER = 7.4  # About the width of one.
 _INK, _FAINT, _GRID, _DOT, _MEAN = "#1f2328", "#59636e", "#d8dee4", "#0969da", "#bc4c00"
 
@@ -24,19 +25,23 @@ class _Axis:
     ticks: list[int]
 
     def x(self, value: float) -> float:
-        low, high = log1p(self.ticks[0]), log1p(self.ticks[-1])
-        return round(self.left + _WIDTH * (log1p(value) - low) / (high - low), 1)
+        """Zero has a column of its own, left of the least other tick."""
+        zero = self.ticks[0] == 0
+        low, high, start = self.ticks[zero], self.ticks[-1], self.left + _ZERO * zero
+        if value < low:
+            return round(self.left + _ZERO * zero * value / low, 1)
+        return round(start + (self.left + _WIDTH - start) * log(value / low) / log(high / low), 1)
 
 
 def _ticks(values: list[int]) -> list[int]:
     """Round numbers that enclose the values, fewer to a decade where there are many decades."""
-    low, high = min(values, default=0), max(max(values, default=0), 1)
-    steps = (1, 2, 5) if high < 100 * max(low, 1) else (1, 3) if high < 1e4 * max(low, 1) else (1,)
+    low, high = min(filter(None, values), default=1), max([1, *values])
+    steps = (1, 2, 5) if high < 100 * low else (1, 3) if high < 1e4 * low else (1,)
     rounds = (step * 10**power for power in count() for step in steps)
-    ticks = [0, *takewhile(lambda tick: tick <= 10 * high, rounds)]
+    ticks = list(takewhile(lambda tick: tick <= 10 * high, rounds))
     first = max(tick for tick in ticks if tick <= low)
     last = min(tick for tick in ticks if tick >= high and tick > first)
-    return [tick for tick in ticks if first <= tick <= last]
+    return [0] * (0 in values) + [tick for tick in ticks if first <= tick <= last]
 
 
 def svg(results: Results, link: Link = lambda trial: None) -> str:
@@ -73,9 +78,12 @@ def _text(x: float, y: float, text: str, more: str = "", faint: bool = False) ->
 
 
 def _grid(axis: _Axis, bottom: int) -> Iterator[str]:
+    right = axis.left + _WIDTH + _RIGHT - 16
+    for y in range(_TOP, bottom + 1, _ROW):
+        yield f'<path class="grid" d="M16 {y}H{right}" stroke="{_GRID}"/>'
     for tick in axis.ticks:
         x = axis.x(tick)
-        yield f'<path class="grid" d="M{x} {_TOP}V{bottom}" stroke="{_GRID}"/>'
+        yield f'<path class="grid" d="M{x} {_TOP}V{bottom}" stroke="{_GRID}" stroke-dasharray="2"/>'
         yield _text(x, bottom + 20, f"{tick:,}", 'text-anchor="middle"', faint=True)
 
 

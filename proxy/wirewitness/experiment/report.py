@@ -78,7 +78,7 @@ def _table(table: tables.Table) -> str:
 
 def _plain(text: str) -> str:
     """One line in which nothing is markup, and no address becomes a link."""
-    marks = r"[\\`*_\[\]<>|~#&@$]|:(?=//)|(?<=www)\.|^[-+]"
+    marks = r"[\\`*_\[\]>|~#&@$]|<(?! )|:(?=//)|(?<=www)\.|^[-+]"
     return re.sub(marks, r"\\\g<0>", one_line(text, 2000))
 
 

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -60,11 +61,13 @@ class Runner:
         self._agents = Agents(options.destination.key_env, options.timeout)
         self._lock = threading.Lock()
         self._running = self._answered = False
+        self._tried: set[tuple[str, int]] = set()  # What fails waits for the next run.
 
     def jobs(self, plan: Plan) -> list[Job]:
         """Each round holds every cell once, so drift and an interruption touch all alike."""
         missing = self.journal.missing
         jobs = [Job(cell, n) for cell in plan.cells for n in missing(cell.id, plan.trials)]
+        jobs = [job for job in jobs if (job.cell.id, job.number) not in self._tried]
         return sorted(jobs, key=lambda job: (job.number, random.random()))
 
     def check(self, jobs: Sequence[Job]) -> None:
@@ -80,6 +83,7 @@ class Runner:
         if self.gate.stopped or not (jobs := self.jobs(plan)):
             return
         self.check(jobs)
+        self._tried.update((job.cell.id, job.number) for job in jobs)
         with ExitStack() as stack:
             self._open(stack, plan.kind, any(isinstance(job.cell.work, Request) for job in jobs))
             stack.callback(self._abandon)
@@ -104,6 +108,8 @@ class Runner:
         self._progress.interrupted()
 
     def _last_heard(self) -> float:
+        if self._agents.running:  # They have a time limit of their own.
+            return time.monotonic()
         return self._sender.last_read if self._sender else 0.0
 
     def _abandon(self) -> None:

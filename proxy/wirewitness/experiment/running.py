@@ -47,6 +47,7 @@ def _results(plan: Plan, runner: Runner) -> Results:
         plan.measure or analysis.measure_of(cells),
         plan.trials,
         cells,
+        findings=tuple(sent.differences(plan, calls)),
         notes=plan.notes,
         same_requests=sent.same_requests(plan.cells, calls),
         about=plan.about,

@@ -1,18 +1,23 @@
 """What each cell really sent, read back from its captures, where credentials are masked."""
 
-from collections.abc import Mapping
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from wirewitness import credentials
 from wirewitness.capture import Call, open_capture
 from wirewitness.diff import Side, compare
+from wirewitness.diff.meaning import system_of
 from wirewitness.errors import UserError
-from wirewitness.experiment.plan import Cell, Command, Name
+from wirewitness.experiment.plan import Cell, Command, Name, Plan
 from wirewitness.experiment.trial import Trial
 from wirewitness.jsonio import Json
-from wirewitness.model import to_json
+from wirewitness.model import Prompt, text_of, to_json
 
 
 def first_calls(folder: Path, trials: Mapping[Name, tuple[Trial, ...]]) -> dict[Name, Call]:
@@ -36,22 +41,35 @@ def _side(cell: Cell, call: Call | None = None) -> Side | None:
 def same_requests(
     cells: tuple[Cell, ...], calls: Mapping[Name, Call]
 ) -> tuple[tuple[Name, ...], ...]:
-    groups: list[tuple[Side, list[Name]]] = []
+    alike: defaultdict[str, list[tuple[Side, list[Name]]]] = defaultdict(list)
     for cell in cells:
         if side := _side(cell, calls.get(cell.name)):
-            names = next((names for first, names in groups if _same(first, side)), None)
+            groups = alike[_outline(side.prompt)]
+            names = next((names for first, names in groups if compare(first, side).same), None)
             if names is None:
                 groups.append((side, names := []))
             names.append(cell.name)
-    return tuple(tuple(names) for _, names in groups if len(names) > 1)
+    return tuple(tuple(names) for groups in alike.values() for _, names in groups if names[1:])
 
 
-def _same(a: Side, b: Side) -> bool:
-    """The cheap tests first: a grid has many pairs, and most differ plainly."""
-    first, second = (
-        (it.prompt.thinking, it.prompt.sampling, len(it.prompt.tools)) for it in (a, b)
-    )
-    return first == second and compare(a, b).same
+def _outline(prompt: Prompt) -> str:
+    """Equal for requests that are the same, so that a large grid needs few whole comparisons."""
+    said = [text_of(message.parts) for message in prompt.messages[-1:]]
+    settings = [prompt.model, prompt.thinking, prompt.sampling]
+    return json.dumps([settings, len(system_of(prompt)), len(prompt.tools), said], sort_keys=True)
+
+
+def differences(plan: Plan, calls: Mapping[Name, Call]) -> Iterator[str]:
+    """What an agent's setting did to its request, which no spec shows."""
+    names = [cell.name for cell in plan.cells]
+    agents = {cell.name for cell in plan.cells if isinstance(cell.work, Command)}
+    for a, b in chain.from_iterable(plan.families):
+        if {a, b} & agents and {a, b} <= calls.keys() and a.prompt == b.prompt:
+            found = compare(*(replace(Side.of(calls[name]), reply=None) for name in (a, b)))
+            if not found.same:
+                same = "" if found.thinking else " The thinking switches are the same."
+                sides = f"With `{a.label(names)}` as A and `{b.label(names)}` as B"
+                yield f"{sides}: {found.summary}{same}"
 
 
 def described(cell: Cell, call: Call | None) -> dict[str, Json]:

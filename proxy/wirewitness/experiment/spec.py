@@ -57,7 +57,9 @@ def _cells(
         raise spec.error(f"it has more than {configs.MOST_CELLS:,} cells, the limit.")
     name, times = Counter(table.need("name") for table in tables).most_common(1)[0]
     if times > 1:
-        raise spec.error(f"{times} configs are named {name!r}.")
+        raise spec.error(
+            f"{times} configs are named {name!r}. With each, put its {{value}} in the name."
+        )
     for prompt, text in prompts.items():
         for table in tables:
             yield Cell(Name(table.get("name"), prompt), configs.work(table, base, text, home))

@@ -10,6 +10,7 @@ from wirewitness.replay.request import Request
 from wirewitness.text import printable
 
 _PLACE = "\0"  # No header holds it, so it can mark where the variable goes.
+_UNNAMED = Key("WIREWITNESS_KEY")  # For a host that we don't know: nobody has it set by chance.
 
 
 def curl(request: Request, destination: Destination | None = None) -> str:
@@ -24,7 +25,7 @@ def curl(request: Request, destination: Destination | None = None) -> str:
     for name, value in request.headers:
         if name.lower() != "accept-encoding":
             lines.append("-H " + _quoted(f"{name}: {value}" if value else f"{name};"))
-    if key := destination.key(request):
+    if key := destination.key(request) or (_UNNAMED if request.keyed else None):
         lines += [_key_header(key, *header) for header in key.headers(request, _PLACE).items()]
     command = " \\\n  ".join([*lines, "--data-binary @-"])
     return f"printf %s {_quoted(_shown(request))} |\n{command}"

@@ -44,7 +44,7 @@ PROVIDERS = {
     r"ollama\.com": ("OLLAMA_API_KEY",),
 }
 VARIABLES = frozenset(name for names in PROVIDERS.values() for name in names)
-_KEY_HEADERS = ("api-key", "x-api-key", "x-goog-api-key")
+_SCHEMES = {"authorization": "Bearer ", "api-key": "", "x-api-key": "", "x-goog-api-key": ""}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,10 @@ class Key:
     def headers(self, request: Request, value: str) -> dict[str, str]:
         """A gateway's key goes where the recorded one went; a provider's, where it asks for it."""
         usual = request.dialect.auth(value)
-        place = None if self.variable in own_variables(request.url) else request.key_header
-        if place and place in (*_KEY_HEADERS, "authorization"):
+        places = [name for name in request.keyed if name in _SCHEMES]
+        if places and self.variable not in own_variables(request.url):
             usual = {name: text for name, text in usual.items() if not is_secret_header(name)}
-            usual[place] = value if place in _KEY_HEADERS else f"Bearer {value}"
+            usual[places[0]] = _SCHEMES[places[0]] + value
         present = {name.lower() for name, _ in request.headers}
         return {name: text for name, text in usual.items() if name not in present}
 
@@ -100,6 +100,10 @@ class Destination:
 
     def aim(self, request: Request) -> Request:
         """The request with the URL that it will really go to."""
+        if not self.url and request.url.startswith("/"):
+            raise UserError(
+                "The request has no URL.", "Give --url, or url in the spec's [request]."
+            )
         aimed = urls.without_credentials(urls.join(self.url, request) if self.url else request.url)
         if not self.url and (not request.dialect.serves(aimed) or MASK in unquote(aimed)):
             problem = f"The recorded URL, {one_line(aimed, 120)}, is not one that we can call."

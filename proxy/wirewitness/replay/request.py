@@ -37,7 +37,7 @@ class Request:
     headers: Headers
     body: bytes  # Content encoding removed.
     packed: tuple[str, bytes] | None = None  # The content encoding and the bytes as recorded.
-    key_header: str | None = None  # Where the recorded request carried its key.
+    keyed: tuple[str, ...] = ()  # The headers, or the query, in which the recording had a key.
     masked: bool = False  # MASK in the body may stand for a credential.
     notes: tuple[str, ...] = ()  # How it departs from the recording.
     reply_tokens: int | None = None  # What the recorded reply took.
@@ -77,14 +77,16 @@ def recorded(capture: Capture, number: int) -> Request:
     if call.prompt.purpose:
         raise UserError(f"Call {number} is a {call.prompt.purpose}, which asks for no reply.")
     sent, encoding = call.head.request_headers, call.header("content-encoding")
-    keys = (name.lower() for name, _ in sent if is_secret_header(name))
+    keyed = [
+        name.lower() for name, _ in sent if is_secret_header(name) and name.lower() != "cookie"
+    ]
     request = Request(
         call.dialect,
         re.sub(r"^ws(?=s?:)", "http", call.url),
         _repeatable(sent),
         call.request_body,
         (encoding, call.exchange.request) if encoding and not call.head.decoded else None,
-        next((name for name in keys if name.endswith(("authorization", "api-key"))), None),
+        (*keyed, *["query"] * (f"={MASK}" in call.url)),
         reply_tokens=call.reply.usage.output,
     )
     chain = _chain(capture, call)

@@ -4,7 +4,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -22,6 +22,7 @@ from wirewitness.replay.keys import Key
 from wirewitness.replay.request import Request
 
 CONNECT_TIMEOUT = 30.0
+_UNREACHABLE = httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError
 
 
 class Sent(NamedTuple):
@@ -51,89 +52,79 @@ class Sender:
             self._writer.close()
         self._client.close()
 
-    @contextmanager
-    def _writing(self, *, flush: bool = True) -> Iterator[Writer]:
-        with self._lock:
-            yield self._writer
-            if flush:
-                self._writer.flush()
-
     def send(self, request: Request, key: Key | None) -> Sent:
+        outgoing = self._outgoing(request, key)
+        secrets = credentials.in_head(request.url, _pairs(outgoing.headers))
+        masker = Masker(secrets | credentials.in_body(request.body))
+        call = _Recording(self._writer, self._lock, masker, outgoing, request.body)
+        try:
+            with closing(self._client.send(outgoing, stream=True)) as response:
+                call.answered(response)
+                for data in _body(response):
+                    self.last_read = time.monotonic()
+                    call.received(masker.feed(data))
+        except (httpx.HTTPError, UserError) as error:
+            silent = isinstance(error, httpx.TimeoutException)
+            ended = call.end("timeout" if silent else "server closed")
+            problem = masker.text(str(error) or type(error).__name__)
+            return Sent(ended, problem, isinstance(error, _UNREACHABLE))
+        return Sent(call.end("complete"))
+
+    def _outgoing(self, request: Request, key: Key | None) -> httpx.Request:
+        """Made apart from the client, it takes none of that one's headers or cookies."""
         encoding, content = request.packed or ("", request.body)
         headers = [*request.headers, *([("content-encoding", encoding)] if encoding else [])]
         headers += key.headers(request, key.value()).items() if key else ()
-        secrets = credentials.in_head(request.url, tuple(headers))
-        masker = Masker(secrets | credentials.in_body(request.body))
-        # A request made apart from the client takes none of its headers and none of its cookies.
-        timeout = {"timeout": self._client.timeout.as_dict()}
-        outgoing = httpx.Request(
-            "POST", request.url, headers=headers, content=content, extensions=timeout
-        )
-        exchange = Exchange(
-            "POST",
-            credentials.mask_url(request.url),
-            time.time(),
-            masker.headers(_pairs(outgoing.headers)),
-            masker.whole(request.body),
-            decoded=True,
-        )
-        with self._writing() as writer:
-            head = exchange.started, "POST", exchange.url, exchange.request_headers
-            number = writer.begin(*head, decoded=True)
-            writer.sent(number, exchange.started, exchange.request)
-        return self._exchange(_Recording(number, exchange, masker), outgoing)
+        more = {"timeout": self._client.timeout.as_dict()}
+        return httpx.Request("POST", request.url, headers=headers, content=content, extensions=more)
 
-    def _exchange(self, recording: "_Recording", outgoing: httpx.Request) -> Sent:
-        try:
-            self._receive(recording, self._client.send(outgoing, stream=True))
-        except (httpx.HTTPError, UserError) as error:
-            ending: Ending = (
-                "timeout" if isinstance(error, httpx.TimeoutException) else "server closed"
-            )
-            problem = recording.masker.text(str(error) or type(error).__name__)
-            unreachable = isinstance(
-                error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
-            )
-            return Sent(self._end(recording, ending), problem, unreachable)
-        return Sent(self._end(recording, "complete"))
 
-    def _receive(self, recording: "_Recording", response: httpx.Response) -> None:
-        masker, size = recording.masker, 0
-        status, headers = response.status_code, masker.headers(_pairs(response.headers))
-        recording.exchange = replace(recording.exchange, status=status, response_headers=headers)
-        with self._writing() as writer:
-            writer.answered(recording.number, time.time(), status, headers)
-        decoder = Decoder(response.headers.get("content-encoding"))
-        try:
-            for data in response.iter_raw():
-                if (size := size + len(data)) > BODY_LIMIT:
-                    raise UserError(f"The reply is over {BODY_LIMIT >> 20} MiB, the limit.")
-                self._store(recording, masker.feed(decoder.feed(data)))
-        finally:
-            response.close()
-            self._store(recording, masker.held)
-
-    def _store(self, recording: "_Recording", data: bytes) -> None:
-        self.last_read = time.monotonic()
-        if data:
-            recording.reads.append(read := Read(time.time(), data))
-            with self._writing(flush=False) as writer:
-                writer.received(recording.number, *read)
-
-    def _end(self, recording: "_Recording", ending: Ending) -> Call:
-        number, ended = recording.number, time.time()
-        with self._writing() as writer:
-            if recording.masker.hit:
-                writer.masked(number)
-            writer.end(number, ended, ending)
-        reads = tuple(recording.reads)
-        return Call(number, replace(recording.exchange, reads=reads, ended=ended, ending=ending))
+def _body(response: httpx.Response) -> Iterator[bytes]:
+    """Content encoding removed, so that a key in it can be masked."""
+    decoder = Decoder(response.headers.get("content-encoding"))
+    for data in response.iter_raw():
+        if response.num_bytes_downloaded > BODY_LIMIT:
+            raise UserError(f"The reply is over {BODY_LIMIT >> 20} MiB, the limit.")
+        yield decoder.feed(data)
 
 
 class _Recording:
-    def __init__(self, number: int, exchange: Exchange, masker: Masker) -> None:
-        self.number, self.exchange, self.masker = number, exchange, masker
-        self.reads: list[Read] = []
+    """One call, written to the capture as it happens and kept for its sender."""
+
+    def __init__(
+        self, writer: Writer, lock: threading.Lock, masker: Masker, sent: httpx.Request, body: bytes
+    ) -> None:
+        self._writer, self._lock, self._masker = writer, lock, masker
+        self._reads: list[Read] = []
+        url, headers = credentials.mask_url(str(sent.url)), masker.headers(_pairs(sent.headers))
+        started, body = time.time(), masker.whole(body)
+        self._exchange = Exchange("POST", url, started, headers, body, decoded=True)
+        with lock:
+            self._number = writer.begin(started, "POST", url, headers, decoded=True)
+            writer.sent(self._number, started, body)
+            writer.flush()
+
+    def answered(self, response: httpx.Response) -> None:
+        status, headers = response.status_code, self._masker.headers(_pairs(response.headers))
+        self._exchange = replace(self._exchange, status=status, response_headers=headers)
+        with self._lock:
+            self._writer.answered(self._number, time.time(), status, headers)
+
+    def received(self, data: bytes) -> None:
+        if data:
+            self._reads.append(read := Read(time.time(), data))
+            with self._lock:
+                self._writer.received(self._number, *read)
+
+    def end(self, ending: Ending) -> Call:
+        self.received(self._masker.held)
+        with self._lock:
+            if self._masker.hit:
+                self._writer.masked(self._number)
+            self._writer.end(self._number, ended := time.time(), ending)
+            self._writer.flush()
+        whole = replace(self._exchange, reads=tuple(self._reads), ended=ended, ending=ending)
+        return Call(self._number, whole)
 
 
 def _pairs(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
