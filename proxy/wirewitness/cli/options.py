@@ -1,9 +1,12 @@
 """The options that `record` and `run` share. Each is named after a field of recorder.Settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
+
+from wirewitness.capture import locate
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -47,3 +50,15 @@ def recorder_options[F: Callable[..., object]](command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+@contextmanager
+def capture_folder(out: Path | None, label: str) -> Iterator[Path]:
+    """Where the capture goes. A folder of our own making is not left behind empty."""
+    path = out or locate.new_capture_path(label)
+    try:
+        yield path
+    finally:
+        if not out:
+            with suppress(OSError):
+                path.rmdir()

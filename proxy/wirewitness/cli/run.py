@@ -1,8 +1,7 @@
 """`wirewitness run`: run an agent through the proxy and audit what it saved."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ import click
 from wirewitness import files, jsonio
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli.audit import accept_option, agent_option
-from wirewitness.cli.options import recorder_options
+from wirewitness.cli.options import capture_folder, recorder_options
 from wirewitness.text import printable
 
 if TYPE_CHECKING:
@@ -80,7 +79,9 @@ def command(
             recorded = open_capture(locate.resolve(playback)[0])
             player = Playback(recorded, timing=timing, strict=strict)
             options["stand_in"] = stack.enter_context(player.provider()).port
-        settings = Settings(stack.enter_context(_folder(out, Path(words[0]).stem)), **options)
+        settings = Settings(
+            stack.enter_context(capture_folder(out, Path(words[0]).stem)), **options
+        )
         run = launch.run(
             words,
             settings,
@@ -102,18 +103,6 @@ def command(
             _report(run, problems)
     verdict = run.audit.exit_status or (EXIT_STATUS["inconclusive"] if unmatched else 0)
     sys.exit(run.status or (verdict if fail_on_loss else 0))
-
-
-@contextmanager
-def _folder(out: Path | None, label: str) -> Iterator[Path]:
-    """Where the capture goes. A folder of our own making is not left behind empty."""
-    path = out or locate.new_capture_path(label)
-    try:
-        yield path
-    finally:
-        if not out:
-            with suppress(OSError):
-                path.rmdir()
 
 
 def _report(run: "Run", problems: list[str]) -> None:

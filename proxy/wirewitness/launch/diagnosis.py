@@ -10,10 +10,10 @@ SHOWN = 3
 BY_BASE_URL = "run `wirewitness record --reverse PROVIDER_URL` and make that its base URL"
 
 
-def explain(diagnosis: Diagnosis, audit: Audit) -> list[str]:
+def explain(diagnosis: Diagnosis, audit: Audit | None = None) -> list[str]:
     """What the user should know of the proxy's side of a run; nothing where all went well."""
     lines = list(_troubles(diagnosis))
-    if audit.verdict == "inconclusive":
+    if not audit or audit.verdict == "inconclusive":
         lines += _unreachable(diagnosis)
     if not diagnosis.calls:
         lines += _strangers(diagnosis)
