@@ -5,7 +5,7 @@ Traffic is masked by name: a header, a query parameter, a field. Only text that 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -19,7 +19,7 @@ _SECRET_WORD = (
     r"|credentials?|assertion|access.?key.?id)"
 )
 _SECRET_NAME = re.compile(_SECRET_WORD + "$", re.IGNORECASE)
-_PUBLIC_NAME = re.compile(r"(websocket|idempotency|cache|session)[-_]key$", re.IGNORECASE)
+_PUBLIC_NAME = re.compile(r"(websocket|idempotency|cache)[-_]key$", re.IGNORECASE)
 _PROTOCOLS = "sec-websocket-protocol"
 _PLAIN_PROTOCOL = re.compile(r"[\w.+-]{1,32}")
 _SCHEME = re.compile(r"(Bearer|Basic|Token|Api-Key|AWS4-HMAC-SHA256) +", re.IGNORECASE)
@@ -42,6 +42,9 @@ KEY_SHAPE = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+
+# With a digit and a letter, and unlike the path of a key's file.
+_INHERITED_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[!-\[\]-~]{11,}", re.ASCII)
 
 # A quote inside a JSON string is escaped, so these match fields and never the text of a prompt.
 _STRING = rb'"((?:[^"\\]|\\.)*+)"'
@@ -125,7 +128,14 @@ def in_head(url: str, headers: Headers) -> set[bytes]:
             values += [offer.split(".", 1)[-1] for offer, secret in _protocols(value) if secret]
         elif is_secret_header(name) and name.lower() != "cookie":
             values += _in_header(value)
-    return {value.encode("utf-8", "replace") for value in values if _distinctive(value)}
+    return {value.encode("latin-1", "replace") for value in values if _distinctive(value)}
+
+
+def in_environment(variables: Mapping[str, str]) -> set[bytes]:
+    """The keys that an agent inherits, and that a tool may print into its prompt."""
+    values = [each for value in variables.values() if "://" in value for each in _in_url(value)]
+    values += [value for name, value in variables.items() if is_secret_header(name)]
+    return {value.encode() for value in values if _INHERITED_KEY.fullmatch(value)}
 
 
 def in_body(body: bytes) -> set[bytes]:

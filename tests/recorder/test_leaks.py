@@ -157,3 +157,12 @@ def test_where_reads_split_changes_nothing(parts, cuts):
     edges = [0, *sorted(cuts), len(body) + 40]
     stored = b"".join(masker.feed(body[a:b]) for a, b in pairwise(edges))
     assert stored + masker.held == body.replace(b"abcab1", MASKED)
+
+
+def test_inherited_keys_that_a_tool_prints_into_the_prompt(rig):
+    keys = {"OTHER_API_KEY": "canary-0123456789", "DB": "pg://me:canary-9876543210@h/db"}
+    harmless = {"SSH_KEY": "/home/me/.ssh/id_ed25519", "LOCAL_API_KEY": "not-needed-here"}
+    rig.start(environ=keys | harmless, command=["agent", "-k", keys["OTHER_API_KEY"]])
+    rig.post(rig.serve(s.Http1()), s.ask(str(keys | harmless)))
+    assert b"canary" not in rig.stored()
+    assert all(value.encode() in rig.calls()[0].request_body for value in harmless.values())

@@ -57,7 +57,9 @@ def run_long(rig, converse):
     texts, sizes = [str(n) for n in range(20_000 if rig.route == "splice" else 2_000)], []
     for batch in batched(texts, 100):
         converse(batch)
-        sizes.append(memory(rig))
+        if int(batch[0]) % 500 == 400:  # Let it catch up, so that its queue is not counted.
+            s.until(lambda last=batch[-1]: f"{int(last) + 1}  " in rig.log.read_text()[-200:])
+            sizes.append(memory(rig))
     assert sizes[-1] - sizes[len(sizes) // 2] < 8 * MB
     return texts
 

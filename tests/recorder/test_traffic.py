@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import ssl
 import subprocess
 
@@ -160,3 +161,22 @@ def test_json_cut_anywhere_is_closed_into_json(value, indent):
     for end in range(1, len(document)):
         assert set(json.loads(sniff.closed(document[:end]))) <= set(value)
     assert json.loads(sniff.closed(document)) == value
+
+
+@pytest.mark.parametrize("host", ["a:b", "[x", "me:pw@h", "", "é"])
+def test_a_senseless_host_header_does_not_stop_the_recording(rig, host):
+    server = rig.serve(lambda sock: (s.read_until(sock, b"}]}"), sock.sendall(s.streamed())))
+    rig.start(include=["other.test"]).tunnel(server).sendall(s.post(s.ask(), host=host))
+    assert rig.ended()[0].url == server.url + s.PATH
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_node_which_checks_the_certificate_late_is_noted_too(fast):
+    server = fast.serve(s.Http1())
+    script = f"""require("http")
+        .request("{fast.start().url}", {{method: "CONNECT", path: "{server.authority}"}})
+        .on("connect", (_, socket) => require("tls").connect({{socket, servername: "localhost"}})
+        .on("error", () => {{}})).end()"""
+    subprocess.run(["node", "-e", script], check=True, env={"PATH": os.environ["PATH"]})
+    assert fast.finish().about.hosts[server.authority].requests == 1
+    assert fast.proxy.diagnosis.refused == {"localhost": 1}

@@ -1,6 +1,7 @@
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -9,13 +10,12 @@ from typing import Any
 import click
 
 from wirewitness.capture import locate
-from wirewitness.cli.options import recorder_options
+from wirewitness.cli.options import capture_folder, recorder_options
+from wirewitness.cli.output import MISSING, echo, seconds, size
 from wirewitness.credentials import mask_url
 from wirewitness.recorder import Proxy, Recorded, Settings, standing
 from wirewitness.recorder.proxy import proxy_url
 from wirewitness.text import count, printable
-
-_SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 @click.command()
@@ -41,55 +41,25 @@ def command(out: Path | None, **options: Any) -> None:
       wirewitness record
       eval "$(wirewitness env)"     # in the shell that starts the agent
     """
-    settings = Settings(out or locate.new_capture_path("record"), **options)
-    calls: SimpleQueue[Recorded] = SimpleQueue()
+    news: SimpleQueue[Recorded | None] = SimpleQueue()  # None asks to stop.
     _show_remarks()
-    _interrupt_on_signals()
-    try:
-        with Proxy(settings, calls.put) as proxy:
-            locate.remember(settings.out)
-            _serve(proxy, calls)
-    finally:
-        if not out:
-            with suppress(OSError):
-                settings.out.rmdir()  # Only a proxy that failed to start leaves it empty.
-    while not calls.empty():
-        click.echo(_line(calls.get()))
-    _say(f"Recorded {count(proxy.diagnosis.calls, 'call')} in {settings.out}")
-    if proxy.diagnosis.stopped:
-        _say(f"Recording stopped early ({proxy.diagnosis.stopped}), so the capture has a gap.")
-        sys.exit(2)
-    if proxy.diagnosis.calls:
-        _say("Next: wirewitness show, or wirewitness audit CAPTURE TRANSCRIPT")
+    _on_signals(lambda *_: news.put(None))
+    with capture_folder(out, "record") as path, Proxy(Settings(path, **options), news.put) as proxy:
+        locate.remember(path)
+        with standing.announced(proxy.settings.host, proxy.port, proxy.ca_file, path):
+            _greet(proxy)
+            _print_calls(news)
+    while not news.empty():
+        if call := news.get():
+            echo(_line(call))
+    _sum_up(proxy)
 
 
-def _serve(proxy: Proxy, calls: SimpleQueue[Recorded]) -> None:
-    """Lines are printed here, so that a terminal that is stuck cannot hold up the recording."""
-    settings = proxy.settings
-    announced = standing.announced(settings.host, proxy.port, proxy.ca_file, settings.out)
-    with announced, suppress(KeyboardInterrupt):
-        url = proxy_url(settings.host, proxy.port)
-        _say(f"Recording on {url} to {settings.out}")
-        if settings.reverse:
-            _say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
-        else:
-            _say('In the agent\'s shell: eval "$(wirewitness env)"')
-        while True:
-            with suppress(Empty):  # Windows delivers Ctrl-C only between waits.
-                click.echo(_line(calls.get(timeout=1)))
-
-
-def _interrupt_on_signals() -> None:
-    """The first signal ends the recording, and later ones cannot cut its last write short."""
-
-    def once(number: int, frame: object) -> None:
-        for each in filter(None, _SIGNALS):
-            signal.signal(each, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    for each in filter(None, _SIGNALS):
-        if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN:  # nohup
-            signal.signal(each, once)
+def _on_signals(handler: Callable[..., None]) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        if number and (name, signal.getsignal(number)) != ("SIGHUP", signal.SIG_IGN):  # nohup
+            signal.signal(number, handler)
 
 
 def _show_remarks() -> None:
@@ -98,11 +68,43 @@ def _show_remarks() -> None:
     log.addHandler(logging.StreamHandler())
 
 
+def _greet(proxy: Proxy) -> None:
+    settings = proxy.settings
+    url = proxy_url(settings.host, proxy.port)
+    _say(f"Recording on {url} to {settings.out}")
+    if settings.reverse:
+        _say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
+    else:
+        _say('In the agent\'s shell: eval "$(wirewitness env)"')
+
+
+def _print_calls(news: SimpleQueue[Recorded | None]) -> None:
+    """In this thread, so that a terminal that is stuck cannot hold up the recording."""
+    while True:
+        with suppress(Empty):  # Windows delivers Ctrl-C only between waits.
+            if not (call := news.get(timeout=1)):
+                return
+            echo(_line(call))
+
+
 def _line(call: Recorded) -> str:
-    sizes = f"{call.sent / 1000:8,.1f} kB sent {call.received / 1000:7,.1f} kB back"
+    figures = f"{size(call.sent):>7} sent {size(call.received):>7} back {seconds(call.seconds):>7}"
     ending = "" if call.ending == "complete" else f"  ({call.ending})"
-    place = printable(call.url)
-    return f"{call.number:4}  {call.status or '---'} {sizes} {call.seconds:6.1f} s  {place}{ending}"
+    return f"{call.number:4}  {call.status or MISSING:^3} {figures}  {printable(call.url)}{ending}"
+
+
+def _sum_up(proxy: Proxy) -> None:
+    diagnosis = proxy.diagnosis
+    _say(f"Recorded {count(diagnosis.calls, 'call')} in {proxy.settings.out}")
+    if diagnosis.calls and not diagnosis.stopped:
+        _say("Next: wirewitness show, or wirewitness audit")
+        return
+    from wirewitness.launch.diagnosis import explain
+
+    for line in explain(diagnosis):
+        _say(line)
+    if diagnosis.stopped:
+        sys.exit(2)
 
 
 def _say(message: str) -> None:

@@ -14,6 +14,7 @@ from wirewitness.recorder.backlog import Backlog
 from wirewitness.recorder.ledger import Ledger, log
 from wirewitness.recorder.stored import Head, as_headers
 from wirewitness.recorder.taps import Tap, open_tap
+from wirewitness.text import printable
 
 WAITING_LIMIT = 8 << 20  # The longest model request that is read before its server is dialled.
 MESSAGES_KEPT = 100  # mitmproxy would keep every message of a WebSocket.
@@ -38,8 +39,8 @@ class Recorder:
             self.backlog.stop(error)
 
     def _watch(self, flow: http.HTTPFlow, request: http.Request) -> None:
-        host = request.host_header or hosts.authority(request.host, request.port)
-        url = hosts.request_url(request.scheme, host, request.data.path.decode("latin-1"))
+        address, target = (request.host, request.port), request.data.path.decode("latin-1")
+        url = hosts.request_url(request.scheme, request.host_header or "", address, target)
         watched = self._watched[flow.id] = Watched(self.ledger, self.backlog)
         self.backlog.defer(watched.open, (request.method, url, request.headers.fields))
         # mitmproxy drops a streamed body unseen if it cannot connect, and that call counts too.
@@ -90,10 +91,10 @@ class Recorder:
         self.diagnosis.connected = True
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
-        address = data.context.server.address
-        if (host := data.conn.sni or (address and address[0])) and self.diagnosis.refused.note(
-            host
-        ):
+        if not (address := data.context.server.address):
+            return
+        self.backlog.defer(lambda _, name: self.ledger.count(name, 1, 0), hosts.name(address))
+        if self.diagnosis.refused.note(host := data.conn.sni or address[0]):
             log.info("A client of %s broke off the handshake; it may not trust our CA.", host)
 
     def tls_failed_server(self, data: tls.TlsData) -> None:
@@ -106,7 +107,7 @@ class Recorder:
     def failed(self, server: Any, error: str | None = None) -> None:
         failure = f"{hosts.authority(*server.address[:2])}: {error or server.error}"
         if self.diagnosis.failures.note(failure):
-            log.info("Cannot reach %s", failure)
+            log.info("Cannot reach %s", printable(failure))
 
 
 class Watched:

@@ -1,16 +1,23 @@
 """Host names: matching them as NO_PROXY does, and writing them in URLs."""
 
 import ipaddress
+import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 type Address = tuple[str, int]
 
 PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+_HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
+_ORIGIN = re.compile(r"^https?://[^/]*")
 
 
 def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def name(address: Address) -> str:
+    return authority(*address).removesuffix(":443")
 
 
 def address_of(url: str) -> Address:
@@ -21,11 +28,16 @@ def address_of(url: str) -> Address:
     return parts.hostname, parts.port or PORTS[parts.scheme]
 
 
-def request_url(scheme: str, host: str, target: str) -> str:
-    """The URL of a request, from its Host header and the target in its first line."""
-    if "://" in target[:8]:
-        return target
-    return f"{scheme}://{host.removesuffix(f':{PORTS[scheme]}')}{target}"
+def request_url(scheme: str, host: str, address: Address, target: str) -> str:
+    """A request's URL. Its Host header counts only if it is sound, so the URL always parses."""
+    try:
+        if not _HOST.fullmatch(host):
+            raise ValueError
+        address_of(f"{scheme}://{host}")
+    except ValueError:
+        host = authority(*address)
+    path = _ORIGIN.sub("", target).removeprefix("/")
+    return f"{scheme}://{host.removesuffix(f':{PORTS[scheme]}')}/{path}"
 
 
 def is_loopback(host: str) -> bool:
@@ -35,11 +47,11 @@ def is_loopback(host: str) -> bool:
 def matches(patterns: Iterable[str], address: Address) -> bool:
     """A pattern is `*`, a network, or a domain with its subdomains and perhaps a port."""
     host, port = address[0].lower().rstrip("."), address[1]
-    names = [f".{name}" for name in (host, f"[{host}]", authority(host, port))]
+    names = [f".{each}" for each in (host, f"[{host}]", authority(host, port))]
     return any(
         pattern == "*"
         or _within(host, pattern)
-        or any(name.endswith("." + pattern.lower().lstrip("*.")) for name in names)
+        or any(each.endswith("." + pattern.lower().lstrip("*.")) for each in names)
         for pattern in patterns
     )
 

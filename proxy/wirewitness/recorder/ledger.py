@@ -9,6 +9,7 @@ from contextlib import suppress
 from wirewitness import credentials
 from wirewitness.capture.exchange import About, Ending, Traffic
 from wirewitness.capture.store import Writer
+from wirewitness.recorder.masking import Masker
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, Recorded
 
@@ -27,10 +28,13 @@ class Ledger:
         self._hosts: defaultdict[str, Traffic] = defaultdict(lambda: Traffic(0, 0))
         self._changed: dict[str, object] = {}
         self._gaps: list[str] = []
+        self.secrets = credentials.in_environment(settings.environ)
         about = About(
             started=time.time(),
             mode="reverse" if settings.reverse else "forward",
-            command=credentials.mask_command(settings.command),
+            command=tuple(
+                map(Masker(self.secrets).text, credentials.mask_command(settings.command))
+            ),
             cwd=str(settings.cwd) if settings.cwd else None,
         )
         self.writer = Writer(settings.out, about)

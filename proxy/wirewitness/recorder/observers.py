@@ -28,7 +28,7 @@ class Tunnel:
 
     def __init__(self, ledger: Ledger, context: Context, opaque: bool) -> None:
         assert context.server.address
-        self.ledger, self.authority = ledger, hosts.authority(*context.server.address[:2])
+        self.ledger, self.address = ledger, context.server.address
         self.scheme = "https" if context.client.tls else "http"
         self.understood = False
         self.observer: Observer = Http2(self.open) if context.client.alpn == b"h2" else Http1(self)
@@ -37,7 +37,7 @@ class Tunnel:
 
     def open(self, time: float, method: str, host: str, target: str, headers: Headers) -> Tap:
         self.understood = True
-        url = hosts.request_url(self.scheme, host or self.authority, target)
+        url = hosts.request_url(self.scheme, host, self.address, target)
         return open_tap(self.ledger, Head(time, method, url, headers))
 
     def from_client(self, time: float, data: bytes) -> None:
@@ -74,7 +74,7 @@ class Opaque:
     """An excluded host, or a protocol that is not HTTP."""
 
     def __init__(self, tunnel: Tunnel, gap: bool = False) -> None:
-        self.ledger, self.host = tunnel.ledger, tunnel.authority.removesuffix(":443")
+        self.ledger, self.host = tunnel.ledger, hosts.name(tunnel.address)
         self.gap, self.requests = gap, int(not tunnel.understood)
 
     def from_client(self, time: float, data: bytes) -> None:

@@ -52,7 +52,7 @@ class Relay(layer.Layer):
             yield commands.SendData(self.ends[from_client], event.data)
             work = self.seen.from_client if from_client else self.seen.from_server
             self.defer(work, event.data, len(event.data))
-            asyncio.get_running_loop().call_soon(self._splice)
+            self._splice()
         elif isinstance(event, events.ConnectionClosed):
             self.close(from_client=event.connection == self.context.client)
             for end in self.ends:
@@ -88,7 +88,7 @@ class Relay(layer.Layer):
             inward.peer, outward.peer = outward, inward
 
     def _idle(self, end: Connection) -> tuple[asyncio.Transport, SSL.Connection | None] | None:
-        """An end's socket and TLS session, if mitmproxy holds no bytes for it in either way."""
+        """An end's socket and TLS session, unless mitmproxy has bytes to read or waits to write."""
         sessions = []
         for each in reversed(self.context.layers):
             if isinstance(each, TunnelLayer) and each.conn == end:
@@ -98,7 +98,8 @@ class Relay(layer.Layer):
         if not stream or len(sessions) > 1:  # TLS inside a proxy's TLS stays with mitmproxy.
             return None
         transport = stream.writer.transport
-        if stream.reader._buffer or transport.get_write_buffer_size() or transport.is_closing():
+        draining = transport.get_write_buffer_size() > transport.get_write_buffer_limits()[0]
+        if stream.reader._buffer or draining or transport.is_closing():
             return None
         return transport, next(iter(sessions), None)
 

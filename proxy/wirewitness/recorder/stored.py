@@ -42,7 +42,7 @@ class StoredCall:
     def __init__(self, ledger: Ledger, head: Head, websocket: bool = False) -> None:
         self.ledger, self.writer, self.head, self.websocket = ledger, ledger.writer, head, websocket
         self.request_headers = head.headers
-        self.upload = Masker(credentials.in_head(head.url, head.headers))
+        self.upload = Masker(ledger.secrets | credentials.in_head(head.url, head.headers))
         self.download = Masker(())
         self.url = self.upload.text(credentials.mask_url(head.url))
         self.status: int | None = None

@@ -34,7 +34,7 @@ class Tap:
 
     def __init__(self, ledger: Ledger, head: Head) -> None:
         self.ledger, self.head = ledger, head
-        self.host = urlsplit(head.url).netloc.rpartition("@")[2]
+        self.host = urlsplit(head.url).netloc
 
     def pass_by(self, size: int = 0) -> None:
         self.ledger.count(self.host, 1, size)

@@ -22,14 +22,14 @@ class Tls:
     """An addon in the place of mitmproxy's TlsConfig, which allows one proxy per process."""
 
     def __init__(self, settings: Settings, ca_file: Path) -> None:
-        self.settings, self.folder = settings, ca_file.parent
+        self.settings = settings
         self.own_roots = trust.certificates(settings.upstream_ca) if settings.upstream_ca else []
         self.inward = functools.lru_cache(256)(self._inward)
-        key_file = self.folder / trust.KEY_FILE
+        key_file = ca_file.with_name(trust.KEY_FILE)
         try:
             pem = key_file.read_bytes()
             self.key: Any = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
-            self.chain = x509.load_pem_x509_certificates(pem)
+            self.issuer = x509.load_pem_x509_certificates(pem)[0]
         except (TypeError, ValueError) as error:
             hint = "Delete it to get a new one."
             raise UserError(f"{key_file} holds no CA with an unencrypted key.", hint) from error
@@ -56,7 +56,7 @@ class Tls:
 
     def _inward(self, host: str) -> SSL.Context:
         context = _context(SSL.TLS_SERVER_METHOD)
-        leaf = certs.dummy_cert(self.key, self.chain[0], host, [_subject(host)])
+        leaf = certs.dummy_cert(self.key, self.issuer, host, [_subject(host)])
         context.use_certificate(leaf.to_cryptography())
         context.use_privatekey(self.key)
         context.set_alpn_select_callback(_mirror)
