@@ -48,6 +48,12 @@ def test_each_setting_lands_in_its_section(fields, section, path):
     assert f"B sets {path} " in found.summary
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_another_model_is_no_other_endpoint_even_where_the_url_spells_it(dialect):
+    found = between(asking(dialect, model="example"), asking(dialect, model="b:0"))
+    assert ([(it.a, it.b) for it in found.model], found.endpoint) == ([("example", "b:0")], ())
+
+
 def test_true_is_not_one():
     assert not between(asking(fields={"think": True}), asking(fields={"think": 1})).same
 

@@ -1,11 +1,13 @@
 """The difference between two calls."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
+from urllib.parse import unquote
 
-from wirewitness import dialects, model
+from wirewitness import dialects
 from wirewitness.capture import Call
 from wirewitness.dialects.shapes import as_object
 from wirewitness.diff import meaning
@@ -14,7 +16,7 @@ from wirewitness.diff.prefix import Prefix, cached_prefix
 from wirewitness.diff.values import Change, changes
 from wirewitness.diff.words import Span, word_diff
 from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, ToolCall, text_of, thinking_of
+from wirewitness.model import Headers, Prompt, ToolCall, text_of, thinking_of, to_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +96,7 @@ class Diff:
         return summary(self)
 
     def to_json(self) -> Json:
-        found: dict[str, Json] = model.to_json(self)
+        found: dict[str, Json] = to_json(self)
         found["system"] = [span._asdict() for span in self.system]
         for tool, change in zip(found["tools"], self.tools, strict=True):
             tool["description"] = [span._asdict() for span in change.description]
@@ -157,4 +159,5 @@ def _definitions(side: Side) -> dict[str, Json]:
 
 def _url(side: Side) -> str:
     """A model that the path names is reported as the model."""
-    return side.url.replace(side.prompt.model or "{model}", "{model}")
+    model = re.escape(side.prompt.model or "{model}")
+    return re.sub(rf"(?<=[^/]/){model}(?=[:/])", "{model}", unquote(side.url))

@@ -53,15 +53,14 @@ def svg(results: Results, link: Link = lambda trial: None) -> str:
     width, height = axis.left + _WIDTH + _RIGHT, bottom + _BOTTOM
     noun, unit = MEASURES[results.measure]
     title = f"{noun.capitalize()} in {unit}"
+    scale = "logarithmic" + ", with zero set apart" * (0 in values)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" class="plot" width="{width}" height="{height}"'
         f' viewBox="0 0 {width} {height}" font-family="system-ui, sans-serif" font-size="13"'
         f' role="group" aria-label="{title}, for each trial">',
         f'<rect class="paper" width="{width}" height="{height}" fill="#fff"/>',
         _text(16, 24, title, 'font-size="15" font-weight="600"'),
-        _text(
-            16, 43, "A dot is a trial and a bar is the mean. The axis is logarithmic.", faint=True
-        ),
+        _text(16, 43, f"A dot is a trial and a bar is the mean. The axis is {scale}.", faint=True),
         *_grid(axis, bottom),
     ]
     for row, (label, cell) in enumerate(zip(labels, results.cells, strict=True)):
