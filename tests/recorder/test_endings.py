@@ -258,3 +258,12 @@ def test_a_slow_reader_holds_the_server_back(rig, path):
     assert [call.response_body == piece * count for call in rig.finish()] == [True] * (
         path == s.PATH
     )
+
+
+def test_a_streamed_upload_to_a_server_that_is_down_is_kept_without_its_body(rig):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        url, sock = f"http://127.0.0.1:{reserved.getsockname()[1]}{s.PATH}", rig.start().connect()
+        sock.sendall(f"POST {url} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n".encode())
+        [call] = rig.ended()
+    assert (call.url, kept(call)) == (url, (b"", b"", "server closed"))

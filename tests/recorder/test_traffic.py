@@ -180,3 +180,19 @@ def test_node_which_checks_the_certificate_late_is_noted_too(fast):
     subprocess.run(["node", "-e", script], check=True, env={"PATH": os.environ["PATH"]})
     assert fast.finish().about.hosts[server.authority].requests == 1
     assert fast.proxy.diagnosis.refused == {"localhost": 1}
+
+
+def test_include_stores_a_websocket_that_we_do_not_know(rig):
+    def converse(socket):
+        socket.send("welcome")
+        for message in socket:
+            socket.send(message.upper())
+
+    with s.websocket_server(converse) as url:
+        with rig.start(include=["localhost"]).websocket(url + "/odd") as socket:
+            for message in ("one", "two"):
+                socket.recv()
+                socket.send(message)
+            socket.recv()
+        stored = [(call.request_body, call.response_body) for call in rig.ended(3)]
+    assert stored == [(b"", b"welcome\n"), (b"one", b"ONE\n"), (b"two", b"TWO\n")]

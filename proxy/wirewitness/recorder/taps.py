@@ -93,7 +93,7 @@ class CallTap(Tap):
     def end(self, time: float, ending: Ending) -> None:
         if self.end in self.ledger.unfinished:
             del self.ledger.unfinished[self.end]
-            if not self.held and dialects.recognise(self.head.url, None):
+            if not self.held:
                 self.included = True  # It failed before its body was seen, so its path decides.
             self.sent_all(time)
             if self.call:
@@ -115,6 +115,7 @@ class CallTap(Tap):
         if not self.call:
             self.call = StoredCall(self.ledger, self.head)
         if self.encoding:
+            self.passing = True  # What follows an early answer could not be unpacked and checked.
             return self.call.sent_packed(time, raw, body)
         self.call.search(raw)
         if not last:
@@ -131,7 +132,7 @@ class SocketTap(Tap):
 
     def __init__(self, ledger: Ledger, head: Head, included: bool) -> None:
         super().__init__(ledger, replace(head, url="ws" + head.url.removeprefix("http")))
-        self.included = included
+        self.foreign = included and not dialects.by_path(head.url)  # We don't know its turns.
         self.handshake: Headers = ()
         self.lanes: dict[str | None, deque[StoredCall]] = {}  # The open turns, oldest first.
         self.used = False
@@ -146,8 +147,8 @@ class SocketTap(Tap):
     def sent(self, time: float, data: bytes) -> None:
         if sniff.is_call(self.head.url, data):
             self._begin(time, data, _lane(data))
-        elif self.included and not dialects.by_path(self.head.url):
-            self._end_turns(time, "complete")  # Only the next message ends an unknown turn.
+        elif self.foreign:
+            self._end_turns(time, "complete")
             self._begin(time, data, None)
         else:
             self.steering = data
@@ -156,7 +157,7 @@ class SocketTap(Tap):
     def received(self, time: float, data: bytes) -> None:
         lane = _lane(data) if any(self.lanes) or not self.lanes else None
         if lane not in self.lanes:
-            if not (self.included or (self.used and b'"response.created"' in data)):
+            if not (self.foreign or (self.used and b'"response.created"' in data)):
                 super().received(time, data)
                 return
             self._begin(time, self.steering, lane)
