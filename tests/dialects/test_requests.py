@@ -301,7 +301,7 @@ def test_another_package_adds_a_dialect_which_is_sought_only_when_ours_fail(tmp_
         "[wirewitness.dialects]\nacme = acme:Acme\n"
     )
     (tmp_path / "acme.py").write_text(
-        "from wirewitness.dialects.openai_chat import OpenAIChat\n"
+        "from wirewitness.dialects.known.openai_chat import OpenAIChat\n"
         "class Acme(OpenAIChat):\n    name, path = 'acme', '/talk'\n"
     )
     script = (
@@ -310,3 +310,17 @@ def test_another_package_adds_a_dialect_which_is_sought_only_when_ours_fail(tmp_
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert output.split() == ["anthropic", "False", "acme", "True"]
+
+
+def test_a_new_file_among_the_known_ones_is_a_dialect(tmp_path):
+    (tmp_path / "acme.py").write_text(
+        "from wirewitness.dialects.known.openai_chat import OpenAIChat\n"
+        "class Acme(OpenAIChat):\n    name, path = 'acme', '/talk'\n"
+        "DIALECT = Acme()\n"
+    )
+    script = (
+        "import os; from wirewitness.dialects import for_path, known\n"
+        "known.__path__.append(os.getcwd()); print(for_path('/talk').name)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert output == "acme\n"

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 from urllib.parse import quote, unquote
 
 from wirewitness import jsonio
+from wirewitness.dialects.common import function_tool
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.settings import sort_settings, thinking_mode
@@ -148,8 +149,8 @@ class Dialect(ABC):
     @abstractmethod
     def read_message(self, item: Object, fold: Fold) -> None: ...
 
-    @abstractmethod
-    def read_tool(self, tool: Object) -> Tool: ...
+    def read_tool(self, tool: Object) -> Tool:
+        return function_tool(tool)
 
     def _system(self, body: Object) -> list[Message]:
         return [self.message(item)] if (item := self.system_item(body)) else []

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wirewitness import jsonio
-from wirewitness.dialects.drafts import CLOSE, OPEN
 from wirewitness.dialects.shapes import as_text
+from wirewitness.dialects.think_tags import CLOSE, OPEN
 from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Set
 
-from wirewitness.dialects.drafts import Draft, FirstText
+from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.shapes import Object, as_object, as_string, as_text, dig
+from wirewitness.dialects.think_tags import FirstText
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Delta,

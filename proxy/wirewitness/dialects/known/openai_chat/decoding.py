@@ -1,14 +1,11 @@
-"""OpenAI chat completions, and the many hosts that speak it with additions of their own."""
+"""The chunks of a chat completion, or its whole body."""
 
-from wirewitness.dialects.base import Decoder, Dialect
-from wirewitness.dialects.chat_encoding import THINKING_FIELDS, openai_error, write_chat
-from wirewitness.dialects.chat_message import Choice
-from wirewitness.dialects.common import function_fields, function_tool, put_result
-from wirewitness.dialects.encoding import Encoded, Sends, Style
+from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, first
+from wirewitness.dialects.known.openai_chat.choice import Choice
+from wirewitness.dialects.shapes import Object, as_list, as_object, dig, first
 from wirewitness.jsonio import Json
-from wirewitness.model import Citation, Reply, Tool, ToolResult
+from wirewitness.model import Citation
 
 _CHOICE_FIELDS = {
     "index", "delta", "message", "text", "finish_reason", "native_finish_reason", "stop_reason",
@@ -100,63 +97,3 @@ class ChatDecoder(Decoder):
                 details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")
             ),
         )
-
-
-class OpenAIChat(Dialect):
-    name = "openai-chat"
-    path = (
-        "/(chat|agents)/completions|/text/chatcompletion_v2|/serving-endpoints/[^/]+/invocations"
-        "|/publishers/(?!anthropic/)[^/]+/models/[^/]+:(streamR|r)awPredict"
-    )
-    model_in_path = "(?<=/deployments/)[^/]+"
-    decoder = ChatDecoder
-    content = ("tools", "functions")
-    sends = Sends(
-        thinking=(*THINKING_FIELDS, "<think>"),
-        summary=("reasoning_details",),
-        signature=("reasoning_details", "thinking_blocks", "reasoning_opaque", "thought_signature"),
-        encrypted=("reasoning_details", "thinking_blocks"),
-        refusals=True,
-    )
-    mixes = True
-
-    def read_message(self, item: Object, fold: Fold) -> None:
-        if self.role(item) != "tool":
-            Choice(fold).read(item)
-            return
-        Choice(inner := Fold(by_model=False)).read_content(item.get("content"))
-        id, name = as_string(item.get("tool_call_id")), as_string(item.get("name"))
-        put_result(fold, ToolResult(id, "", name), inner)
-
-    def system_item(self, body: Object) -> Json:
-        return None
-
-    def tool_list(self, body: Object) -> list[Json]:
-        return as_list(body.get("tools") or body.get("functions"))
-
-    def read_tool(self, tool: Object) -> Tool:
-        return function_tool(tool)
-
-    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
-        body = {"model": model, "messages": [self.user_item(prompt)], "stream": stream}
-        usage = {"stream_options": {"include_usage": True}} if stream else {}
-        return "/v1/chat/completions", body | usage
-
-    def set_system(self, body: Object, text: str) -> None:
-        body["messages"] = [{"role": "system", "content": text}] * bool(text) + self.items(body)
-
-    def set_tools(self, body: Object, tools: list[Json]) -> None:
-        if body.pop("functions", None) and tools:
-            body["functions"] = [tool.get("function", tool) for tool in tools]
-        else:
-            body.pop("function_call", None)
-            super().set_tools(body, tools)
-
-    def write_tool(self, tool: Tool) -> Json:
-        return {"type": "function", "function": function_fields(tool, "parameters")}
-
-    def write_error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
-
-    def write_reply(self, reply: Reply, style: Style) -> Encoded:
-        return write_chat(reply, style)

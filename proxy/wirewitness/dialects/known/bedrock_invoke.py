@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
-from wirewitness.dialects import anthropic_encoding, chat_encoding, converse_encoding
-from wirewitness.dialects.anthropic import Anthropic, AnthropicDecoder
 from wirewitness.dialects.base import Decoder, Dialect
-from wirewitness.dialects.bedrock_converse import BedrockConverse, ConverseDecoder
 from wirewitness.dialects.encoding import Encoded, Style
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.openai_chat import ChatDecoder, OpenAIChat
+from wirewitness.dialects.known.anthropic import Anthropic
+from wirewitness.dialects.known.anthropic import encoding as anthropic_encoding
+from wirewitness.dialects.known.anthropic.decoding import AnthropicDecoder
+from wirewitness.dialects.known.bedrock_converse import BedrockConverse
+from wirewitness.dialects.known.bedrock_converse import encoding as converse_encoding
+from wirewitness.dialects.known.bedrock_converse.decoding import EVENTS, ConverseDecoder
+from wirewitness.dialects.known.openai_chat import OpenAIChat
+from wirewitness.dialects.known.openai_chat import encoding as chat_encoding
+from wirewitness.dialects.known.openai_chat.decoding import ChatDecoder
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, pick, without
 from wirewitness.errors import UserError
 from wirewitness.framing import aws
@@ -21,10 +26,7 @@ from wirewitness.jsonio import Json, loads
 from wirewitness.model import Message, Prompt, Reply
 
 _CLAUDE, _NOVA, _CHAT = Anthropic(), BedrockConverse(), OpenAIChat()
-_NOVA_KEYS = {
-    "output", "messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop",
-    "messageStop", "metadata",
-}  # fmt: skip
+_NOVA_KEYS = {"output", *EVENTS}
 # Where the families that only complete text put things: Llama, Titan, Mistral, Cohere, old Claude.
 _PROMPTS = ("prompt", "inputText", "message")
 _LISTS = ("outputs", "results", "generations")
@@ -80,7 +82,7 @@ def _nova_events(reply: Reply, style: Style) -> Iterator[Object]:
     return ({name: value} for name, value in converse_encoding.events(reply, style))
 
 
-_EVENTS = {_CLAUDE: anthropic_encoding.events, _NOVA: _nova_events, _CHAT: chat_encoding.chunks}
+_WRITERS = {_CLAUDE: anthropic_encoding.events, _NOVA: _nova_events, _CHAT: chat_encoding.chunks}
 
 
 def _family_of_model(model: str) -> Dialect:
@@ -145,7 +147,7 @@ class BedrockInvoke(BedrockConverse):
         family = _family_of_model(self.model(style.url, None) or "")
         if not style.stream:
             return family.write_reply(reply, style)
-        events = _EVENTS[family](reply, style)
+        events = _WRITERS[family](reply, style)
         encoded = [base64.b64encode(style.dumps(each)) for each in events if "error" not in each]
         frames = [aws.encode(b'{"bytes":"%s"}' % each, "chunk") for each in encoded]
         return converse_encoding.event_stream(frames, reply, style)
@@ -154,3 +156,6 @@ class BedrockInvoke(BedrockConverse):
         if "anthropic_version" in body:
             return _CLAUDE
         return _NOVA if _NOVA in map(_family_of_item, self.items(body)[:1]) else _CHAT
+
+
+DIALECT = BedrockInvoke()

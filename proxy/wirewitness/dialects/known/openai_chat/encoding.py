@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 
-from wirewitness.dialects.chat_message import PLAIN_THINKING
 from wirewitness.dialects.encoding import (
     SSE,
     Encoded,
@@ -15,6 +14,7 @@ from wirewitness.dialects.encoding import (
     stop_reason,
     with_tags,
 )
+from wirewitness.dialects.known.openai_chat.choice import PLAIN_THINKING
 from wirewitness.dialects.shapes import Object, present
 from wirewitness.framing import sse
 from wirewitness.model import Opaque, Part, Refusal, Reply, Text, Thinking, ToolCall, Usage

@@ -1,42 +1,25 @@
-"""Amazon Bedrock's Converse API."""
+"""Converse's events, and the content blocks that replies and requests share."""
 
-from typing import ClassVar
-from urllib.parse import quote
-
-from wirewitness.dialects.base import Decoder, Dialect, ends_with
-from wirewitness.dialects.common import function_fields, put_result
-from wirewitness.dialects.converse_encoding import event_stream, events, whole_reply
+from wirewitness.dialects.base import Decoder
+from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
-from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.shapes import (
-    Object,
-    as_list,
-    as_object,
-    as_string,
-    as_text,
-    assign,
-    dig,
-    without,
-)
-from wirewitness.framing import aws
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, without
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Media,
     Opaque,
     Part,
-    Reply,
     ServerTool,
     Thinking,
-    Tool,
     ToolResult,
     Unknown,
 )
 
 _THINKING = Thinking("", "reasoningContent")
 _SIGNATURE, _REDACTED = Opaque("", "signature", signature=True), Opaque("", "redactedContent")
-_EVENTS = (
+EVENTS = (
     "messageStart",
     "contentBlockStart",
     "contentBlockDelta",
@@ -120,12 +103,12 @@ class ConverseDecoder(Decoder):
                 self._stop(value)
             case "metadata":
                 self._count(value.get("usage"))
-            case _ if name not in _EVENTS:
+            case _ if name not in EVENTS:
                 self._read_body(name, value)
 
     def _read_body(self, name: str, value: Object) -> None:
         """A whole reply, a token count, or an event that Nova names inside its payload."""
-        if inner := next(filter(value.__contains__, _EVENTS), None):
+        if inner := next(filter(value.__contains__, EVENTS), None):
             self.event(inner, value[inner])
         elif "output" in value or "inputTokens" in value:
             for block in as_list(dig(value, "output", "message", "content")):
@@ -180,64 +163,3 @@ class ConverseDecoder(Decoder):
             cache_write=usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount")),
             cache_apart=True,
         )
-
-
-class BedrockConverse(Dialect):
-    name = "bedrock-converse"
-    path = "/model/.+/converse(-stream)?"
-    count_path = "/model/.+/count-tokens"
-    model_in_path = "(?<=/model/).+(?=/[^/]+$)"
-    decoder: ClassVar[type[Decoder]] = ConverseDecoder
-    content = ("system", "toolConfig")
-    sends = Sends(("reasoningContent",), signature=("signature",), encrypted=("redactedContent",))
-
-    def fits(self, url: str, body: Object) -> bool:
-        return super().fits(url, body) or "promptVariables" in body or self.counts_tokens(url)
-
-    def inner(self, body: Object) -> Object:
-        return as_object(dig(body, "input", "converse")) or body
-
-    def streams(self, url: str, body: Object) -> bool:
-        return ends_with(url, "-stream")
-
-    def tool_list(self, body: Object) -> list[Json]:
-        tools = as_list(dig(body, "toolConfig", "tools"))
-        return [tool for tool in tools if "cachePoint" not in as_object(tool)]
-
-    def read_message(self, item: Object, fold: Fold) -> None:
-        for block in as_list(item["content"]):
-            read_block(block, fold)
-
-    def read_tool(self, tool: Object) -> Tool:
-        spec = as_object(tool.get("toolSpec") or tool.get("systemTool"))
-        schema = dig(spec, "inputSchema", "json")
-        return Tool(as_text(spec.get("name")), as_text(spec.get("description")), schema)
-
-    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
-        path = f"/model/{quote(model, '')}/{'converse-stream' if stream else 'converse'}"
-        return path, {"messages": [self.user_item(prompt)]}
-
-    def user_item(self, text: str) -> Json:
-        return {"role": "user", "content": [{"text": text}]}
-
-    def set_system(self, body: Object, text: str) -> None:
-        assign(body, "system", text and [{"text": text}])
-
-    def set_tools(self, body: Object, tools: list[Json]) -> None:
-        assign(body, "toolConfig", tools and as_object(body.get("toolConfig")) | {"tools": tools})
-
-    def write_tool(self, tool: Tool) -> Json:
-        spec = function_fields(tool, "inputSchema")
-        return {"toolSpec": spec | {"inputSchema": {"json": spec["inputSchema"]}}}
-
-    def write_error(self, status: int, message: str) -> Json:
-        return {"message": message}
-
-    def write_count(self, tokens: int) -> Json:
-        return {"inputTokens": tokens}
-
-    def write_reply(self, reply: Reply, style: Style) -> Encoded:
-        if not style.stream:
-            return style.whole(whole_reply(reply))
-        frames = [aws.encode(style.dumps(value), name) for name, value in events(reply, style)]
-        return event_stream(frames, reply, style)

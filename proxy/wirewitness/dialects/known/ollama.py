@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterator
 
 from wirewitness.dialects.base import Decoder, Dialect, ends_with
-from wirewitness.dialects.common import function_tool
 from wirewitness.dialects.encoding import Encoded, Sends, Style, mix, stop_reason, with_tags
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.openai_chat import OpenAIChat
+from wirewitness.dialects.known.openai_chat import OpenAIChat
 from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig, present, without
 from wirewitness.jsonio import Json
 from wirewitness.model import Media, Refusal, Reply, Text, Thinking, Tool, ToolCall, ToolResult
@@ -85,9 +84,6 @@ class Ollama(Dialect):
             item = without(item, "content")
         _read_message(item, fold)
 
-    def read_tool(self, tool: Object) -> Tool:
-        return function_tool(tool)
-
     def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
         return "/api/chat", {"model": model, "messages": [self.user_item(prompt)], "stream": stream}
 
@@ -148,3 +144,6 @@ def _line(delta: Object, reply: Reply, style: Style) -> Object:
     if ends_with(style.url, "/generate"):
         return head | {"response": delta.get("content", "")} | without(delta, "content")
     return head | {"message": {"role": "assistant", "content": ""} | delta}
+
+
+DIALECT = Ollama()

@@ -1,28 +1,14 @@
-"""Anthropic messages, direct and on Vertex."""
+"""Anthropic's events, and the content blocks that replies and requests share."""
 
 from dataclasses import replace
 
-from wirewitness.dialects.anthropic_encoding import error_body, events, whole_message
-from wirewitness.dialects.base import Decoder, Dialect
-from wirewitness.dialects.common import function_fields, function_tool, put_result
+from wirewitness.dialects.base import Decoder
+from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
-from wirewitness.dialects.encoding import SSE, Encoded, Sends, Style
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, without
-from wirewitness.framing import sse
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.jsonio import Json
-from wirewitness.model import (
-    Citation,
-    Media,
-    Opaque,
-    Reply,
-    ServerTool,
-    Stream,
-    Thinking,
-    Tool,
-    ToolResult,
-    Unknown,
-)
+from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, ToolResult, Unknown
 
 _THINKING, _SIGNATURE = Thinking("", "thinking"), Opaque("", "signature", signature=True)
 _DELTA_TEXT = {
@@ -162,52 +148,3 @@ class AnthropicDecoder(Decoder):
             cache_write=dig(usage, "cache_creation_input_tokens"),
             cache_apart=True,
         )
-
-
-class Anthropic(Dialect):
-    name = "anthropic"
-    path = "/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict"
-    count_path = "/messages/count_tokens|/count-tokens:rawPredict"
-    model_in_path = r"(?<=/models/)[^/:]+(?=:\w+$)"
-    decoder = AnthropicDecoder
-    sends = Sends(("thinking",), signature=("signature",), encrypted=("redacted_thinking",))
-
-    def fits(self, url: str, body: Object) -> bool:
-        """Mail and chat services take lists of messages too, but those have no roles."""
-        roles = any("role" in as_object(item) for item in self.items(body))
-        return super().fits(url, body) and (roles or "model" in body)
-
-    def continues(self, body: Object) -> str | None:
-        return as_string(dig(body, "thread", "previous_message_id"))
-
-    def read_message(self, item: Object, fold: Fold) -> None:
-        for block in as_list(item["content"]):
-            read_block(block, fold)
-
-    def read_tool(self, tool: Object) -> Tool:
-        return function_tool(tool)
-
-    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
-        body = {"model": model, "max_tokens": 16000, "messages": [self.user_item(prompt)]}
-        return "/v1/messages", body | {"stream": stream}
-
-    def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
-        turn = {"role": "assistant", "content": whole_message(answer.reply)["content"]}
-        inherited = {name: earlier[name] for name in self.content if name in earlier}
-        history = [*self.items(earlier), turn, *self.items(body)]
-        return inherited | without(body, "thread") | {"messages": history}
-
-    def auth(self, key: str) -> dict[str, str]:
-        return {"x-api-key": key, "anthropic-version": "2023-06-01"}
-
-    def write_tool(self, tool: Tool) -> Json:
-        return function_fields(tool, "input_schema")
-
-    def write_error(self, status: int, message: str) -> Json:
-        return error_body(status, message)
-
-    def write_reply(self, reply: Reply, style: Style) -> Encoded:
-        if not style.stream:
-            return style.whole(whole_message(reply))
-        frames = [sse.encode(style.dumps(event), event["type"]) for event in events(reply, style)]
-        return Encoded(SSE, frames)

@@ -1,0 +1,74 @@
+"""Anthropic messages, direct and on Vertex."""
+
+from wirewitness.dialects.base import Decoder as Decoder
+from wirewitness.dialects.base import Dialect
+from wirewitness.dialects.common import function_fields
+from wirewitness.dialects.common import function_tool as function_tool
+from wirewitness.dialects.common import put_result as put_result
+from wirewitness.dialects.drafts import Draft as Draft
+from wirewitness.dialects.encoding import SSE, Encoded, Sends, Style
+from wirewitness.dialects.fold import TEXT as TEXT
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.known.anthropic.decoding import AnthropicDecoder, read_block
+from wirewitness.dialects.known.anthropic.encoding import error_body, events, whole_message
+from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, without
+from wirewitness.dialects.shapes import as_text as as_text
+from wirewitness.framing import sse
+from wirewitness.jsonio import Json
+from wirewitness.model import Citation as Citation
+from wirewitness.model import Media as Media
+from wirewitness.model import Opaque as Opaque
+from wirewitness.model import Reply, Stream, Tool
+from wirewitness.model import ServerTool as ServerTool
+from wirewitness.model import Thinking as Thinking
+from wirewitness.model import ToolResult as ToolResult
+from wirewitness.model import Unknown as Unknown
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    path = "/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict"
+    count_path = "/messages/count_tokens|/count-tokens:rawPredict"
+    model_in_path = r"(?<=/models/)[^/:]+(?=:\w+$)"
+    decoder = AnthropicDecoder
+    sends = Sends(("thinking",), signature=("signature",), encrypted=("redacted_thinking",))
+
+    def fits(self, url: str, body: Object) -> bool:
+        """Mail and chat services take lists of messages too, but those have no roles."""
+        roles = any("role" in as_object(item) for item in self.items(body))
+        return super().fits(url, body) and (roles or "model" in body)
+
+    def continues(self, body: Object) -> str | None:
+        return as_string(dig(body, "thread", "previous_message_id"))
+
+    def read_message(self, item: Object, fold: Fold) -> None:
+        for block in as_list(item["content"]):
+            read_block(block, fold)
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        body = {"model": model, "max_tokens": 16000, "messages": [self.user_item(prompt)]}
+        return "/v1/messages", body | {"stream": stream}
+
+    def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
+        turn = {"role": "assistant", "content": whole_message(answer.reply)["content"]}
+        inherited = {name: earlier[name] for name in self.content if name in earlier}
+        history = [*self.items(earlier), turn, *self.items(body)]
+        return inherited | without(body, "thread") | {"messages": history}
+
+    def auth(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key, "anthropic-version": "2023-06-01"}
+
+    def write_tool(self, tool: Tool) -> Json:
+        return function_fields(tool, "input_schema")
+
+    def write_error(self, status: int, message: str) -> Json:
+        return error_body(status, message)
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        if not style.stream:
+            return style.whole(whole_message(reply))
+        frames = [sse.encode(style.dumps(event), event["type"]) for event in events(reply, style)]
+        return Encoded(SSE, frames)
+
+
+DIALECT = Anthropic()

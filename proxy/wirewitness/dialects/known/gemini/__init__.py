@@ -1,0 +1,124 @@
+"""Gemini: the API, Vertex, and the envelope of Code Assist."""
+
+from wirewitness.dialects.base import Decoder as Decoder
+from wirewitness.dialects.base import Dialect, ends_with
+from wirewitness.dialects.common import function_fields
+from wirewitness.dialects.encoding import JSON as JSON
+from wirewitness.dialects.encoding import SSE as SSE
+from wirewitness.dialects.encoding import Encoded, Sends, Style
+from wirewitness.dialects.encoding import new_id as new_id
+from wirewitness.dialects.encoding import signed as signed
+from wirewitness.dialects.encoding import stop_reason as stop_reason
+from wirewitness.dialects.encoding import with_tags as with_tags
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.known.gemini.candidate import Candidate, camel
+from wirewitness.dialects.known.gemini.decoding import GeminiDecoder
+from wirewitness.dialects.known.gemini.encoding import error_body, write_content
+from wirewitness.dialects.shapes import (
+    Object,
+    as_list,
+    as_object,
+    as_string,
+    as_text,
+    assign,
+    dig,
+    pick,
+)
+from wirewitness.dialects.shapes import present as present
+from wirewitness.dialects.shapes import without as without
+from wirewitness.framing import sse as sse
+from wirewitness.framing.documents import DOCUMENT as DOCUMENT
+from wirewitness.jsonio import Json
+from wirewitness.model import Refusal as Refusal
+from wirewitness.model import Reply, Tool
+from wirewitness.model import Text as Text
+from wirewitness.model import Thinking as Thinking
+from wirewitness.model import ToolCall as ToolCall
+from wirewitness.model import Usage as Usage
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    path = "(:|%3A)(streamG|g)enerateContent"
+    count_path = ":countTokens"
+    model_in_path = r"(?<=/)(?!v1internal)[^/:]+(?=(:|%3A)\w+$)"
+    decoder = GeminiDecoder
+    history = "contents"
+    content = ("systemInstruction", "system_instruction", "tools")
+    sends = Sends(("thought",), signature=("thoughtSignature",))
+    mixes = True
+
+    def fits(self, url: str, body: Object) -> bool:
+        return isinstance(self.inner(body).get("contents"), list | dict)
+
+    def inner(self, body: Object) -> Object:
+        return as_object(body.get("request") or body.get("generateContentRequest")) or body
+
+    def model(self, url: str, body: Json) -> str | None:
+        name = super().model(url, body) or super().model(url, self.inner(as_object(body)))
+        return name and name.removeprefix("models/")
+
+    def streams(self, url: str, body: Object) -> bool:
+        return ends_with(url, "streamGenerateContent")
+
+    def continues(self, body: Object) -> str | None:
+        return as_string(camel(body).get("cachedContent"))
+
+    def system_item(self, body: Object) -> Json:
+        system = camel(body).get("systemInstruction")
+        parts = [{"text": system}] if isinstance(system, str) else dig(system, "parts")
+        return {"role": "system", "parts": parts}
+
+    def tool_list(self, body: Object) -> list[Json]:
+        """Each function's declaration, and each of the provider's own tools."""
+        return [
+            tool
+            for group in map(as_object, as_list(body.get("tools")))
+            for name, value in group.items()
+            for tool in (
+                map(as_object, as_list(value)) if name.startswith("function") else [{name: value}]
+            )
+        ]
+
+    def read_message(self, item: Object, fold: Fold) -> None:
+        Candidate(fold).read_parts(item.get("parts"))
+
+    def read_tool(self, tool: Object) -> Tool:
+        if "name" not in tool:
+            return Tool(next(iter(tool), ""), schema=tool)
+        schema = pick(camel(tool), ("parametersJsonSchema", "parameters"))
+        return Tool(as_text(tool["name"]), as_text(tool.get("description")), schema)
+
+    def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"/v1beta/models/{model}:{method}", {"contents": [self.user_item(prompt)]}
+
+    def auth(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+    def user_item(self, text: str) -> Json:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def set_system(self, body: Object, text: str) -> None:
+        body.pop("system_instruction", None)
+        assign(body, "systemInstruction", text and {"parts": [{"text": text}]})
+
+    def set_tools(self, body: Object, tools: list[Json]) -> None:
+        functions = [tool for tool in tools if "name" in tool]
+        groups = [{"functionDeclarations": functions}] if functions else []
+        super().set_tools(body, groups + [tool for tool in tools if "name" not in tool])
+
+    def write_tool(self, tool: Tool) -> Json:
+        return function_fields(tool, "parametersJsonSchema")
+
+    def write_error(self, status: int, message: str) -> Json:
+        return error_body(status, message)
+
+    def write_count(self, tokens: int) -> Json:
+        return {"totalTokens": tokens}
+
+    def write_reply(self, reply: Reply, style: Style) -> Encoded:
+        return write_content(reply, style)
+
+
+DIALECT = Gemini()

@@ -1,0 +1,50 @@
+"""Gemini's chunks, or its whole response."""
+
+from wirewitness.dialects.base import Decoder
+from wirewitness.dialects.fold import Fold
+from wirewitness.dialects.known.gemini.candidate import Candidate
+from wirewitness.dialects.shapes import Object, dig, without
+from wirewitness.framing.documents import DOCUMENT
+from wirewitness.jsonio import Json
+
+_BODY_FIELDS = (
+    "candidates",
+    "usageMetadata",
+    "promptFeedback",
+    "totalTokens",
+    "responseId",
+    "modelVersion",
+)
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold)
+        self._candidates: dict[Json, Candidate] = {}
+
+    def event(self, name: str, value: Object) -> None:
+        fold, value = self.fold, value.get("response", value)
+        if value.keys().isdisjoint(_BODY_FIELDS):
+            fold.unknown("event", without(value, "traceId", "metadata"))
+            return
+        fold.id, fold.model = (
+            value.get("responseId") or fold.id,
+            value.get("modelVersion") or fold.model,
+        )
+        for position, candidate in enumerate(value.get("candidates") or ()):
+            index = candidate.get("index", position)
+            if index not in self._candidates:
+                self._candidates[index] = Candidate(fold.choice(index))
+            self._candidates[index].read(candidate)
+        if "promptFeedback" in value and (reason := dig(value, "promptFeedback", "blockReason")):
+            fold.stop_reason, fold.finished = reason, True
+        if usage := value.get("usageMetadata"):
+            fold.count(
+                input=usage.get("promptTokenCount"),
+                output=usage.get("candidatesTokenCount"),
+                reasoning=usage.get("thoughtsTokenCount"),
+                cache_read=usage.get("cachedContentTokenCount"),
+            )
+        elif "totalTokens" in value:
+            fold.count(input=value["totalTokens"])
+        fold.finished |= name == DOCUMENT

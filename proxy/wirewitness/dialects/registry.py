@@ -1,0 +1,67 @@
+"""The known dialects: ours, and those that packages add through an entry point."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+
+from wirewitness.dialects import known
+from wirewitness.dialects.base import Dialect
+from wirewitness.errors import UserError
+from wirewitness.jsonio import Json
+
+# Tried first, so that a command on the usual traffic imports and searches for nothing else.
+_USUAL = ("openai_chat", "anthropic", "openai_responses", "gemini", "ollama")
+
+
+def all_dialects() -> Iterator[Dialect]:
+    """Each is imported when the search reaches it."""
+    yield from map(_built_in, _USUAL)
+    yield from map(_built_in, _other_modules())
+    yield from _added()
+
+
+@cache
+def _built_in(module: str) -> Dialect:
+    dialect: Dialect = import_module(f"{known.__name__}.{module}").DIALECT
+    return dialect
+
+
+@cache
+def _other_modules() -> tuple[str, ...]:
+    from pkgutil import iter_modules
+
+    return tuple(each.name for each in iter_modules(known.__path__) if each.name not in _USUAL)
+
+
+@cache
+def _added() -> tuple[Dialect, ...]:
+    """Other packages' dialects. The search is slow, so it waits until none of ours will do."""
+    from importlib.metadata import entry_points
+
+    return tuple(point.load()() for point in entry_points(group="wirewitness.dialects"))
+
+
+def for_path(url: str) -> Dialect | None:
+    """The dialect that a URL's path points to, for a request already known to be a model call."""
+    return next((each for each in all_dialects() if each.serves(url)), None)
+
+
+def by_path(url: str) -> bool:
+    """Could a request to this URL be a model call?"""
+    return for_path(url) is not None
+
+
+def recognise(url: str, body: Json) -> Dialect | None:
+    """The dialect of a request or of a WebSocket message, or None if it is no model call."""
+    if not isinstance(body, dict):
+        return None
+    return next(
+        (each for each in all_dialects() if each.serves(url) and each.fits(url, body)), None
+    )
+
+
+def named(name: str) -> Dialect:
+    if found := next((each for each in all_dialects() if each.name == name), None):
+        return found
+    names = ", ".join(each.name for each in all_dialects())
+    raise UserError(f"There is no dialect called {name!r}.", f"Choose from: {names}.")
