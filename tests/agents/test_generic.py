@@ -15,6 +15,10 @@ CASES = {
         [(None, ["m"]), ASKED, ANSWERED],
     ),
     "json in a string": ([{"data": json.dumps([USER, REPLY])}], [ASKED, ANSWERED]),
+    "snapshots": (
+        [{"step": 1, "all": [USER, REPLY]}, {"all": [USER, REPLY, USER]}],
+        [(None, ["1"]), ASKED, ANSWERED, ASKED],
+    ),
     "a wrapped message": (
         [{"thinking": "T", "message": REPLY}],
         [("assistant", ["T", "assistant", "A"])],
@@ -31,7 +35,7 @@ CASES = {
         [{"type": "llm_request", "body": [REPLY]}],
         [("request", ["llm_request", "assistant", "A"])],
     ),
-    "prompt and answer": ([{"prompt": "Q", "answer": "A"}], [(None, ["A"]), ("user", ["Q"])]),
+    "prompt and answer": ([{"prompt": "Q", "answer": "A"}], [("user", ["Q"]), (None, ["A"])]),
     "arguments stay with their call": ([{"calls": [CALL]}], [(None, ["f", "user", "P", "1.5"])]),
     "items without roles": (
         [{"turns": [{"a": "1", "b": "2"}, {"a": "3"}]}],

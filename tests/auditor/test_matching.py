@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import wirewitness
-from tests.auditor.building import ANTHROPIC, Run, losses, tool_call
+from tests.auditor.building import ANTHROPIC, START, Run, losses, tool_call
 from wirewitness import jsonio
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
@@ -255,3 +255,66 @@ def test_asking_again_excuses_a_broken_call_but_not_a_refusal(tmp_path):
     broken = replace(CALL, arguments=None, raw='{"path": ')
     assert statuses(audit(tmp_path / "a", broken)) == ["retried", "intact"]
     assert losses(audit(tmp_path / "b", Refusal("I cannot."))) == [(1, "reply", "disk", NEVER)]
+
+
+def test_every_reply_may_be_missing(tmp_path):
+    run = Run(tmp_path).ask("First").reply(READY, save=None).ask("Second").reply(OTHER, save=None)
+    assert losses(run.audit()) == [(1, "reply", "disk", NEVER), (2, "reply", "disk", NEVER)]
+
+
+def test_two_turns_with_their_texts_swapped(tmp_path):
+    run = Run(tmp_path, ids=False).ask("First").reply(THOUGHT, READY, save=[THOUGHT, OTHER])
+    audit = run.ask("Second").reply(OTHER, save=[READY]).audit()
+    assert losses(audit) == [(1, "text", "disk", None), (2, "text", "disk", None)]
+
+
+def stamped(run, *times):
+    for message, time in zip(run.saved, times, strict=True):
+        message["timestamp"] = int((START + time) * 1000)
+    return run
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [(0.9, "loss"), (1.9, "inconclusive")])
+def test_a_whole_reply_that_is_thrown_away_and_asked_for_again(tmp_path, asked, verdict):
+    """If the question was saved only after the first call, that call was another run's."""
+    run = Run(tmp_path).ask("Go").reply(OTHER, save=None, send=None).reply(READY)
+    assert stamped(run, asked, 2.1).audit().verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("offset", "verdict"), [(7200, "intact"), (-1e8, "intact"), (600, "inconclusive")]
+)
+def test_times_in_another_zone_or_made_up_are_not_another_run(tmp_path, offset, verdict):
+    run = Run(tmp_path, ids=False).ask("Go").reply(THOUGHT, READY)
+    assert stamped(run, offset + 1, offset + 1).audit().verdict == verdict
+
+
+def test_a_torn_line_before_a_later_turn_is_a_broken_write(tmp_path):
+    run = Run(tmp_path).ask("One").reply(OTHER).ask("Two").reply(READY)
+    lines = run.transcript().read_bytes().split(b"\n")
+    lines[2] = lines[2][:-40]
+    (loss,) = run.audit(run.write("torn.jsonl", b"\n".join(lines))).losses
+    assert (loss.call, loss.cause, loss.place.line) == (1, NEVER, 3)
+
+
+@pytest.mark.parametrize(
+    "resave", [lambda data: data.replace(b"\n", b"\r"), lambda data: b"[warn] slow\n" + data]
+)
+def test_a_loss_is_found_in_a_file_that_is_not_clean(tmp_path, resave):
+    run = Run(tmp_path).ask("Go").reply(THOUGHT, READY, save=[READY])
+    audit = run.audit(run.write("saved.jsonl", resave(run.transcript().read_bytes())))
+    assert losses(audit) == [(1, "thinking", "disk", "field-ignored")]
+
+
+def test_deltas_that_no_final_message_follows_are_no_turn(tmp_path):
+    run = Run(tmp_path).ask("Go").reply(OTHER)
+    update = {"type": "text_delta", "contentIndex": 0, "delta": OTHER.text}
+    event = jsonio.dumps({"type": "message_update", "assistantMessageEvent": update})
+    assert losses(run.audit(run.write("events.jsonl", event))) == [(1, "reply", "events", NEVER)]
+
+
+def test_words_removed_from_the_middle_are_no_cap(tmp_path):
+    text = "a" * 98 + "<!-- note -->\n<p>👩\u200d🔬</p>" + "b" * 88
+    kept = Text(text.replace("<!-- note -->", "").replace("\u200d", ""))
+    audit = Run(tmp_path).ask("Go").reply(Text(text), save=[kept]).audit()
+    assert losses(audit) == [(1, "text", "disk", None)]

@@ -113,3 +113,60 @@ def test_ids_that_repeat_do_not_confuse_two_replies(tmp_path):
 def test_the_wire_alone_is_intact_only_if_something_was_sent_back(tmp_path):
     assert wire_only(Run(tmp_path / "a").ask("Go").reply(DONE)).verdict == "inconclusive"
     assert wire_only(Run(tmp_path / "b").ask("Go").reply(CALL).reply(DONE)).verdict == "intact"
+
+
+EDITED = replace(CALL, arguments={"path": "other.csv", "limit": 5})
+
+
+@pytest.mark.parametrize(
+    ("saved", "where"), [(CALL, ["next_request"]), (EDITED, ["disk"])], ids=["whole", "edited"]
+)
+def test_an_edit_is_the_requests_fault_if_the_saved_call_is_whole(tmp_path, saved, where):
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(CALL, save=[saved], send=[EDITED]).reply(DONE)
+    assert [loss.where for loss in run.audit().losses] == where
+
+
+def test_an_argument_that_is_cut_short_needs_no_transcript(tmp_path):
+    short = replace(CALL, arguments={"path": "stoc", "limit": 5})
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(CALL, send=[short]).reply(DONE)
+    assert losses(wire_only(run)) == [(1, "tool_call", "next_request", None)]
+
+
+@pytest.mark.parametrize("ids", [(CALL.id, NEXT.id), ("call_0", "call_0")])
+def test_a_whole_reply_is_missing_before_its_results(tmp_path, ids):
+    run = Run(tmp_path).ask("Go").reply(replace(CALL, id=ids[0])).reply(replace(NEXT, id=ids[1]))
+    del run.history[3]
+    assert losses(wire_only(run.reply(DONE))) == [(2, "tool_call", "next_request", None)]
+
+
+@pytest.mark.parametrize(("named", "lost"), [("msg_1", []), ("msg_0", [1]), ("conv_1", [])])
+def test_the_id_of_the_previous_reply_has_to_lead_to_it(tmp_path, named, lost):
+    def renamed(frames):
+        return [frame.replace(b"reply-aaaaaaaa-0001", b"msg_1") for frame in frames]
+
+    run = Run(tmp_path, ANTHROPIC).ask("Go").reply(THOUGHT, SIGNATURE, CALL, reads=renamed)
+    del run.history[:2]
+    run.body = {"thread": {"type": "continue", "previous_message_id": named}}
+    assert [loss.call for loss in wire_only(run.reply(DONE)).losses] == lost
+
+
+def test_thinking_that_the_provider_drops_is_noted(tmp_path):
+    def listing(frames):
+        entry = (
+            b'{"type":"thinking_dropped","path":"messages.1","reason":"prefix_binding_mismatch"}'
+        )
+        return [
+            frames[0].replace(b'"role"', b'"input_transformations":[%b],"role"' % entry),
+            *frames[1:],
+        ]
+
+    audit = Run(tmp_path, ANTHROPIC).ask("Go").reply(DONE, reads=listing).audit()
+    (note,) = (each for each in audit.findings if each.where == "next_request")
+    assert (audit.verdict, note.severity) == ("intact", "note")
+    assert "prefix_binding_mismatch" in note.message
+
+
+def test_progress_updates_are_thinking_with_no_text(tmp_path):
+    second = replace(SIGNATURE, data="dXBkYXRl" * 8)
+    parts = [Thinking(""), SIGNATURE, Thinking(""), second, CALL]
+    assert Run(tmp_path, ANTHROPIC).ask("Go").reply(*parts).reply(DONE).audit().verdict == "intact"

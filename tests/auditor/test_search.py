@@ -1,5 +1,8 @@
 """Agents that we have never seen."""
 
+import csv
+import html
+import io
 import json
 import sqlite3
 import textwrap
@@ -54,7 +57,29 @@ def as_python_log(run, thought):
     return run.write("agent.log", f"INFO read {CALL.arguments}\nINFO {thought!r} {ANSWER!r}\n")
 
 
-FORMATS = [as_json, as_deltas, as_sqlite, as_text, as_python_log]
+def as_tables(run, thought):
+    """The calls stand apart from the replies, and after them."""
+    run.folder.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(run.folder / "chat.db")) as database, database:
+        database.executescript("create table said (mind, say); create table used (name, args)")
+        database.execute("insert into said values (?, ?)", (thought, ANSWER))
+        database.execute("insert into used values (?, ?)", ("read", CALL.raw))
+    return run.folder / "chat.db"
+
+
+def as_csv(run, thought):
+    csv.writer(file := io.StringIO(), lineterminator="\n").writerows(
+        [["read", CALL.raw], [thought, ANSWER]]
+    )
+    return run.write("chat.csv", file.getvalue())
+
+
+def as_html(run, thought):
+    said = map(html.escape, [f"read {CALL.raw}", thought, ANSWER])
+    return run.write("chat.html", "".join(f"<p>{each}</p>" for each in said))
+
+
+FORMATS = [as_json, as_deltas, as_sqlite, as_tables, as_text, as_python_log, as_csv, as_html]
 
 
 @pytest.mark.parametrize("save", FORMATS)
@@ -108,3 +133,91 @@ def test_a_title_call_is_set_aside(run):
     run.history[:] = [{"role": "system", "content": "Write a short title."}]
     audit = run.ask("How many?").reply(Text("Counting jars")).audit(as_json(run, THOUGHT))
     assert (audit.verdict, audit.checks[-1].status) == ("intact", "side")
+
+
+@pytest.mark.parametrize("save", FORMATS)
+@pytest.mark.parametrize("kept", [THOUGHT.replace(" the crème", ""), THOUGHT.replace(" ", "")])
+def test_damage_in_the_middle_is_found_and_is_no_cut(run, save, kept):
+    (loss,) = run.audit(save(run, kept)).losses
+    assert (loss.call, loss.part) == (2, "thinking")
+    assert loss.cause not in ("stopped-early", "length-cap")
+
+
+def dialogue(run, name, turns):
+    """A format that keeps each answer twice."""
+    if name.endswith(".md"):
+        return run.write(name, "".join(f"## {role}\n{text}\n" for role, text in turns))
+    lines = ({"role": role, "text": text, "shown": text} for role, text in turns)
+    return run.write(name, "\n".join(map(json.dumps, lines)))
+
+
+@pytest.mark.parametrize("name", ["chat.jsonl", "chat.md"])
+@pytest.mark.parametrize("lost", [1, 2, 3])
+def test_the_questions_show_which_identical_reply_is_missing(tmp_path, name, lost):
+    run, turns = Run(tmp_path), []
+    for number in (1, 2, 3):
+        run.ask("How many now?").reply(Text(ANSWER))
+        turns += [("user", "How many now?"), ("assistant", ANSWER)][: 1 if number == lost else 2]
+    assert losses(run.audit(dialogue(run, name, turns))) == [
+        (lost, "reply", "disk", "turn-never-saved")
+    ]
+
+
+@pytest.mark.parametrize("name", ["chat.jsonl", "chat.md"])
+def test_a_reply_is_not_found_inside_its_question(tmp_path, name):
+    run = Run(tmp_path).ask("How many?").reply(Text(ANSWER)).ask("Say jars").reply(Text("jars"))
+    turns = [("user", "How many?"), ("assistant", ANSWER), ("user", "Say jars")]
+    assert [loss.call for loss in run.audit(dialogue(run, name, turns)).losses] == [2]
+
+
+def test_arguments_are_not_found_inside_the_thinking(tmp_path):
+    thought = "I will open stock.csv and take 20 lines of it."
+    run = Run(tmp_path).ask("How many?").reply(Thinking(thought), CALL)
+    audit = run.audit(run.write("chat.md", f"{thought}\n\nread()\n"))
+    assert losses(audit) == [(1, "tool_call", "disk", "arguments-emptied")]
+
+
+def test_arguments_may_be_saved_as_deltas(tmp_path):
+    run = Run(tmp_path).ask("Go").reply(CALL)
+    pieces = [{"delta": CALL.raw[at : at + 5]} for at in range(0, len(CALL.raw), 5)]
+    lines = map(json.dumps, [{"tool": "read", "id": CALL.id}, *pieces])
+    assert run.audit(run.write("events.jsonl", "\n".join(lines))).verdict == "intact"
+
+
+@pytest.mark.parametrize("name", ["chat.jsonl", "chat.md"])
+def test_another_answer_that_begins_alike_is_another_run(tmp_path, name):
+    run = Run(tmp_path).ask("How many?").reply(Text(ANSWER))
+    turns = [("user", "How many?"), ("assistant", "There are twelve jars, as I count on the rack.")]
+    assert run.audit(dialogue(run, name, turns)).verdict == "inconclusive"
+
+
+def test_a_file_that_ends_with_the_question_has_lost_the_reply(tmp_path):
+    run = Run(tmp_path).ask("How many?").reply(Text(ANSWER))
+    audit = run.audit(dialogue(run, "chat.jsonl", [("user", "How many?")]))
+    assert losses(audit) == [(1, "reply", "disk", "turn-never-saved")]
+
+
+KEYS = ["sk-proj-" + "Zq7" * 40, "-----BEGIN PRIVATE KEY-----\nMIIE\n-----END PRIVATE KEY-----"]
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_key_that_the_recorder_masked_stands_for_any(tmp_path, key):
+    run = Run(tmp_path).ask("Go").reply(Thinking("It is [masked], I see."), Text(ANSWER))
+    turn = {"role": "assistant", "mind": f"It is {key}, I see.", "say": ANSWER}
+    assert run.audit(run.write("chat.json", json.dumps(turn))).verdict == "intact"
+
+
+@pytest.mark.parametrize(
+    ("system", "question", "status"),
+    [
+        ("You summarise conversations.", "User: One", "side"),
+        (None, "Give this chat a title: One", "side"),
+        (None, "Summarise the stock list", "loss"),
+    ],
+)
+def test_side_calls_of_an_unknown_agent(tmp_path, system, question, status):
+    run = Run(tmp_path).ask("One").reply(Text(ANSWER))
+    run.history[:] = [{"role": "system", "content": system}] * bool(system)
+    run.ask(question).reply(Text("Counting"))
+    audit = run.audit(dialogue(run, "chat.jsonl", [("user", "One"), ("assistant", ANSWER)]))
+    assert audit.checks[-1].status == status

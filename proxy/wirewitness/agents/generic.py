@@ -98,8 +98,11 @@ class _Splitter:
         self.records: list[Record] = []
 
     def record(self, value: Json, path: str, role: str | None) -> None:
+        """What lies between messages comes first, but after the question that it may answer."""
         position, found = len(self.records), list[str]()
         self._gather(value, path, role, found)
+        if all(inner.role in ("user", "system") for inner in self.records[position:]):
+            position = len(self.records)
         if found:
             self.records.insert(position, Record(tuple(found), self._place(path), role))
 
@@ -175,12 +178,25 @@ def read_log(log: Log) -> Transcript:
         return Transcript(GENERIC, log.path, unread=tuple(_text_records(log)))
     found: list[Record] = []
     torn: list[Record] = []
+    before: list[Record] = []
     for entry in log:
         if not isinstance(entry.value, str):
-            found += records(entry)
+            messages = records(entry)
+            found += _new(messages, before)
+            before = messages if len(messages) > 1 else before
         else:
             (torn if is_torn(entry.value) else found).append(Record((entry.value,), entry.place))
     return Transcript(GENERIC, log.path, unread=tuple(found), damaged=tuple(torn))
+
+
+def _new(line: list[Record], before: list[Record]) -> list[Record]:
+    """Some logs save the whole conversation again whenever it grows."""
+    old, now = ([record for record in each if record.role] for each in (before, line))
+    if not 0 < len(old) < len(now) or any(
+        a.strings != b.strings for a, b in zip(old, now, strict=False)
+    ):
+        return line
+    return [*(record for record in line if not record.role), *now[len(old) :]]
 
 
 def _text_records(log: Log) -> Iterator[Record]:

@@ -32,6 +32,8 @@ class Log:
         encoding = json.detect_encoding(data)
         self.path = path
         self.data = data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
+        if b"\n" not in self.data:
+            self.data = self.data.replace(b"\r", b"\n")
 
     @property
     def is_binary(self) -> bool:

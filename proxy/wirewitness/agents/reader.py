@@ -18,6 +18,8 @@ from wirewitness.text import join
 
 type Role = Literal["system", "user", "assistant", "tool", "meta"]
 
+UNENDED = "never ended"  # The stop reason of a reply of which an event stream has only deltas.
+
 
 @dataclass(slots=True)
 class Draft:

@@ -1,6 +1,8 @@
 """A reply with no turn of its own. It is lost only when nothing else explains that."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 
 from wirewitness.agents.transcript import Place
 from wirewitness.auditor.claims import starred
@@ -8,11 +10,13 @@ from wirewitness.auditor.compare import compare, content
 from wirewitness.auditor.marks import answer_of, has_content, tool_calls
 from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import Aside, Evidence, Finding
-from wirewitness.auditor.steps import Step
-from wirewitness.model import Opaque, text_of, thinking_of
+from wirewitness.auditor.step import Step
+from wirewitness.model import Opaque, text_of
 from wirewitness.text import count, one_line
 
-_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
+_TITLE = re.compile(r"\btitle\b|\bname (?:for )?(?:this|the) (?:chat|conversation)", re.IGNORECASE)
+_SUMMARY = re.compile(r"\bsummar(?:y|i[sz])", re.IGNORECASE)
+_OPENING = 400  # Characters of a prompt in which it says what it wants.
 
 
 def judge_absent(step: Step, records: Records) -> Finding | Aside:
@@ -25,8 +29,10 @@ def judge_absent(step: Step, records: Records) -> Finding | Aside:
         return _kept(step, records, "is in a record that we don't know", place)
     if kind := _side_call(step, records):
         return Aside("side", kind)
-    if place := records.damage_near(step):
-        return Aside("unchecked", f"the transcript is damaged at {place}")
+    if place := records.broken_write(step):
+        return replace(_lost(step, records), explanation="its line is torn", place=place)
+    if lines := records.damage_near(step):
+        return Aside("unchecked", f"the transcript is damaged at {lines[0].place}")
     if records.may_yet_write(step):
         return Aside("pending", "the agent is still running and may yet write it")
     reason = _doubt(step, records)
@@ -60,9 +66,18 @@ def _side_call(step: Step, records: Records) -> str | None:
     said = answer_of(step.parts).strip()
     if any(text and records.asides.equal(text) for text in (step.reply.id, said)):
         return "the agent keeps it apart from the turns"
-    if step.prompt.tools or any(_same_setting(step, other) for other in records.conversations):
-        return None
-    return "title" if _TITLE.search(step.prompt.system[:400] + step.asked[:400]) else None
+    if not step.prompt.tools and step.prompt.sampling.get("max_tokens") == 1:
+        return "probe"
+    return None if step.prompt.tools else _errand(step, records)
+
+
+def _errand(step: Step, records: Records) -> str | None:
+    """A request for a title or a summary, under its own system prompt or in unsaved words."""
+    wish = f"{step.prompt.system[:_OPENING]}\n{step.asked[:_OPENING]}"
+    if not records.has_setting_of(step):
+        return "title" if _TITLE.search(wish) else "summary" if _SUMMARY.search(wish) else None
+    unsaved = _TITLE.search(step.asked[:_OPENING]) and not records.mentions_question(step)
+    return "title" if unsaved else None
 
 
 def _doubt(step: Step, records: Records) -> str | None:
@@ -72,26 +87,14 @@ def _doubt(step: Step, records: Records) -> str | None:
         return "it looks like a side call of a kind that we don't know"
     # A forked sub-agent goes on from its parent's reply, in a thread of its own.
     forked = step.thread != step.first.thread and step.thread not in records.threads
-    if _asked_there(step if forked else step.first, records):
-        return None
     if step.first in records.conversations and not forked:
         return None
-    if not records.agent and any(_same_setting(step, other) for other in records.conversations):
+    if records.shows_call(step) or (not forked and records.shows_call(step.first)):
+        return None
+    if not records.agent and records.has_setting_of(step):
         return None
     whose = "its sub-agent's" if step.subagent else "its"
     return f"{whose} conversation is not in the transcript"
-
-
-def _asked_there(step: Step, records: Records) -> bool:
-    asked = step.asked
-    return any(
-        step.thread == turn.thread if step.thread else text_of(turn.parts).strip() in asked
-        for turn in records.unanswered
-    )
-
-
-def _same_setting(step: Step, other: Step) -> bool:
-    return (step.prompt.system, step.prompt.tools) == (other.prompt.system, other.prompt.tools)
 
 
 def _is_offshoot(step: Step, records: Records) -> bool:
@@ -103,8 +106,10 @@ def _is_offshoot(step: Step, records: Records) -> bool:
 
 
 def _lost(step: Step, records: Records) -> Finding:
-    sizes = [(len(thinking_of(step.parts)), "thinking"), (len(answer_of(step.parts)), "text")]
-    sent = [f"{count(size, 'character')} of {kind}" for size, kind in sizes if size]
+    sizes = Counter[str]()
+    for part in step.parts:
+        sizes[part.kind] += len(getattr(part, "text", ""))
+    sent = [f"{count(size, 'character')} of {kind}" for kind, size in sizes.items() if size]
     sent += [f"a call to {one_line(call.name)}" for call in tool_calls(step.parts)[:3]]
     ending = "" if step.whole else f" before the call ended ({step.exchange.ending})"
     returned = "".join(f", though call {s.number} goes on from it" for s in step.followers[:1])

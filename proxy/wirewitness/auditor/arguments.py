@@ -50,6 +50,15 @@ def rounded(change: Change) -> bool:
     return exact(change.kept) in (exact(through), Decimal(through))
 
 
+def cut_short(change: Change) -> bool:
+    """Whether a value is gone, or only the beginning of a text or a list is left."""
+    wire, kept = change.wire, change.kept
+    shorter = (
+        isinstance(wire, str | list) and type(kept) is type(wire) and wire[: len(kept)] == kept
+    )
+    return kept is None or (shorter and (isinstance(wire, list) or wire.strip() != kept.strip()))
+
+
 def written(call: ToolCall) -> str:
     """The arguments as text: as they came, where they came as text."""
     if call.raw is not None:

@@ -60,7 +60,7 @@ def audit(
     findings = [accepting.apply(finding, accepted) for finding in named]
 
     given = [] if found else [t.path for t in sorted(transcripts, key=_rank)]
-    absence = "the transcript is not of this run" if given else "no transcript of it was found"
+    absence = "the transcript has nothing of this run" if given else "no transcript of it was found"
     checks = tuple(Checker(steps, legs, views, None if wire_only else absence).checks(findings))
     findings = sorted([*findings, *set_aside(checks)], key=lambda f: (f.call, f.severity != "loss"))
     agent = next(
@@ -105,9 +105,12 @@ def _rank(transcript: Transcript) -> tuple[bool, Where, str]:
 def _findings(
     capture: Capture, steps: list[Step], legs: dict[Step, Step], views: list[View]
 ) -> Iterator[Finding]:
+    def saved_whole(step: Step, kind: str) -> bool:
+        return bool(views) and views[0].has_whole(step, kind)
+
     results: list[Claim | Finding] = [
         *(result for view in views for result in view.results),
-        *check_requests(steps, {outer: inner for inner, outer in legs.items()}),
+        *check_requests(steps, {outer: inner for inner, outer in legs.items()}, saved_whole),
         *check_gateway(legs),
         *(remark for step in steps for remark in remarks(step)),
     ]

@@ -1,5 +1,6 @@
 """Length caps: a text cut at a size, measured in the three units that programs count in."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +8,10 @@ from typing import NamedTuple
 from rapidfuzz.distance import Postfix, Prefix
 
 _TAIL = 10  # A shorter common ending is chance.
-_MARKER = 100  # The longest note, such as "[truncated]", that a cap may leave.
+_LONGEST_MARKER = 100
+_MARKER = re.compile(  # The note that a cap may leave, such as "[truncated]".
+    r"…|\.{3}|\ufffd|\b(?:trunc|omitted|snip|elided|clipped)|^\s*[\[(<].*[\])>]\s*$", re.IGNORECASE
+)
 
 
 class Size(NamedTuple):
@@ -17,7 +21,7 @@ class Size(NamedTuple):
     @property
     def round(self) -> bool:
         n = self.number
-        return n % 50 == 0 or (n >= 32 and n.bit_count() == 1) or n in (255, 65535)
+        return n % 50 == 0 or (n >= 32 and n.bit_count() == 1) or n in (80, 120, 255, 65535)
 
 
 def sizes(wire: str, kept: str) -> list[Size]:
@@ -33,17 +37,12 @@ def sizes(wire: str, kept: str) -> list[Size]:
     if not marker:
         trimmed = _measures(wire[: head + 1]) if wire[head].isspace() else []
         return [] if tail else [*_measures(wire[:head], following=wire[head]), *trimmed]
-    if not _is_marker(marker):
+    if len(marker) > _LONGEST_MARKER or not _MARKER.search(marker):
         return []
     # A marker's first characters may by chance be those that the text goes on with.
     heads = range(head, max(len(wire[:head].rstrip(" .\n")), head - 3) - 1, -1)
     found = [size for end in heads for size in _measures(wire[:end], following=wire[end])]
     return [*found, *_measures(kept), *_measures(wire[:head] + wire[len(wire) - tail :])]
-
-
-def _is_marker(text: str) -> bool:
-    signs = ("…", "...", "[", "(", "<", "\ufffd")
-    return len(text) <= _MARKER and (any(sign in text for sign in signs) or not text.isprintable())
 
 
 def _measures(text: str, following: str = "x") -> list[Size]:

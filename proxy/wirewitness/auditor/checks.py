@@ -7,7 +7,7 @@ from functools import cached_property
 from wirewitness.auditor.remarks import failure
 from wirewitness.auditor.result import Check, Finding, Status
 from wirewitness.auditor.saved import View
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.model import thinking_of
 
 NOT_CHECKED = "Not checked: "

@@ -13,7 +13,7 @@ from wirewitness.auditor import arguments, caps, causes
 from wirewitness.auditor.causes import Cause, Wire
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.result import Evidence, Finding, Severity, Where
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.capture import Capture
 from wirewitness.credentials import mask_text
 from wirewitness.jsonio import Json

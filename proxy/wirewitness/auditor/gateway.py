@@ -13,7 +13,7 @@ from wirewitness.auditor.marks import contents, has_content, identifiers
 from wirewitness.auditor.passback import names_of
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.capture.call import header
 from wirewitness.model import Text, ToolResult
 from wirewitness.text import count, one_line

@@ -14,6 +14,7 @@ _LEADING_TAGS = re.compile(
 )
 _WORD = re.compile(r"""([\s"'`,;=:()]+)""")
 _SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w./+~-]{16,400}", re.ASCII)
+_KEY = r"(?:-----BEGIN[\w+/=\s\\-]{1,20000}|[^\s\0]{1,4000})"
 _MASK = re.compile(r"\*{3}|\.{3}|…|redacted|masked", re.IGNORECASE)
 
 
@@ -47,13 +48,18 @@ def surrounded(wire: Iterable[str], kept: str) -> bool:
 
 def masked(wire: str, kept: str) -> bool:
     """Whether the texts differ only in a key that the recorder or the agent has masked."""
-    if MASK in wire and re.fullmatch(r"\S+".join(map(re.escape, wire.split(MASK))), kept):
+    if MASK in wire and unmasked(wire.strip()).fullmatch(kept.strip()):
         return True
     left, right = _WORD.split(wire.strip()), _WORD.split(kept.strip())
     if len(left) != len(right):
         return False
     pairs = [(a, b) for a, b in zip(left, right, strict=True) if a != b]
     return all(_hides(a, b) for a, b in pairs)
+
+
+def unmasked(wire: str) -> re.Pattern[str]:
+    """What a text may have been before the recorder masked it."""
+    return re.compile(_KEY.join(map(re.escape, wire.split(MASK))))
 
 
 def _hides(secret: str, mask: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from wirewitness.auditor.result import Finding
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 
 SAVING = "persistence: the agent had it, and did not save it"
 SENDING = "request building: it is on disk, and was not sent back"
@@ -23,7 +23,7 @@ def name_layers(
         if f.severity != "benign" and f.index is not None
     }
     lacking |= {(f.call, f.part, f.where) for f in findings if f.severity == "loss"}
-    returned = {r.source for step in steps if not step.prompt.continues for r in step.returns}
+    returned = {each.source for step in steps if step.sends_back for each in step.returns}
     lost = {(f.call, f.index) for f in findings if f.cause == "field-ignored" and f.where == "disk"}
     surviving = {
         getattr(part, "field", None) or part.kind

@@ -7,6 +7,8 @@ from wirewitness.model import Opaque, Part, Refusal, Text, ToolCall, ToolResult,
 
 type Mark = tuple[str, str]
 
+PROOF = 20  # A text of so many characters is not there by chance.
+SAMPLE = 2000  # The likeness of two texts is judged on this many characters.
 _COUNTED = re.compile(r"\D*\d{1,3}")
 
 

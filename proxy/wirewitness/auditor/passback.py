@@ -1,6 +1,6 @@
 """The third view: does a later request carry the reply back as its provider asks?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from wirewitness.auditor import arguments
@@ -15,7 +15,7 @@ from wirewitness.auditor.compare import (
 )
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
-from wirewitness.auditor.steps import Return, Step
+from wirewitness.auditor.step import Return, Step
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 from wirewitness.text import one_line
 
@@ -23,42 +23,49 @@ _UNRULED = "no rule of this provider asks to have it back unchanged"
 _EDITED = "it goes back edited"
 
 
-def check_requests(steps: Sequence[Step], behind: dict[Step, Step]) -> Iterator[Claim | Finding]:
-    """`behind` gives, for a call to a gateway, the gateway's own call to the provider."""
-    seen = set[tuple[Step, object]]()
-    for step in steps:
-        for returned in step.returns if _judged(step) else ():
+def check_requests(
+    steps: Sequence[Step], behind: dict[Step, Step], saved_whole: Callable[[Step, str], bool]
+) -> Iterator[Claim | Finding]:
+    """`behind` gives, for a call to a gateway, the gateway's own call to the provider.
+
+    `saved_whole` says whether the agent saved a reply's parts of some kind just as they came.
+    """
+    seen, warm_ups = set[object](), {step.reply.id for step in steps if step.prompt.purpose}
+    for step in (step for step in steps if not step.side):
+        for returned in step.returns:
             source = returned.source
             if not source.whole or (source.host, source.model) != (step.host, step.model):
                 continue  # Another model or provider cannot read the reasoning.
-            for claim in _claims(step, returned, behind.get(source, source)):
-                key = source, (claim.difference.indexes, claim.severity)
-                if key not in seen:
+            if not step.sends_back:
+                if step.prompt.continues not in warm_ups and _leads_astray(step, returned):
+                    yield _astray(step, returned)
+                continue
+            for claim in _claims(step, returned, behind.get(source, source), saved_whole):
+                if (key := (source, claim.difference.indexes, claim.severity)) not in seen:
                     seen.add(key)
                     yield claim
-            if (source, "ids") not in seen and (finding := _unpaired(step, returned)):
-                seen.add((source, "ids"))
+            if source not in seen and (finding := _unpaired(step, returned)):
+                seen.add(source)
                 yield finding
 
 
-def _judged(step: Step) -> bool:
-    return not step.side and not step.prompt.continues
-
-
-def _claims(step: Step, returned: Return, provider_call: Step) -> Iterator[Claim]:
-    wire, back = returned.source.parts, returned.parts
+def _claims(
+    step: Step, returned: Return, provider_call: Step, saved_whole: Callable[[Step, str], bool]
+) -> Iterator[Claim]:
+    source, wire, back = returned.source, returned.source.parts, returned.parts
     found = [_strict(difference, wire, back) for difference in compare(wire, back)]
     found += disordered(step.dialect, wire, back)
-    switched_off = step.prompt.thinking_mode == "off" != returned.source.prompt.thinking_mode
+    switched_off = step.prompt.thinking_mode == "off" != source.prompt.thinking_mode
     for difference in found:
         if difference.nature == "harmless":
             continue
         rule = demanding(provider_call, names_of(difference, wire, back), in_loop=returned.in_loop)
         if switched_off and isinstance(difference.wire, Thinking | Opaque):
             rule = None
-        omitted = difference.loses and not _rewritten(difference)
+        edited = _may_be_edited(difference) and not saved_whole(source, difference.wire.kind)
+        omitted = difference.loses and not edited
         yield Claim(
-            *(returned.source, difference, back, "next_request", f"call {step.number} sends back"),
+            *(source, difference, back, "next_request", f"call {step.number} sends back"),
             severity="loss" if rule and omitted else "note",
             loss_if_caused=bool(rule),
             remark=_UNRULED if not rule else "" if omitted else _EDITED,
@@ -92,14 +99,31 @@ def _strict(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) 
     return difference
 
 
-def _rewritten(difference: Difference) -> bool:
-    """Agents edit a call or an answer on purpose; without a fingerprint that is no omission."""
+def _may_be_edited(difference: Difference) -> bool:
+    """Agents edit a call or an answer on purpose, and then save it that way too."""
     wire, kept = difference.wire, difference.kept
     if isinstance(wire, ToolCall) and isinstance(kept, ToolCall):
         changes = arguments.changes(wire.arguments, kept.arguments)
-        dropped = wire.arguments is not None and any(c.kept is None for c in changes)
-        return wire.name != kept.name or not dropped
+        cut = wire.arguments is not None and any(map(arguments.cut_short, changes))
+        return wire.name != kept.name or not cut
     return isinstance(wire, Text) and difference.nature == "altered"
+
+
+def _leads_astray(step: Step, returned: Return) -> bool:
+    """Whether a request answers one reply's tool calls, and names another reply as the last."""
+    named, own = step.prompt.continues or "", returned.source.reply.id or ""
+    same_make = named.partition("_")[0] == own.partition("_")[0]  # It is no conversation's id.
+    return returned.in_loop and not returned.parts and same_make and named != own
+
+
+def _astray(step: Step, returned: Return) -> Finding:
+    return Finding(
+        *(returned.source.number, "loss", "reply", "next_request"),
+        message=f"Call {step.number} answers this reply's tool calls, and asks the server to go on "
+        f"from another reply, {one_line(step.prompt.continues or '')}.",
+        explanation="the id of the previous reply does not lead to it",
+        next_call=step.number,
+    )
 
 
 def _unpaired(step: Step, returned: Return) -> Finding | None:

@@ -12,17 +12,30 @@ from wirewitness.capture import Capture
 from wirewitness.errors import UserError
 
 _EARLY, _LATE = 2.0, 3.0  # Seconds by which an agent's own times may lie outside its calls.
+_ZONE, _DAY = 1800, 86_400
 
 
 class Period(NamedTuple):
     since: float
     until: float
 
+    def holds(self, time: float | None, early: float = 0) -> bool:
+        """Whether what was saved at this time may be of this run."""
+        return not time or self.since - early <= time <= self.until
+
+    def is_by_another_clock(self, time: float) -> bool:
+        """Whether a time lies days away, or would be right in another time zone."""
+        zones = round((time - self.since) / _ZONE)
+        return abs(time - self.since) > _DAY or self.holds(time - zones * _ZONE)
+
+
+ALWAYS = Period(0, math.inf)
+
 
 def period_of(capture: Capture) -> Period:
     about = capture.about
     if not len(capture):
-        return Period(0, math.inf)
+        return ALWAYS
     last = [capture.call(n).head for n in range(max(1, len(capture) - 8), len(capture) + 1)]
     since = capture.call(1).head.started - _EARLY
     until = math.inf if about.live else max(head.ended or head.started for head in last) + _LATE

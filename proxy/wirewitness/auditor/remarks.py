@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from wirewitness import jsonio
 from wirewitness.auditor.marks import has_content
 from wirewitness.auditor.result import Finding, Severity
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.model import Opaque, Thinking, thinking_of
 from wirewitness.text import count, one_line
 
@@ -20,6 +21,11 @@ def remarks(step: Step) -> Iterator[Finding]:
 
     if step.side:
         return
+    if step.dropped:
+        summary = "the provider kept earlier thinking in this request from the model"
+        yield replace(
+            say("note", "thinking", f"{summary} ({', '.join(step.dropped)})"), where="next_request"
+        )
     if step.retried_by:
         detail = f": {failure(step)}, and call {step.retried_by.number} repeats it"
         yield say("benign", "reply", "a failed attempt that was retried", detail)

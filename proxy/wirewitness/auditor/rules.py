@@ -9,7 +9,7 @@ from importlib.resources import files
 from urllib.parse import urlsplit
 
 from wirewitness.auditor.marks import tool_calls
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 
 
 @dataclass(frozen=True, slots=True)

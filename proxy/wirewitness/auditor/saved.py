@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor import arguments
@@ -10,7 +11,7 @@ from wirewitness.auditor.claims import Claim, severity_of, starred
 from wirewitness.auditor.compare import Difference, compare, content, disordered
 from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import WORDS, Aside, Evidence, Finding
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, Unknown
 
 type Outcome = Claim | Finding | Aside
@@ -32,6 +33,19 @@ class View:
                     self.results.append(outcome)
             if step in records.turns or step not in self.open:
                 self.compared.add(step)
+
+    def has_whole(self, step: Step, kind: str) -> bool:
+        """Whether a reply's parts of this kind are kept just as they came."""
+        return (
+            step in self.records.turns
+            and step not in self.open
+            and (step, kind) not in self._changed
+        )
+
+    @cached_property
+    def _changed(self) -> set[tuple[Step, str]]:
+        claims = (each for each in self.results if isinstance(each, Claim))
+        return {(claim.step, claim.difference.wire.kind) for claim in claims}
 
     @property
     def about_this_run(self) -> bool:
@@ -108,7 +122,7 @@ def _unless_elsewhere(claim: Claim, records: Records) -> Outcome:
         kept = replace(found, nature="harmless", reason="it is in a record that we don't know")
         return replace(claim, difference=kept, severity="benign", remark="", place=place)
     incomplete = found.nature == "missing" or records.where == "events"
-    if incomplete and records.has_place_for(found.wire) and (place := records.damage_near(step)):
+    if incomplete and records.has_place_for(found.wire) and (place := records.torn_near(step)):
         return Aside("unchecked", f"the transcript is damaged at {place}")
     return claim
 

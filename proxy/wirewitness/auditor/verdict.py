@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wirewitness.auditor.remarks import request_facts
 from wirewitness.auditor.result import WORDS, Check, Finding, Verdict
-from wirewitness.auditor.steps import Step
+from wirewitness.auditor.step import Step
 from wirewitness.capture import Capture
 from wirewitness.model import thinking_of
 from wirewitness.text import count

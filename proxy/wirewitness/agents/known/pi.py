@@ -8,7 +8,7 @@ from wirewitness.agents.base import Agent, last_words
 from wirewitness.agents.blocks import reasoning_text
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.log import Entry
-from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.reader import UNENDED, Draft, Reader
 from wirewitness.agents.values import (
     at,
     label,
@@ -222,9 +222,9 @@ class EventReader(MessageReader):
         """A reply that began and never ended is what its deltas add up to."""
         if self._deltas:
             time = seconds(at(self._start.value, "timestamp"))
-            self.turn(
-                "assistant", self._streamed([]), failed=True, time=time
-            ).place = self._start.place
+            parts = self._streamed([])
+            draft = self.turn("assistant", parts, failed=True, stop_reason=UNENDED, time=time)
+            draft.place = self._start.place
             self._deltas = {}
 
     def _streamed(self, final: list[Part]) -> Iterator[Part]:

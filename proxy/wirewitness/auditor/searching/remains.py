@@ -1,0 +1,134 @@
+"""What a file of unknown format has of a text that is not there as one string."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process
+
+from wirewitness.auditor import harmless
+from wirewitness.auditor.marks import PROOF, SAMPLE
+from wirewitness.auditor.searching.haystack import Haystack, Span, String, spellings
+from wirewitness.text import join
+
+_ALIKE = 60  # Per cent.
+_BETWEEN_DELTAS = 60  # So many other strings may stand between two deltas of one text.
+_HOLE = 40  # Characters that may be missing between two deltas.
+_LEAST = 5  # A shorter end of a text may be in a file by chance.
+_SPACE = re.compile(r"\s*")
+_MARGIN = re.compile(r"\\\n\s*\\?|^[ \t>|]+", re.MULTILINE)  # YAML's folds; marks of a quotation.
+
+
+class Remains(NamedTuple):
+    text: str
+    spans: Sequence[Span]  # Where it stands. Only a span that is exact has a length.
+
+
+def remains(text: str, haystack: Haystack, near: Sequence[Span]) -> Remains | None:
+    """All of it in deltas or in another layout, or else the longest thing that is left of it."""
+    strings = [string for span in near for string in haystack.within(span)]
+    free = [string for string in strings if not string.is_file and haystack.is_free(string.span)]
+    found = [assembled(text, free), *(_in_page(text, haystack, span) for span in near)]
+    if whole := next((each for each in found if each and each.text.strip() == text.strip()), None):
+        return whole
+    found.insert(0, _most_alike(text, free))
+    return max(filter(None, found), key=lambda each: len(each.text.strip()), default=None)
+
+
+def assembled(text: str, strings: Sequence[String]) -> Remains | None:
+    """As much of the text as stands there in deltas, or lines, that are saved one by one."""
+    best, text = Remains("", ()), text.strip()
+    for index, string in enumerate(strings):
+        if (piece := string.text.strip()) and text.startswith(piece):
+            found = _assemble(text, strings, index)
+            if found.text.strip() == text:
+                return found
+            best = max(best, found, key=lambda each: len(each.text))
+    return best if len(best.text) >= PROOF else None
+
+
+def _assemble(text: str, strings: Sequence[String], first: int) -> Remains:
+    pieces, spans, at, last = list[str](), list[Span](), 0, first
+    for index in range(first, len(strings)):
+        string = strings[index]
+        if at >= len(text) or index - last > _BETWEEN_DELTAS:
+            break
+        piece = string.text if at else string.text.lstrip()
+        alike = len(string.record.strings) == len(strings[last].record.strings)
+        start = _continues(text, at, piece, _HOLE if alike else 0)
+        if start is not None:
+            gap = text[at:start]  # A format may keep lines or paragraphs as strings of their own.
+            pieces += gap if gap.isspace() and ("\n" in gap or len(piece) >= PROOF) else "", piece
+            spans.append(string.span)
+            at, last = start + len(piece), index
+    return Remains(join(pieces), spans)
+
+
+def _continues(text: str, at: int, piece: str, hole: int) -> int | None:
+    """Where a piece goes on with the text: at once, after white space, or after a lost delta."""
+    space = _SPACE.match(text, at)
+    for start in (at, space.end() if space else at):
+        if text.startswith(piece, start) or text[start : start + len(piece)] == piece.rstrip():
+            return start
+    found = text.find(piece, at, at + hole + len(piece)) if len(piece.strip()) > 3 else -1
+    return found if found >= 0 else None
+
+
+def _most_alike(text: str, strings: Sequence[String]) -> Remains | None:
+    samples = [string.text[:SAMPLE] for string in strings]
+    alike = process.extractOne(text[:SAMPLE], samples, scorer=fuzz.ratio, score_cutoff=_ALIKE)
+    fragments = (string for string in strings if _is_fragment(string.text.strip(), text.strip()))
+    best = strings[alike[2]] if alike else max(fragments, key=lambda s: len(s.text), default=None)
+    return Remains(best.text, [best.span]) if best else None
+
+
+def _is_fragment(piece: str, text: str) -> bool:
+    at_an_end = len(piece) > 2 and (text.startswith(piece[: 2 * PROOF]) or text.endswith(piece))
+    return at_an_end or (len(piece) >= PROOF and piece in text)
+
+
+def _in_page(text: str, haystack: Haystack, span: Span) -> Remains | None:
+    """The text, or its two ends, in a text file that wraps, indents or quotes it."""
+    if not any(string.is_file for string in haystack.within(span)):
+        return None
+    free, spans = haystack.free_text(span), [Span(span.start, span.start)]
+    if (page := Page(free)).shows(text) and len(text) >= PROOF:
+        return Remains(text, spans)
+    head = _longest(len(text.rstrip()) - 1, lambda size: page.shows(text[:size]))
+    tail = _longest(len(text.rstrip()) - head - 1, lambda size: page.shows(text[-size:]))
+    if head + tail >= min(PROOF, len(text) * _ALIKE / 100):
+        return Remains(text[:head] + text[len(text) - tail :], spans)
+    return None
+
+
+def _longest(most: int, shown: Callable[[int], bool]) -> int:
+    sizes = range(_LEAST, most + 1)
+    count = bisect_left(sizes, True, key=lambda size: not shown(size))
+    return sizes[count - 1] if count else 0
+
+
+class Page:
+    """Running text, in which lines may be broken anywhere and begin with a margin."""
+
+    def __init__(self, text: str) -> None:
+        self._text, words = text, _words(text)
+        self._packed, self._ends = "".join(words), list(accumulate(map(len, words)))
+
+    def shows(self, text: str) -> bool:
+        if len(text.strip()) < _LEAST:
+            return False
+        lines = text.strip().split("\n")  # A log may put its own words before each line.
+        in_lines = len(lines) > 1 and harmless.surrounded(lines, self._text)
+        return in_lines or any(map(self._has_words, map(_words, spellings(text))))
+
+    def _has_words(self, words: list[str]) -> bool:
+        """Wrapping may split a word, but never runs two together."""
+        start = self._packed.find(packed := "".join(words))
+        breaks = bisect_left(self._ends, start + len(packed)) - bisect_left(self._ends, start + 1)
+        return start >= 0 and breaks >= len(words) - 1
+
+
+def _words(text: str) -> list[str]:
+    return _MARGIN.sub(" ", text).split()

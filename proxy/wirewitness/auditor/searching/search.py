@@ -1,0 +1,190 @@
+"""Looking for a reply's parts among strings whose format we don't know."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from rapidfuzz.distance import LCSseq
+
+from wirewitness.agents.transcript import Place, Turn
+from wirewitness.auditor.compare import content
+from wirewitness.auditor.marks import PROOF, SAMPLE, identifiers, is_unique
+from wirewitness.auditor.searching.calls import find_call
+from wirewitness.auditor.searching.haystack import Haystack, Kept, Span, String
+from wirewitness.auditor.searching.landmarks import Landmarks
+from wirewitness.auditor.searching.remains import Page, remains
+from wirewitness.auditor.step import Step
+from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall
+
+type Wanted = tuple[Step, int, Part]
+
+_PREFIX = re.compile(r"[a-z]{2,10}[_-](?=[\w-]+$)")
+
+
+class Search:
+    """What some records hold of each reply. A part is sought near its reply first."""
+
+    def __init__(self, steps: Sequence[Step], haystack: Haystack) -> None:
+        self._steps, self._haystack = steps, haystack
+        self._landmarks = Landmarks(steps, haystack)
+        self._found: dict[Step, dict[int, Kept]] = defaultdict(dict)
+        self._copies: dict[str, Iterator[String]] = {}
+        texts = [each for each in self._missing() if not isinstance(each[2], ToolCall)]
+        calls = [each for each in self._missing() if isinstance(each[2], ToolCall)]
+        long = [each for each in texts if len(content(each[2]).strip()) >= PROOF]
+        self._look(long, self._nearby, self._anywhere)
+        self._look(texts[len(long) :], self._nearby, self._anywhere)
+        self._look(texts, self._remains)
+        self._look(calls, self._call_nearby, self._call_anywhere)
+
+    def _look(self, wanted: list[Wanted], *ways: Callable[[Step, Any], Kept | None]) -> None:
+        """Every part has its turn with one way of looking, before any has with the next."""
+        for way, (step, index, part) in product(ways, wanted):
+            if index not in self._found[step] and (kept := way(step, part)):
+                self._found[step][index] = kept
+
+    def turns(self) -> dict[Step, Turn]:
+        """Nothing, if the records are of another run."""
+        found = self._found.items() if self._is_this_run() else ()
+        return {step: self._turn(parts) for step, parts in found if parts}
+
+    def ends_with_question(self, step: Step) -> bool:
+        """Whether the user's words are there, and nobody says anything after them."""
+        opening = self._landmarks.openings.get(step)
+        return opening is not None and self._last_sentence < opening and bool(step.asked)
+
+    @cached_property
+    def _last_sentence(self) -> int:
+        free = (s for s in reversed(self._haystack.strings) if self._haystack.is_free(s.span))
+        said = (s for s in free if s.record.role == "assistant" or " " in s.text.strip())
+        return next((string.span.end for string in said), -1)
+
+    def _missing(self) -> list[Wanted]:
+        """The longest first, so that a short reply is not found inside another one."""
+        parts = [(step, *each) for step in self._steps for each in enumerate(step.parts)]
+        left = [(s, i, p) for s, i, p in parts if i not in self._found[s] and content(p).strip()]
+        return sorted(left, key=lambda each: -len(content(each[2]).strip()))
+
+    def _turn(self, found: dict[int, Kept]) -> Turn:
+        ordered = [found[index] for index in sorted(found)]
+        place = self._haystack.place(ordered[0].position)
+        return Turn("assistant", tuple(kept.part for kept in ordered), place)
+
+    def _nearby(self, step: Step, part: Part) -> Kept | None:
+        hits = (self._claim(part, span) for span in self._landmarks.near[step])
+        return next(filter(None, hits), None)
+
+    def _anywhere(self, _step: Step, part: Part) -> Kept | None:
+        """Words that are short or shared count only as a whole string, in this run's records."""
+        text, haystack = content(part).strip(), self._haystack
+        if len(text) < PROOF or self._landmarks.demand[text] > 1:
+            string = self._free_string(text)
+            return self._claim(part, string.span) if string else None
+        if kept := self._claim(part, haystack.everywhere):
+            return kept
+        shown = (file.span for file, page in self._pages if page.shows(text))
+        return next((Kept(part, span.start) for span in shown), None)
+
+    @cached_property
+    def _beginning(self) -> int:
+        """A resumed log has older turns before its first question."""
+        in_order = any(self._found.values())
+        return min(self._landmarks.openings.values(), default=0) if in_order else 0
+
+    @cached_property
+    def _pages(self) -> list[tuple[String, Page]]:
+        haystack = self._haystack
+        return [(file, Page(haystack.free_text(file.span))) for file in haystack.files]
+
+    def _claim(self, part: Part, within: Span) -> Kept | None:
+        """Take an occurrence, with the copies that a format keeps beside it."""
+        text, haystack = content(part), self._haystack
+        if not (span := haystack.find(text, within)):
+            return None
+        string = haystack.at(span.start)
+        haystack.take(span)
+        if len(text) >= PROOF and self._landmarks.demand[text.strip()] == 1:
+            copies = [haystack.find(text, within)] if string.is_file else []
+            copies += (other.span for other in haystack.equal(text))
+        else:
+            beside = haystack.within(string.record_span) if string.record.role else []
+            copies = [other.span for other in beside if other.text == string.text == text]
+        for copy in filter(None, copies):
+            haystack.take(copy)
+        return Kept(_with_content(part, text * 2) if string.text == text * 2 else part, span.start)
+
+    def _remains(self, step: Step, part: Part) -> Kept | None:
+        if not (found := remains(content(part), self._haystack, self._landmarks.near[step])):
+            return None
+        for span in found.spans:
+            self._haystack.take(span)
+        whole = found.text.strip() == content(part).strip()
+        return Kept(part if whole else _with_content(part, found.text), found.spans[0].start)
+
+    def _call_nearby(self, step: Step, call: ToolCall) -> Kept | None:
+        own = (s for s in self._haystack.equal(call.id or "") if s.may_be_the_models)
+        named = [string.record_span for string in own] if is_unique(call.id or "") else []
+        return find_call(call, self._haystack, [*named, *self._landmarks.near[step]])
+
+    def _call_anywhere(self, _step: Step, call: ToolCall) -> Kept | None:
+        """A file may keep its tool calls apart from the replies, in a table of their own."""
+        name = self._free_string(call.name)
+        return find_call(call, self._haystack, [name.record_span]) if name else None
+
+    def _free_string(self, text: str) -> String | None:
+        """The next of this run's strings that is this text and nothing more."""
+        left = self._copies.setdefault(text, iter(self._haystack.equal(text)))
+        own = (string for string in left if string.span.start >= self._beginning)
+        return next((string for string in own if self._haystack.is_free(string.span)), None)
+
+    def _is_this_run(self) -> bool:
+        """By an id; else by the model's words, unless the file has other ids of the same make."""
+        ids = {text for step in self._steps for _, text in identifiers(step.parts)}
+        ids = set(filter(is_unique, ids | {step.reply.id or "" for step in self._steps}))
+        if any(map(self._haystack.equal, ids)):
+            return True
+        pairs = [*self._pairs()]
+        if any(isinstance(part, Opaque) and part == kept for part, kept in pairs):
+            return True
+        makes = set(map(_make, ids)) - {None}
+        if makes and any(_make(string.text) in makes for string in self._haystack.strings):
+            return False
+        proof = sum(_proof(part, kept) for part, kept in pairs if not isinstance(part, ToolCall))
+        return proof >= PROOF or (not self._missing() and all(a == b for a, b in pairs))
+
+    def _pairs(self) -> Iterator[tuple[Part, Part]]:
+        for step, found in self._found.items():
+            yield from ((step.parts[index], kept.part) for index, kept in found.items())
+
+
+def take(part: Part, haystack: Haystack) -> Place | None:
+    """Claim one occurrence of a whole part, anywhere."""
+    if isinstance(part, ToolCall):
+        kept = find_call(part, haystack, [haystack.everywhere])
+        return haystack.place(kept.position) if kept and kept.part == part else None
+    if span := haystack.find(content(part), haystack.everywhere):
+        haystack.take(span)
+    return span and haystack.place(span.start)
+
+
+def _proof(part: Part, kept: Part) -> int:
+    """How many characters show that this is the same reply. Two runs often begin alike."""
+    sent, saved = content(part)[:SAMPLE], content(kept)[:SAMPLE]
+    common = LCSseq.similarity(sent, saved)
+    edited = common >= 0.9 * min(len(sent), len(saved))
+    return common if edited and common >= min(len(sent) / 2, 2 * PROOF) else 0
+
+
+def _make(identifier: str) -> tuple[str, int] | None:
+    prefix = _PREFIX.match(identifier)
+    return (prefix[0], len(identifier)) if prefix else None
+
+
+def _with_content(part: Part, text: str) -> Part:
+    if isinstance(part, Opaque):
+        return replace(part, data=text)
+    return replace(part, text=text) if isinstance(part, Thinking | Text | Refusal) else part
