@@ -50,7 +50,7 @@ def test_values_that_parquet_cannot_hold_do_not_stop_it(tmp_path):
 
 
 def test_rows_are_written_in_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 5000)
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 50_000)
     file = table_of(tmp_path, *[exchange()] * 10)
     assert file.num_row_groups == 4
     assert file.read()["call"].to_pylist() == list(range(1, 11))

@@ -16,6 +16,7 @@ from wirewitness.jsonio import Json
 from wirewitness.model import ToolCall, Usage, text_of, thinking_of, to_json
 
 ROW_GROUP_BYTES = 16 << 20
+_ROW_OVERHEAD = 16 << 10
 
 _TEXT, _COUNT = pa.string(), pa.int64()
 _TOOL_CALL = pa.struct({"id": _TEXT, "name": _TEXT, "arguments": _TEXT})
@@ -41,14 +42,15 @@ def write(capture: Capture, file: BinaryIO) -> None:
     options = {"use_dictionary": _REPEATING, "write_statistics": SCHEMA.names[:-2]}
     with pq.ParquetWriter(file, SCHEMA, compression="zstd", **options) as writer:
         for group in _groups(rows):
-            writer.write_table(pa.Table.from_pylist(group, SCHEMA))
+            writer.write_table(pa.Table.from_batches(group))
 
 
-def _groups(rows: Iterable[Json]) -> Iterator[list[Json]]:
+def _groups(rows: Iterable[Json]) -> Iterator[list[pa.RecordBatch]]:
+    """Each row goes into Arrow's memory at once: held as strings, they fragment the heap."""
     group, size = [], 0
     for row in rows:
-        group.append(row)
-        size += len(row["request"]) + len(row["response"]) + 1000
+        group.append(pa.RecordBatch.from_pylist([row], SCHEMA))
+        size += len(row["request"]) + len(row["response"]) + _ROW_OVERHEAD
         if size >= ROW_GROUP_BYTES:
             yield group
             group, size = [], 0
