@@ -182,11 +182,8 @@ def test_a_real_transcript_scrolls_to_its_end(page, serve, path):
     expected = json.loads(path.with_suffix(".expected.json").read_text())
     url = serve(path)
     visit(page, url)
-    while (count := page.locator(".round").count()) and page.locator(".later").count():
-        page.evaluate("scrollTo(0, document.body.scrollHeight)")
-        expect(
-            page.locator(".round").nth(count).or_(page.locator("#list:not(:has(.later))")).first
-        ).to_be_attached()
+    at_end = "() => (scrollTo(0, document.body.scrollHeight), !document.querySelector('.later'))"
+    page.wait_for_function(at_end, polling=50, timeout=120_000)
     replies = sum(model["assistant_turns"] for model in expected["models"].values())
     assert page.locator(".answer").count() == replies
     assert page.locator(".asked").count() == expected["user_turns"]

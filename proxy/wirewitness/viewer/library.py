@@ -2,6 +2,7 @@
 
 import shlex
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -49,7 +50,7 @@ class Experiment(Source):
     kind = "experiment"
 
 
-class Conversation[T: Dialogue](Source):
+class Conversation[T: Dialogue](Source, ABC):
     """A source with a dialogue, which is read anew once one of its files has changed."""
 
     def __init__(self, path: Path) -> None:
@@ -69,11 +70,11 @@ class Conversation[T: Dialogue](Source):
         stamps = {path: _stamp(path) for path in self._files()}
         return any(self._stamps.setdefault(path, now) != now for path, now in stamps.items())
 
-    def _files(self) -> Sequence[Path]:
-        raise NotImplementedError
+    @abstractmethod
+    def _files(self) -> Sequence[Path]: ...
 
-    def _read(self) -> T:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self) -> T: ...
 
 
 def _stamp(path: Path) -> object:
@@ -127,7 +128,7 @@ class Session(Conversation[Saved]):
         self._paths = [each.path for each in transcripts]
         asked = (text_of(turn.parts) for turn in transcripts[0].turns if turn.role == "user")
         self._subject = f"{transcripts[0].agent} · {next(asked, '')}"
-        self._unshown: Sequence[Transcript] | None = transcripts
+        self._as_first_read: Sequence[Transcript] | None = transcripts
         self._stamps = {path: _stamp(path) for path in self._paths}
 
     @property
@@ -136,14 +137,14 @@ class Session(Conversation[Saved]):
 
     def _is_stale(self) -> bool:
         if stale := super()._is_stale():
-            self._unshown = None
+            self._as_first_read = None
         return stale
 
     def _files(self) -> Sequence[Path]:
         return self._paths
 
     def _read(self) -> Saved:
-        return Saved(self._unshown or agents.read_transcripts(self._paths))
+        return Saved(self._as_first_read or agents.read_transcripts(self._paths))
 
 
 class Library:
