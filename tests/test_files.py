@@ -30,3 +30,13 @@ def test_a_cut_archive_names_the_file(tmp_path, pack):
     (tmp_path / "file").write_bytes(pack(os.urandom(5000))[:100])
     with pytest.raises(UserError, match=r"Cannot read .*file: "):
         files.read_bytes(tmp_path / "file")
+
+
+def test_a_published_file_is_private_and_leaves_no_draft(tmp_path):
+    path = tmp_path / "note"
+    files.publish(path, b"old")
+    files.publish(path, b"new")
+    with pytest.raises(FileExistsError):
+        files.publish(path, b"late", os.link)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"new")
+    assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 from wirewitness import live
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.errors import UserError
+from wirewitness.files import AnyPath
 
 if TYPE_CHECKING:
     from wirewitness.auditor.result import Audit
-
-type AnyPath = str | os.PathLike[str]
 
 
 def open(path: AnyPath | None = None) -> Capture:

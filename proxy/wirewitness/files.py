@@ -12,6 +12,8 @@ from typing import BinaryIO
 from wirewitness.errors import UserError
 from wirewitness.zstd import zstd
 
+type AnyPath = str | os.PathLike[str]
+
 SIZE_LIMIT = 1 << 30
 _STEP = 1 << 24
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], BufferedIOBase]] = {
@@ -57,11 +59,35 @@ def _check_size(path: Path, size: int) -> None:
         raise UserError(f"{path} holds more than {SIZE_LIMIT >> 30} GiB, the limit for one file.")
 
 
+def is_vacant(folder: Path) -> bool:
+    """Is it new or empty?"""
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
 def create_private(path: Path) -> BinaryIO:
     """Open a file for writing from its start; a new file is private to the user."""
-    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+    return open(path, "wb", opener=_private)
 
 
 def write_private(path: Path, data: bytes) -> None:
     with create_private(path) as file:
         file.write(data)
+
+
+def append_private(path: Path, data: bytes) -> None:
+    with open(path, "ab", opener=_private) as file:
+        file.write(data)
+
+
+def publish(path: Path, data: bytes, move: Callable[[Path, Path], None] = os.replace) -> None:
+    """Write a private file that no reader ever sees in part."""
+    draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
+    try:
+        write_private(draft, data)
+        move(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

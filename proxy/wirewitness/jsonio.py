@@ -46,6 +46,14 @@ def loads(data: bytes | str) -> Json:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def loads_or_none(data: bytes | str) -> Json:
+    """None stands for what is not JSON, and for null."""
+    try:
+        return loads(data)
+    except ValueError:
+        return None
+
+
 def _unusual(value: object) -> object:
     if isinstance(value, Precise):
         return orjson.Fragment(value.literal)

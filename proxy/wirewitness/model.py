@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 from wirewitness.jsonio import Json
 
 type Headers = tuple[tuple[str, str], ...]
+type Role = Literal["system", "user", "assistant", "tool"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +128,13 @@ class Usage:
     cache_write: int | None = None
     input_total: int | None = None  # The whole prompt: some providers leave the cache out of input.
 
+    @property
+    def prompt_tokens(self) -> int | None:
+        """The whole prompt, cached or not."""
+        if self.input_total is not None or self.input is None:
+            return self.input_total
+        return self.input + (self.cache_read or 0) + (self.cache_write or 0)
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
@@ -173,7 +181,7 @@ class Stream:
 class Message:
     """One item of a request's history. Tool results alone make a "tool" message, never "user"."""
 
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Role
     parts: tuple[Part, ...]
     cached: bool = False  # It carries a cache marker.
 

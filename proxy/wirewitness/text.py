@@ -1,7 +1,7 @@
 """Recorded text, made whole and made safe to show."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Control characters but tab and newline, marks that reorder or end a line, and lone surrogates.
 _UNPRINTABLE = re.compile(
@@ -32,3 +32,8 @@ def one_line(text: str, limit: int = 80) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """Such as "1 call" and "1,259 characters"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(things: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(things[:-1]), things[-1])))

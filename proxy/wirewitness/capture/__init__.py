@@ -1,6 +1,5 @@
 """Captures: our own store, HAR files and mitmproxy flow files, all read as numbered calls."""
 
-import os
 from pathlib import Path
 
 from wirewitness.capture.base import Capture
@@ -9,11 +8,12 @@ from wirewitness.capture.locate import is_capture, is_recording
 from wirewitness.capture.log import LOG
 from wirewitness.capture.reader import StoredCapture
 from wirewitness.errors import UserError
+from wirewitness.files import AnyPath
 
 __all__ = ["Call", "Capture", "Outcome", "is_recording", "open_capture"]
 
 
-def open_capture(path: str | os.PathLike[str]) -> Capture:
+def open_capture(path: AnyPath) -> Capture:
     """Open a capture folder, a HAR file or a mitmproxy flow file."""
     path = Path(path)
     try:

@@ -9,6 +9,7 @@ from wirewitness.capture.index import read_index
 from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock, unlock
 from wirewitness.capture.records import Piece
 from wirewitness.errors import UserError
+from wirewitness.files import is_vacant
 from wirewitness.zstd import zstd
 
 _BATCHES_PER_INDEX = 1024  # A reader of a live capture walks no more than these.
@@ -45,7 +46,7 @@ class Appender:
     def create(cls, folder: Path) -> Self:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if any(folder.iterdir()):
+            if not is_vacant(folder):
                 raise FileExistsError
             (folder / LOG).touch(0o600, exist_ok=False)
         except FileExistsError:

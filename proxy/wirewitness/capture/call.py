@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from wirewitness import jsonio
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Exchange, Read
+from wirewitness.headers import header
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers, Prompt, Reply, Stream, Usage, to_json
 
@@ -96,9 +96,7 @@ class Call:
     @cached_property
     def request(self) -> Json:
         """The parsed body; None where it is not JSON."""
-        with suppress(ValueError):
-            return jsonio.loads(self.request_body)
-        return None
+        return jsonio.loads_or_none(self.request_body)
 
     @cached_property
     def prompt(self) -> Prompt:
@@ -212,10 +210,3 @@ class Call:
 def _in_pieces(data: bytes, size: int = 2048) -> Iterator[bytes]:
     """An imported body is one read, and only its beginning is wanted."""
     return (data[start : start + size] for start in range(0, len(data), size))
-
-
-def header(headers: Headers, name: str) -> str | None:
-    """A header's value, whatever its letter case; repeated ones are joined as HTTP joins them."""
-    name = name.lower()
-    values = [value for key, value in headers if key.lower() == name]
-    return ", ".join(values) if values else None

@@ -7,8 +7,6 @@ from functools import partial
 from wirewitness.errors import UserError
 from wirewitness.zstd import zstd
 
-__all__ = ["BODY_LIMIT", "Decoder", "zstd"]
-
 BODY_LIMIT = 256 << 20
 _STEP = 1 << 20
 

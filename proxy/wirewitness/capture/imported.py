@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wirewitness import dialects
+from wirewitness import dialects, jsonio
 from wirewitness.capture.base import Capture
-from wirewitness.capture.call import Call, header
+from wirewitness.capture.call import Call
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.entry import Entry
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
 from wirewitness.capture.locate import FLOW_FILE
 from wirewitness.credentials import MASK, in_body, in_head, mask_headers, mask_url
 from wirewitness.files import read_bytes
+from wirewitness.headers import header
 from wirewitness.model import Headers
 from wirewitness.text import count
 
@@ -119,8 +120,7 @@ def _turns(entry: Entry) -> list[Exchange]:
 
 
 def _asks_a_model(socket: Exchange, message: bytes) -> bool:
-    body = Call(0, replace(socket, request=message, websocket=True)).request
-    return isinstance(body, dict) and dialects.recognise(socket.url, body) is not None
+    return dialects.recognise(socket.url, jsonio.loads_or_none(message)) is not None
 
 
 def _masked(exchange: Exchange) -> Exchange:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import BinaryIO
 from wirewitness import jsonio
 from wirewitness.capture.exchange import About, Traffic
 from wirewitness.capture.log import LOG, Batch, Lane, batches
-from wirewitness.files import write_private
+from wirewitness.files import publish
 
 INDEX = "index"
 
@@ -68,13 +67,8 @@ class Index:
     def save(self, folder: Path) -> None:
         """Where the folder is read-only or full, readers just walk the log."""
         payload = jsonio.dumps([[*self.last], self.calls, self.offsets, self.before, self.facts])
-        draft = folder / f"{INDEX}.{os.getpid()}.{threading.get_ident()}"
-        try:
-            write_private(draft, Batch.of(payload, 0, Lane.ABOUT, 0).header() + payload)
-            draft.replace(folder / INDEX)
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
+        with suppress(OSError):
+            publish(folder / INDEX, Batch.of(payload, 0, Lane.ABOUT, 0).header() + payload)
 
 
 def read_index(folder: Path, *, save: bool) -> Index:

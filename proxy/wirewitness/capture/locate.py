@@ -5,6 +5,7 @@ import os
 import re
 import time
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from wirewitness.capture.index import INDEX
 from wirewitness.capture.log import LOG, starts_as_log
 from wirewitness.errors import UserError
+from wirewitness.files import append_private
 
 FLOW_FILE = re.compile(rb"[0-9]{3,12}:[0-9]{1,2}:[a-z_]+[;,]")  # A tnetstring and its first key.
 _HAR_FILE = re.compile(rb'\W*"log"\s*:\s*\{')
@@ -39,8 +41,12 @@ def new_capture_path(label: str) -> Path:
     """A new, empty folder of its own, even when several recorders start at once."""
     slug = re.sub(r"[^\w.]+", "-", label)[:40].strip("-.") or "capture"
     first = _made_captures_folder() / f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}"
-    paths = (first.with_name(f"{first.name}-{n}") if n > 1 else first for n in count(1))
-    return next(filter(_claim, paths))
+    return next(filter(_claim, numbered(first)))
+
+
+def numbered(first: Path) -> Iterator[Path]:
+    """NAME, NAME-2, NAME-3 and so on."""
+    return (first.with_name(f"{first.name}-{n}") if n > 1 else first for n in count(1))
 
 
 def _claim(path: Path) -> bool:
@@ -54,10 +60,7 @@ def _claim(path: Path) -> bool:
 def remember(path: Path) -> None:
     """Make this the capture that commands use when they are given none."""
     with suppress(OSError):  # A read-only home must not stop a recording that goes elsewhere.
-        recent = _made_captures_folder() / _RECENT
-        recent.touch(0o600)
-        with recent.open("ab") as file:
-            file.write(os.fsencode(path.resolve()) + b"\n")
+        append_private(_made_captures_folder() / _RECENT, os.fsencode(path.resolve()) + b"\n")
 
 
 def is_capture(path: Path) -> bool:

@@ -65,7 +65,7 @@ def _row(call: Call) -> list[str]:
         output.styled(status(call), fg=OUTCOME_COLOURS[call.outcome]),
         "encrypted" if hidden else output.number(thinking),
         output.number(len(text_of(parts))),
-        output.number(usage.input if usage.input_total is None else usage.input_total),
+        output.number(usage.prompt_tokens),
         output.number(usage.output),
         output.seconds(call.first_token),
         output.seconds(call.duration or None),

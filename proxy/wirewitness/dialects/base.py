@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from types import EllipsisType
-from typing import ClassVar, Literal
+from typing import ClassVar
 from urllib.parse import quote, unquote
 
 from wirewitness import jsonio
@@ -23,9 +23,18 @@ from wirewitness.dialects.shapes import (
     without,
 )
 from wirewitness.jsonio import Json
-from wirewitness.model import Message, Part, Prompt, Reply, Stream, Text, Tool, Unknown, text_of
-
-type Role = Literal["system", "user", "assistant", "tool"]
+from wirewitness.model import (
+    Message,
+    Part,
+    Prompt,
+    Reply,
+    Role,
+    Stream,
+    Text,
+    Tool,
+    Unknown,
+    text_of,
+)
 
 _ROLES: dict[Json, Role] = {
     "system": "system",

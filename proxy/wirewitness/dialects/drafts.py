@@ -84,7 +84,4 @@ class Draft:
 
 
 def parse_arguments(text: str) -> Json:
-    try:
-        return jsonio.loads(text) if text.strip() else {}
-    except ValueError:
-        return None
+    return jsonio.loads_or_none(text) if text.strip() else {}

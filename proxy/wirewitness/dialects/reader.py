@@ -15,7 +15,7 @@ class ReplyReader:
     """Decodes one response, however its bytes are split. No bytes make it raise."""
 
     def __init__(self, dialect: Dialect, status: int = 200, websocket: bool = False) -> None:
-        self._splitter: framing.Splitter = framing.Messages() if websocket else framing.Body()
+        self._splitter = framing.splitter(websocket=websocket)
         self._fold = Fold()
         self._decoder = dialect.decoder(self._fold)
         self._status = status

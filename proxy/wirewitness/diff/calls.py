@@ -36,7 +36,7 @@ class Sizes:
     def of(cls, call: Call) -> Self:
         parts, usage = call.reply.parts, call.reply.usage
         calls = sum(isinstance(part, ToolCall) for part in parts)
-        tokens = usage.reasoning, usage.input_total or usage.input, usage.cache_read, usage.output
+        tokens = usage.reasoning, usage.prompt_tokens, usage.cache_read, usage.output
         return cls(call.outcome, len(thinking_of(parts)), len(text_of(parts)), calls, *tokens)
 
 

@@ -8,7 +8,7 @@ from wirewitness.diff.content import MessageChange
 from wirewitness.diff.meaning import MARKERS
 from wirewitness.diff.values import Change
 from wirewitness.diff.words import Span
-from wirewitness.text import count, one_line
+from wirewitness.text import count, listed, one_line
 
 _VERBS = {"added": "adds", "removed": "drops", "changed": "changes", "moved": "reorders"}
 
@@ -32,11 +32,6 @@ def _requests(diff: Diff) -> str:
         return "The requests differ only in their earlier history"
     where = _counted([change.path or "(all)" for change in diff.spelling], "field")
     return f"The requests' JSON differs in {where}"
-
-
-def listed(things: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(things[:-1]), things[-1])))
 
 
 def _content(diff: Diff) -> Iterator[tuple[str, str]]:

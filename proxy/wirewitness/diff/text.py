@@ -10,6 +10,7 @@ from wirewitness.diff.summary import summary
 from wirewitness.diff.values import Change
 from wirewitness.diff.words import Span, word_diff
 from wirewitness.text import count, one_line, printable
+from wirewitness.units import MISSING
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~", "moved": "↕"}
 _MARKS = {"added": "{{+{}+}}", "removed": "[-{}-]"}
@@ -182,7 +183,7 @@ def _replies(a: Sizes | None, b: Sizes | None) -> Iterator[str]:
     if a and b:
         for field, *values in zip(fields(Sizes), astuple(a), astuple(b), strict=True):
             if field.name == "thinking" or (any(values) and values != ["complete"] * 2):
-                old, new = (f"{it:,}" if isinstance(it, int) else it or "–" for it in values)
+                old, new = (f"{it:,}" if isinstance(it, int) else it or MISSING for it in values)
                 unit = " characters" * (field.name in ("thinking", "answer"))
                 yield f"{field.name.replace('_', ' '):17}{old} → {new}{unit}"
 

@@ -9,6 +9,7 @@ from wirewitness.experiment import plot, tables
 from wirewitness.experiment.results import CONFIGS, SUMMARY, Results
 from wirewitness.experiment.trial import MEASURES
 from wirewitness.text import one_line
+from wirewitness.units import number
 
 REPORT = "results.md"
 PLOT = "plot.svg"
@@ -27,8 +28,7 @@ def write(results: Results, folder: Path) -> None:
         SUMMARY: jsonio.dumps(results.to_json(), indent=True) + b"\n",
     }
     for name, data in contents.items():
-        files.write_private(draft := folder / f"{name}.new", data)
-        draft.replace(folder / name)
+        files.publish(folder / name, data)
 
 
 def _blocks(results: Results) -> Iterator[str]:
@@ -50,7 +50,7 @@ def _trials(results: Results) -> tables.Table:
             str(trial.number),
             f"failed: {trial.failure}"
             if trial.failure
-            else _value(getattr(trial, results.measure)),
+            else number(getattr(trial, results.measure)),
             trial.capture + (f":{trial.call}" if trial.call else ""),
         ]
         for cell in results.cells
@@ -58,10 +58,6 @@ def _trials(results: Results) -> tables.Table:
     ]
     unit = MEASURES[results.measure].unit
     return tables.Table("Trials", ["config", ">trial", f">{unit}", "call"], rows)
-
-
-def _value(value: int | None) -> str:
-    return tables.MISSING if value is None else f"{value:,}"
 
 
 def _list(sentences: list[str]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from itertools import count
 from pathlib import Path
 
 from wirewitness.capture import locate, open_capture
@@ -62,8 +61,7 @@ def default_folder(plan: Plan, source: str) -> Path:
     digest = hashlib.sha256(ascii(source).encode()).hexdigest()[:8]
     label = re.sub(r"\W+", "-", plan.name)[:40].strip("-")
     first = locate.captures_folder() / f"{label or plan.kind}-{digest}"
-    paths = (first.with_name(f"{first.name}-{n}") if n > 1 else first for n in count(1))
-    return next(path for path in paths if not _is_ended_replay(path))
+    return next(path for path in locate.numbered(first) if not _is_ended_replay(path))
 
 
 def _is_ended_replay(path: Path) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from wirewitness.experiment import wording
 from wirewitness.experiment.results import CellResult, Comparison, Results
 from wirewitness.experiment.trial import MEASURES
+from wirewitness.units import MISSING
 
-MISSING = "–"
 _HEADINGS = {
     "thinking_chars": "thinking",
     "reasoning_tokens": "reasoning tokens",

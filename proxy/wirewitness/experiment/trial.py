@@ -1,6 +1,5 @@
 """One trial's measurements, and the journal from which a later run resumes."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -107,7 +106,7 @@ class Journal:
         self._torn = False
         if self._path.exists():
             self._read()
-        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        elif not files.is_vacant(folder):
             hint = "Give --out a new or empty folder, or that of a run to resume."
             raise UserError(f"{folder} is already in use.", hint)
 
@@ -131,13 +130,9 @@ class Journal:
     def start(self) -> None:
         """Mark the folder as a run's."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._append(b"\n" * self._torn)
+        files.append_private(self._path, b"\n" * self._torn)
         self._torn = False
 
     def add(self, cell: str, trial: Trial) -> None:
-        self._append(jsonio.dumps({"cell": cell} | asdict(trial)) + b"\n")
+        files.append_private(self._path, jsonio.dumps({"cell": cell} | asdict(trial)) + b"\n")
         self._trials[cell].append(trial)
-
-    def _append(self, data: bytes) -> None:
-        with open(self._path, "ab", opener=lambda name, how: os.open(name, how, 0o600)) as file:
-            file.write(data)

@@ -73,6 +73,10 @@ class Body:
         return self._splitter.finish(time) if self._splitter else []
 
 
+def splitter(*, websocket: bool) -> Splitter:
+    return Messages() if websocket else Body()
+
+
 def _splitter_for(head: bytes, offset: int) -> Splitter | None:
     if head.startswith(b"\0"):
         return AwsEvents(offset)

@@ -11,11 +11,10 @@ from wirewitness import recorder
 from wirewitness.auditor import Audit, report
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.errors import UserError
+from wirewitness.files import AnyPath
 from wirewitness.launch.diagnosis import explain
 from wirewitness.launch.verdict import settled_audit, with_problems
 from wirewitness.playback import Playback, Provider, Script
-
-type AnyPath = str | os.PathLike[str]
 
 
 class Witness:

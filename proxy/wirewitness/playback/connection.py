@@ -10,6 +10,7 @@ import wsproto
 from wsproto import events
 
 from wirewitness.capture.encoding import Decoder
+from wirewitness.headers import as_headers
 from wirewitness.model import Headers
 from wirewitness.playback.script import Request, Response
 
@@ -62,7 +63,7 @@ class Connection:
         body = bytearray()
         while isinstance(event := self._event(), h11.Data):
             body += event.data
-        headers = tuple((name.decode(), value.decode("latin-1")) for name, value in head.headers)
+        headers = as_headers(head.headers)
         named = dict(headers)
         url = head.target.decode("latin-1")
         if url.startswith("/"):

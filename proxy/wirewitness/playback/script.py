@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from wirewitness import dialects, jsonio
 from wirewitness.dialects import Dialect, Style
+from wirewitness.headers import header
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers, Prompt, Reply
 
@@ -30,10 +31,7 @@ class Request:
     @cached_property
     def json(self) -> Json:
         """The parsed body; None where it isn't JSON."""
-        try:
-            return jsonio.loads(self.body)
-        except ValueError:
-            return None
+        return jsonio.loads_or_none(self.body)
 
     @cached_property
     def dialect(self) -> Dialect | None:
@@ -44,7 +42,7 @@ class Request:
         return self.dialect.prompt(self.url, self.json) if self.dialect else Prompt()
 
     def header(self, name: str) -> str | None:
-        return dict(self.headers).get(name.lower())
+        return header(self.headers, name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from wirewitness.capture.encoding import BODY_LIMIT, Decoder
 from wirewitness.capture.exchange import About, Ending, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.errors import UserError
+from wirewitness.headers import as_headers
 from wirewitness.recorder.masking import Masker
 from wirewitness.replay.keys import Key
 from wirewitness.replay.request import Request
@@ -54,7 +55,7 @@ class Sender:
 
     def send(self, request: Request, key: Key | None) -> Sent:
         outgoing = self._outgoing(request, key)
-        secrets = credentials.in_head(request.url, _pairs(outgoing.headers))
+        secrets = credentials.in_head(request.url, as_headers(outgoing.headers.raw))
         masker = Masker(secrets | credentials.in_body(request.body))
         call = _Recording(self._writer, self._lock, masker, outgoing, request.body)
         try:
@@ -96,7 +97,10 @@ class _Recording:
     ) -> None:
         self._writer, self._lock, self._masker = writer, lock, masker
         self._reads: list[Read] = []
-        url, headers = credentials.mask_url(str(sent.url)), masker.headers(_pairs(sent.headers))
+        url, headers = (
+            credentials.mask_url(str(sent.url)),
+            masker.headers(as_headers(sent.headers.raw)),
+        )
         started, body = time.time(), masker.whole(body)
         self._exchange = Exchange("POST", url, started, headers, body, decoded=True)
         with lock:
@@ -105,7 +109,10 @@ class _Recording:
             writer.flush()
 
     def answered(self, response: httpx.Response) -> None:
-        status, headers = response.status_code, self._masker.headers(_pairs(response.headers))
+        status, headers = (
+            response.status_code,
+            self._masker.headers(as_headers(response.headers.raw)),
+        )
         self._exchange = replace(self._exchange, status=status, response_headers=headers)
         with self._lock:
             self._writer.answered(self._number, time.time(), status, headers)
@@ -125,10 +132,6 @@ class _Recording:
             self._writer.flush()
         whole = replace(self._exchange, reads=tuple(self._reads), ended=ended, ending=ending)
         return Call(self._number, whole)
-
-
-def _pairs(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
-    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw)
 
 
 def _client(timeout: float, own_ca: Path | None) -> httpx.Client:

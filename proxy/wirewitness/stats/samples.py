@@ -31,11 +31,7 @@ class Sample:
 
     @property
     def prompt_tokens(self) -> int | None:
-        """The whole prompt, cached or not."""
-        usage = self.usage
-        if usage.input_total is not None or usage.input is None:
-            return usage.input_total
-        return usage.input + (usage.cache_read or 0) + (usage.cache_write or 0)
+        return self.usage.prompt_tokens
 
 
 def samples_of(path: Path, agent: str | None = None) -> Iterable[Sample]:

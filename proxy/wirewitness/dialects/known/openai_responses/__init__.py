@@ -1,7 +1,7 @@
 """OpenAI Responses, over HTTP and over a WebSocket."""
 
 from wirewitness.dialects.base import Decoder as Decoder
-from wirewitness.dialects.base import Dialect, Role
+from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields
 from wirewitness.dialects.common import function_tool as function_tool
 from wirewitness.dialects.drafts import Draft as Draft
@@ -14,7 +14,7 @@ from wirewitness.dialects.known.openai_responses.items import Item, is_result, k
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, without
 from wirewitness.dialects.shapes import pick as pick
 from wirewitness.jsonio import Json, loads
-from wirewitness.model import Reply, Stream, Tool
+from wirewitness.model import Reply, Role, Stream, Tool
 
 
 def _output(answer: Stream) -> list[Json]:

@@ -1,0 +1,16 @@
+"""HTTP headers as we hold them: pairs of text, in order, with their letter case."""
+
+from collections.abc import Iterable
+
+from wirewitness.model import Headers
+
+
+def as_headers(fields: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in fields)
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """A header's value, whatever its letter case; repeated ones are joined as HTTP joins them."""
+    name = name.lower()
+    values = [value for key, value in headers if key.lower() == name]
+    return ", ".join(values) if values else None
