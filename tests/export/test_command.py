@@ -68,14 +68,24 @@ def test_every_format_is_private_and_says_what_it_masked(capture, tmp_path, form
         assert path.is_dir() or KEY[8:13].encode() not in path.read_bytes()
 
 
-def test_the_page_has_the_verdict_and_no_key_from_the_transcript(capture, tmp_path):
+def test_the_page_has_the_verdict_and_no_key_from_the_transcript(tmp_path):
+    thought = "The user has pasted a credential, so I should tell them where it belongs."
+    reply = Reply((Thinking(thought), Text(f"It is {KEY} here, and I will say some more.")))
+    capture = stored(tmp_path / "capture", called("anthropic", reply, f"Use\n{KEY}"))
     other = "ghp_" + "A1b2" * 9
     saved = [{"role": "user", "content": f"Use\n{KEY}"}]
-    saved += [{"role": "assistant", "thinking": f"It is {KEY} here, {other}", "content": "Done."}]
+    saved += [
+        {
+            "role": "assistant",
+            "thinking": thought,
+            "content": f"It is {KEY} here, and I will {other}",
+        }
+    ]
     (transcript := tmp_path / "saved.json").write_text(json.dumps(saved))
     result = wirewitness("export", capture, "-f", "html", "-o", "-", "--transcript", transcript)
     audit = json.loads(wirewitness("audit", capture, transcript, "--json").stdout)
     assert audit["verdict"] == "loss"
+    assert audit["headline"][1:] in result.stdout
     assert "saved.json" in result.stdout
     assert "It is [masked] here, and I will" in result.stdout
     assert not [piece for piece in (KEY[8:13], KEY[-5:], other[4:12]) if piece in result.stdout]
