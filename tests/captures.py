@@ -1,4 +1,4 @@
-"""Small captures and HAR files for tests, written out by hand."""
+"""Small captures and HAR files for tests, spelt out without our encoders."""
 
 import json
 from dataclasses import replace

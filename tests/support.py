@@ -6,10 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from wirewitness import dialects
+from wirewitness.cli import main
 
 ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("WIREWITNESS_CORPUS", ROOT.parent / "shared"))
 WIREWITNESS = [sys.executable, "-m", "wirewitness"]
+DIALECTS = [dialect.name for dialect in dialects.all_dialects()]
 NO_CORPUS = f"no corpus of third-party recordings at {CORPUS}; set WIREWITNESS_CORPUS"
 
 
@@ -17,6 +22,11 @@ def wirewitness(*arguments, **options):
     """Run the real command in a process of its own."""
     options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL} | options
     return subprocess.run([*WIREWITNESS, *map(str, arguments)], check=False, **options)
+
+
+def cli(*arguments, **options):
+    """Run a command in this process."""
+    return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False, **options)
 
 
 def corpus(path):

@@ -4,12 +4,9 @@ import json
 import random
 import threading
 
-from click.testing import CliRunner
-
 from tests import captures
 from wirewitness import dialects
 from wirewitness.capture import Call, open_capture
-from wirewitness.cli import main
 from wirewitness.model import Reply, Text, Thinking, Tool, Usage
 
 SYSTEM = "# Role\nYou are a coding agent.\n\n# Style\nBe brief.\n\n# Safety\nAsk before deleting."
@@ -17,7 +14,6 @@ TOOLS = tuple(
     Tool(name, f"The {name} tool.", {"type": "object", "properties": {"path": {"type": "string"}}})
     for name in ("read", "write", "shell", "calculator", "search")
 )
-DIALECTS = [dialect.name for dialect in dialects.all_dialects()]
 
 
 def asking(dialect="openai-chat", origin="https://api.example.com", fields=None, **edits):
@@ -60,8 +56,3 @@ def model(length, spread=0.1):
             return thinks(round(typical * generator.lognormvariate(0, spread)))
 
     return script
-
-
-def cli(*arguments, **options):
-    """Run a command in this process."""
-    return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False, **options)

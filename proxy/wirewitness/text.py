@@ -37,3 +37,8 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def listed(things: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, (", ".join(things[:-1]), things[-1])))
+
+
+def words(text: str) -> list[str]:
+    """Cut a text before each word, much as a tokenizer does."""
+    return re.findall(r"\s*\S+|\s+", text)

@@ -4,13 +4,11 @@ import re
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
 from tests.captures import ENDING, EVENTS, URL, chunk, exchange, request, stored, tool
-from tests.support import WIREWITNESS, wirewitness
+from tests.support import WIREWITNESS, cli, wirewitness
 from wirewitness.capture import locate
 from wirewitness.capture.exchange import Traffic
-from wirewitness.cli import main
 
 TOOLS = [{"type": "function", "function": {"name": "read", "description": "Reads a file."}}]
 HOSTILE = "\x1b]0;owned\x07\x9b2J\r\u202e[red]"
@@ -31,7 +29,7 @@ def capture(tmp_path):
 
 
 def show(*arguments, status=0):
-    result = CliRunner().invoke(main, ["show", *map(str, arguments)])
+    result = cli("show", *arguments)
     assert result.exit_code == status, result.output
     return result.output
 

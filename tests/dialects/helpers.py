@@ -3,8 +3,6 @@ import json
 from wirewitness import dialects
 from wirewitness.dialects import Style
 
-NAMES = [dialect.name for dialect in dialects.all_dialects()]
-
 
 def read(dialect, *chunks, status=200, websocket=False):
     dialect = dialects.named(dialect) if isinstance(dialect, str) else dialect

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.dialects.helpers import NAMES, encode, read, sse
+from tests.dialects.helpers import encode, read, sse
+from tests.support import DIALECTS
 from wirewitness import dialects
 from wirewitness.model import Opaque, Refusal, Reply, Text, Thinking, ToolCall, Usage, to_json
 
-pytestmark = pytest.mark.parametrize("name", NAMES)
+pytestmark = pytest.mark.parametrize("name", DIALECTS)
 
 TEXTS = st.text('ab \n\r"\\{}<é抹🌶\u2028\x85', min_size=1, max_size=12)
 ARGUMENTS = st.dictionaries(TEXTS, TEXTS | st.integers(-(2**70), 2**70), max_size=2)

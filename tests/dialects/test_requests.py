@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.dialects.helpers import NAMES, encode, read
+from tests.dialects.helpers import encode, read
+from tests.support import DIALECTS
 from wirewitness import dialects
 from wirewitness.errors import UserError
 from wirewitness.model import (
@@ -221,7 +222,11 @@ def test_a_warm_up_asks_for_no_reply():
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [*((name, "claude") for name in NAMES), ("bedrock-invoke", "nova"), ("bedrock-invoke", "qwen")],
+    [
+        *((name, "claude") for name in DIALECTS),
+        ("bedrock-invoke", "nova"),
+        ("bedrock-invoke", "qwen"),
+    ],
 )
 def test_a_request_is_built_edited_and_stripped_again(name, model):
     dialect = dialects.named(name)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import captures
-from tests.support import corpus, corpus_files
-from tests.trials import DIALECTS, SYSTEM, TOOLS, asking, call, cli, exchange, recording
+from tests.support import DIALECTS, cli, corpus, corpus_files
+from tests.trials import SYSTEM, TOOLS, asking, call, exchange, recording
 from wirewitness import diff, jsonio
 from wirewitness.capture import open_capture
 from wirewitness.diff.text import Printer

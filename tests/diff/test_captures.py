@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.support import corpus
-from tests.trials import SYSTEM, TOOLS, asking, cli, recording
+from tests.support import cli, corpus
+from tests.trials import SYSTEM, TOOLS, asking, recording
 from wirewitness import diff
 from wirewitness.capture import open_capture
 from wirewitness.diff.text import Printer

@@ -6,8 +6,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from benchmarks import false_claims
-from tests.support import ROOT, corpus
-from tests.trials import asking, cli, model, recording, thinks
+from tests.support import ROOT, cli, corpus
+from tests.trials import asking, model, recording, thinks
 from wirewitness import experiment, replay
 from wirewitness.errors import UserError
 from wirewitness.experiment import narrow, plot

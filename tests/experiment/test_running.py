@@ -11,8 +11,8 @@ from email.utils import formatdate
 import pytest
 
 from tests import captures
-from tests.support import WIREWITNESS
-from tests.trials import cli, recording, thinks
+from tests.support import WIREWITNESS, cli
+from tests.trials import recording, thinks
 from wirewitness import experiment
 from wirewitness.capture import Call, open_capture
 from wirewitness.experiment import pacing

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
-from tests.trials import SYSTEM, cli, recording
+from tests.support import ROOT, cli
+from tests.trials import SYSTEM, recording
 from wirewitness import experiment
 from wirewitness.errors import UserError
 from wirewitness.experiment.spec import read_spec

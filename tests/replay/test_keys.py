@@ -6,7 +6,8 @@ import pytest
 
 from tests import captures
 from tests.agents import real
-from tests.trials import asking, cli, recording, thinks
+from tests.support import cli
+from tests.trials import asking, recording, thinks
 from wirewitness import replay
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tests import captures
-from tests.support import corpus, corpus_files
-from tests.trials import DIALECTS, SYSTEM, asking, cli, exchange, recording, thinks
+from tests.support import DIALECTS, cli, corpus, corpus_files
+from tests.trials import SYSTEM, asking, exchange, recording, thinks
 from wirewitness import replay
 from wirewitness.capture import open_capture
 from wirewitness.errors import UserError

@@ -1,6 +1,5 @@
 """What a script is given and what it gives back. Nothing here touches a socket."""
 
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from wirewitness.dialects import Dialect, Style
 from wirewitness.headers import header
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers, Prompt, Reply
+from wirewitness.text import words
 
 JSON: Headers = (("content-type", "application/json"),)
 
@@ -84,11 +84,6 @@ class Response:
 
 
 type Script = Callable[[Request], Reply | Response]
-
-
-def words(text: str) -> list[str]:
-    """Cut a text before each word, much as a tokenizer does."""
-    return re.findall(r"\s*\S+|\s+", text)
 
 
 def encoded(request: Request, reply: Reply, **style: Any) -> Response:

@@ -14,8 +14,8 @@ from wirewitness.dialects import Dialect
 from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Request, Response, encoded
 from wirewitness.playback.routine import BYTES_PER_TOKEN
-from wirewitness.playback.script import words
 from wirewitness.probe import tools
+from wirewitness.text import words
 
 PAUSE = 0.05  # Seconds between writes that the agent is to read apart.
 

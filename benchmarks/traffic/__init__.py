@@ -8,8 +8,6 @@ capture, and the transcripts that pi would have saved, which audit as intact.
 """
 
 import random
-import re
-import sys
 import sysconfig
 from base64 import b64encode
 from collections.abc import Iterator
@@ -20,13 +18,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.traffic_shapes import SHAPES, Shape, Step
+from benchmarks.traffic.shapes import SHAPES, Shape, Step
 from wirewitness import dialects, jsonio
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.dialects import Style
 from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Usage
+from wirewitness.text import words as in_words
 
 SIZES = (6, 600, 6000)
 DIALECTS = tuple(SHAPES)
@@ -107,7 +106,7 @@ def generate(
 def _exchange(
     shape: Shape, dialect: str, request: bytes, reply: Reply, started: float, chance: random.Random
 ) -> Exchange:
-    style = Style(stream=True, split=re.compile(r"\s*\S+|\s+").findall)
+    style = Style(stream=True, split=in_words)
     encoded = dialects.named(dialect).encode(reply, style)
     time = started + chance.uniform(0.3, 1.2)
     reads = tuple(Read(time := time + chance.expovariate(50), frame) for frame in encoded.frames)
@@ -185,11 +184,3 @@ def _write_session(path: Path, messages: list[Json]) -> None:
         for number, message in enumerate(messages)
     ]
     path.write_bytes(b"".join(jsonio.dumps(line) + b"\n" for line in lines))
-
-
-def main(folder: str, calls: str = "600", dialect: str = "openai-chat", seed: str = "1") -> None:
-    print(*write(Path(folder), int(calls), dialect, int(seed)), sep="\n")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
