@@ -105,7 +105,7 @@ class Job:
             found = next(found for line in lines if (found := re.search(self.ready, line)))
             if self.page is not None:
                 began = time.perf_counter()
-                build_opener(ProxyHandler({})).open(f"{found[0]}0/{self.page}").read()
+                build_opener(ProxyHandler({})).open(f"{found[0]}1/{self.page}").read()
             return time.perf_counter() - began
         finally:
             os.kill(process.pid, signal.SIGTERM)
@@ -131,7 +131,9 @@ def jobs(folder: Path, calls: int, scratch: Path, provider: str) -> Iterator[Job
         yield Job(f"API: {name}", [sys.executable, "-c", program, str(capture), str(transcripts)])
     view = [OURS, "view", str(capture), str(transcripts), "--port", "0", "--no-open"]
     for page in PAGES:
-        yield Job(f"view /{page.format(calls='N')}", view, r"http://[^/]+/\w+/", page.format(calls=calls))
+        yield Job(
+            f"view /{page.format(calls='N')}", view, r"http://[^/]+/\w+/", page.format(calls=calls)
+        )
 
 
 def cell(job: Job, scratch: Path, apart: ProcessPoolExecutor) -> str:

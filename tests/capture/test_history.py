@@ -57,6 +57,6 @@ def test_another_array_of_the_same_name_is_not_the_history():
 
 @pytest.mark.parametrize("har", corpus_files("agents/*/wire.har"))
 def test_real_agents(har):
-    prompts = Prompts()
+    prompts = Prompts(cache_markers=True)
     for each in wirewitness.open(har):
-        assert prompts.read(each).prompt == whole(each)
+        assert prompts.read(each).prompt == each.prompt

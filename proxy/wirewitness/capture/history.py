@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from wirewitness import jsonio
@@ -66,19 +67,18 @@ class _Request:
 
 
 class Prompts:
-    """Reads the prompts of a capture's calls, in order.
+    """Reads the prompts of a capture's calls, in order."""
 
-    For cache markers see `Message.cached`; `Prompt.cache_markers` is left empty.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, *, cache_markers: bool = False) -> None:
+        """Finding where each cache marker stands takes time; `Message.cached` is always set."""
+        self._cache_markers = cache_markers
         self._recent: deque[_Request] = deque(maxlen=CONVERSATIONS)
 
     def read(self, call: Call) -> Parsed:
         with suppress(ValueError):  # A body of an unusual shape is parsed whole.
             if call.dialect:
                 return self._incremental(call, call.dialect)
-        prompt = replace(call.prompt, cache_markers=())
+        prompt = call.prompt if self._cache_markers else replace(call.prompt, cache_markers=())
         return Parsed(prompt, list(range(len(prompt.messages))))
 
     def _incremental(self, call: Call, dialect: Dialect) -> Parsed:
@@ -99,6 +99,8 @@ class Prompts:
         self._recent.appendleft(request)
         held = request.settings.continues or dialect.continues({dialect.history: [*fresh.values()]})
         prompt = replace(request.settings, messages=tuple(request.messages), continues=held)
+        if self._cache_markers:
+            prompt = replace(prompt, cache_markers=_cache_markers(request, dialect))
         return Parsed(prompt, list(fresh))
 
     def _find(self, call: Call, dialect: Dialect) -> tuple[int, _Request | None]:
@@ -125,6 +127,18 @@ def _settings(request: _Request, dialect: Dialect) -> Prompt:
     if dialect.items(body)[-1:] != [marked]:
         raise ValueError("the array was another one of the same name")
     return replace(dialect.prompt(request.url, body), cache_markers=())
+
+
+def _cache_markers(request: _Request, dialect: Dialect) -> tuple[str, ...]:
+    """Parse the body with null in place of each later message that has no marker."""
+    items = (
+        request.body[start:end] if message.cached else b",null"
+        for message, (start, end) in zip(
+            request.messages[1:], pairwise(request.bounds[1:]), strict=True
+        )
+    )
+    body = jsonio.loads(b"".join([request.opening, *items, request.closing]))
+    return tuple(dialect.cache_markers(body))
 
 
 def _next_item(body: bytes, at: int) -> slice | None:

@@ -12,8 +12,8 @@ _REMEMBERED_MESSAGES = 5000
 
 
 def with_prompts(calls: Iterable[Call]) -> Iterator[Call]:
-    """The calls, each with its `prompt` ready. Cache markers are only in `Message.cached`."""
-    prompts = Prompts()
+    """The calls, each with its `prompt` ready."""
+    prompts = Prompts(cache_markers=True)
     for call in calls:
         call.prompt = prompts.read(call).prompt
         yield call
@@ -26,13 +26,7 @@ def json_objects(calls: Iterable[Call]) -> Iterator[Json]:
         if len(known) > _REMEMBERED_MESSAGES + len(messages := call.prompt.messages):
             known.clear()
         known |= {id(it): (it, to_json(it)) for it in messages if id(it) not in known}
-        call.prompt = replace(call.prompt, messages=(), cache_markers=_cache_markers(call))
+        call.prompt = replace(call.prompt, messages=())
         value = call.to_json()
         value["prompt"]["messages"] = [known[id(message)][1] for message in messages]
         yield value
-
-
-def _cache_markers(call: Call) -> tuple[str, ...]:
-    if call.dialect and isinstance(call.request, dict):
-        return tuple(call.dialect.cache_markers(call.request))
-    return ()
