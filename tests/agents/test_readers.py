@@ -20,7 +20,7 @@ from tests.agents.samples import (
     write_tables,
 )
 from wirewitness.agents import read_transcripts
-from wirewitness.model import Opaque, Text, Thinking, ToolCall, Unknown, Usage
+from wirewitness.model import Opaque, Refusal, Text, Thinking, ToolCall, Unknown, Usage
 
 
 @pytest.fixture
@@ -255,3 +255,10 @@ def test_shipit_events_of_an_unstreamed_call_after_a_retry(read):
     transcript = read(events)
     assert parts(transcript) == [[Text("Cu")], [Thinking("Hm."), Text("Whole")]]
     assert [turn.failed for turn in transcript.turns] == [True, False]
+
+
+def test_llm_has_a_refusal_only_in_its_copy_of_the_response(tmp_path):
+    copy = {"output": [{"content": [{"type": "refusal", "refusal": "I cannot."}]}]}
+    row = {"id": "r", "model": "m", "prompt": "Q", "response": "", "datetime_utc": None}
+    tables = {"_llm_migrations": [{"name": "m001"}], "responses": [row | {"response_json": copy}]}
+    assert parts(read_one(write_tables(tmp_path / "logs.db", **tables))) == [[Refusal("I cannot.")]]

@@ -6,7 +6,8 @@ import pytest
 
 import wirewitness
 from tests.auditor.building import ANTHROPIC, START, Run, losses, tool_call
-from wirewitness import jsonio
+from wirewitness import agents, jsonio
+from wirewitness.auditor.compare import compare
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
 from wirewitness.model import Opaque, Refusal, Text, Thinking
@@ -318,3 +319,27 @@ def test_words_removed_from_the_middle_are_no_cap(tmp_path):
     kept = Text(text.replace("<!-- note -->", "").replace("\u200d", ""))
     audit = Run(tmp_path).ask("Go").reply(Text(text), save=[kept]).audit()
     assert losses(audit) == [(1, "text", "disk", None)]
+
+
+@pytest.mark.parametrize(
+    ("renamed", "lost"), [("call_elsewhere01", []), (CALL.id, ["label-dropped"])]
+)
+def test_a_saved_call_has_to_pair_with_its_result(tmp_path, renamed, lost):
+    run = Run(tmp_path).ask("Go").reply(CALL, save=[replace(CALL, id="call_elsewhere01")])
+    run.saved.append({"role": "toolResult", "toolCallId": renamed, "content": "ok"})
+    assert [loss.cause for loss in run.audit().losses] == lost
+
+
+def test_a_missing_first_step_does_not_take_the_second_ones_turn(tmp_path):
+    first, second = (tool_call(id=f"call_{n}", path="same.txt") for n in (1, 2))
+    run = Run(tmp_path, ids=False).ask("Go").reply(READY, first, save=None).reply(READY, second)
+    assert losses(run.audit()) == [(1, "reply", "disk", NEVER)]
+
+
+def test_a_mask_of_ours_beside_one_of_the_agents():
+    sent, saved = (
+        Text("Key [masked] here PASSWORD=hunter2"),
+        Text("Key sk-abc...1234 here PASSWORD=***"),
+    )
+    (found,) = compare([sent], [saved], agents.named("hermes-agent").harmless)
+    assert not found.loses

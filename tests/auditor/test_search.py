@@ -221,3 +221,16 @@ def test_side_calls_of_an_unknown_agent(tmp_path, system, question, status):
     run.ask(question).reply(Text("Counting"))
     audit = run.audit(dialogue(run, "chat.jsonl", [("user", "One"), ("assistant", ANSWER)]))
     assert audit.checks[-1].status == status
+
+
+@pytest.mark.parametrize(
+    ("sent", "saved", "cause"),
+    [
+        ("shelves/stock.csv", "shelves/stok.csv", None),
+        (1234567890123456789, 1234567890123456800, "numbers-rounded"),
+    ],
+)
+def test_a_changed_argument_is_not_called_emptied(tmp_path, sent, saved, cause):
+    run = Run(tmp_path).ask("Go").reply(call := tool_call(what=sent))
+    line = json.dumps({"tool": "read", "id": call.id, "args": {"what": saved}})
+    assert losses(run.audit(run.write("chat.json", line))) == [(1, "tool_call", "disk", cause)]

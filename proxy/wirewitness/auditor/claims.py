@@ -9,8 +9,8 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from wirewitness import jsonio
 from wirewitness.agents.transcript import Place
-from wirewitness.auditor import arguments, caps, causes
-from wirewitness.auditor.causes import Cause, Wire
+from wirewitness.auditor import arguments, causes
+from wirewitness.auditor.causes import Cause, Wire, caps
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.result import Evidence, Finding, Severity, Where
 from wirewitness.auditor.step import Step
@@ -53,11 +53,11 @@ def settle(claims: Sequence[Claim], capture: Capture) -> Iterator[Finding]:
         else:
             yield _finding(claim, [], None)
     differences = [claim.difference for each in suspect.values() for claim in each]
-    known_caps = caps.shared((content(d.wire), content(d.kept)) for d in differences if d.kept)
+    shared_caps = caps.shared((content(d.wire), content(d.kept)) for d in differences if d.kept)
     for call in islice(capture, max(suspect, default=0)):
-        wire, leaks = Wire(call), set[Where]()
+        wire, leaks = Wire(call, shared_caps), set[Where]()
         for claim in suspect.get(call.number, ()):
-            found = causes.explain(claim.difference, claim.kept, wire, known_caps)
+            found = causes.explain(claim.difference, claim.kept, wire)
             if not claim.step.whole and claim.difference.nature == "missing":
                 found = [Cause("interrupted", "of a cut reply, this part is not kept")]
             if found and found[0].name == "thinking-leaks-into-text":
@@ -106,26 +106,42 @@ def _excuse(claim: Claim) -> str | None:
 
 
 def _describe(difference: Difference, holder: str) -> str:
-    part, kept = difference.wire, difference.kept
-    size, other = len(content(part)), len(content(kept))
+    part = difference.wire
+    size = count(len(content(part)), "character")
     if isinstance(part, ToolCall):
-        sent = (
-            f"The model called {one_line(part.name)} with {count(size, 'character')} of arguments"
-        )
-        edited = one_line(", ".join(change.path for change in _edits(difference)), 60)
-        saved = f"it with {edited or 'the arguments'} changed" if kept else "no such call"
-        if isinstance(kept, ToolCall) and kept.name != part.name:
-            saved = f"a call to {one_line(kept.name)}"
+        sent = f"called {one_line(part.name)} with {size} of arguments"
     elif isinstance(part, Opaque):
-        what = "a signature" if part.signature else "encrypted reasoning"
-        sent = f"The model sent {what} of {count(size, 'character')}"
-        saved = f"another value, of {other:,}" if kept else "none"
+        sent = f"sent {'a signature' if part.signature else 'encrypted reasoning'} of {size}"
     else:
-        sent = f"The model sent {count(size, 'character')} of {part.kind}"
-        saved = "none" if not other else f"{other:,}" + " that differ" * (other >= size)
-    if difference.nature in ("moved", "unlabelled"):
-        saved = "it in another place" if difference.nature == "moved" else "it without its phase"
-    return f"{sent}; {holder} {f'it: {difference.reason}' if difference.reason else saved}"
+        sent = f"sent {size} of {part.kind}"
+    return f"The model {sent}; {holder} {_what_is_kept(difference)}"
+
+
+def _what_is_kept(difference: Difference) -> str:
+    part, kept = difference.wire, difference.kept
+    size = len(content(kept))
+    if difference.reason:
+        return f"the same ({difference.reason})"
+    if difference.nature == "moved":
+        return "the same in another place"
+    if difference.nature == "unlabelled":
+        return (
+            "the call under another id than its result"
+            if isinstance(part, ToolCall)
+            else "the text without its phase"
+        )
+    if isinstance(part, ToolCall):
+        if not isinstance(kept, ToolCall):
+            return "no such call"
+        edited = one_line(", ".join(change.path for change in _edits(difference)), 60)
+        if kept.name != part.name:
+            return f"a call to {one_line(kept.name)}"
+        return f"the call with `{edited}` changed" if edited else "other arguments"
+    if not size:
+        return "none"
+    if isinstance(part, Opaque):
+        return f"another value, of {size:,}"
+    return f"{size:,} that differ" if size >= len(content(part)) else f"{size:,}"
 
 
 def _edits(difference: Difference) -> list[arguments.Change]:

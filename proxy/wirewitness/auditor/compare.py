@@ -58,7 +58,10 @@ def _identical(wire: Part, kept: Part) -> bool:
 
 
 def _excused(difference: Difference, excuse: Excuse) -> Difference:
-    reason = difference.kept and difference.loses and excuse(difference.wire, difference.kept)
+    wire, kept = difference.wire, difference.kept
+    if isinstance(wire, Text | Thinking):
+        wire = replace(wire, text=harmless.restored(wire.text, content(kept)))
+    reason = kept and difference.loses and excuse(wire, kept)
     return replace(difference, nature="harmless", reason=reason) if reason else difference
 
 

@@ -14,7 +14,7 @@ from wirewitness.auditor.passback import names_of
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
 from wirewitness.auditor.step import Step
-from wirewitness.capture.call import header
+from wirewitness.headers import header
 from wirewitness.model import Text, ToolResult
 from wirewitness.text import count, one_line
 

@@ -62,6 +62,18 @@ def unmasked(wire: str) -> re.Pattern[str]:
     return re.compile(_KEY.join(map(re.escape, wire.split(MASK))))
 
 
+def restored(wire: str, kept: str) -> str:
+    """The wire's text with the kept words in place of those that the recorder masked."""
+    if MASK not in wire:
+        return wire
+    sent, saved = (re.split(r"(\s+)", text.strip()) for text in (wire, kept))
+    if len(sent) != len(saved):
+        return wire
+    return "".join(
+        b if MASK in a and unmasked(a).fullmatch(b) else a for a, b in zip(sent, saved, strict=True)
+    )
+
+
 def _hides(secret: str, mask: str) -> bool:
     return bool(_SECRET.fullmatch(secret) and _MASK.search(mask) and len(mask) <= len(secret) + 8)
 

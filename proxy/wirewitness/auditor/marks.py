@@ -9,6 +9,7 @@ type Mark = tuple[str, str]
 
 PROOF = 20  # A text of so many characters is not there by chance.
 SAMPLE = 2000  # The likeness of two texts is judged on this many characters.
+_SHORTEST_ID = 12
 _COUNTED = re.compile(r"\D*\d{1,3}")
 
 
@@ -44,7 +45,7 @@ def _sorted(arguments: object) -> object:
 
 def is_unique(identifier: str) -> bool:
     """Servers that count from "call_0" make ids that prove nothing."""
-    return len(identifier) > 11 and not _COUNTED.fullmatch(identifier)
+    return len(identifier) >= _SHORTEST_ID and not _COUNTED.fullmatch(identifier)
 
 
 def same_id(wire: str, kept: str) -> bool:

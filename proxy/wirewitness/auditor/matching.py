@@ -6,7 +6,7 @@ from functools import cached_property
 
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.compare import compare, content
-from wirewitness.auditor.marks import PROOF, Mark, contents, has_content, is_unique
+from wirewitness.auditor.marks import PROOF, Mark, contents, has_content, identifiers, is_unique
 from wirewitness.auditor.period import ALWAYS, Period
 from wirewitness.auditor.slots import Slot, ids_of, likeness, slots_of
 from wirewitness.auditor.step import Step
@@ -16,7 +16,7 @@ _FEW = 200  # So many saved questions are each looked for inside every request.
 
 # What a turn's fit gains, beside its likeness of 0 to 1.
 _SAME_PART = 1.0
-_SIGN = 0.3  # For each of: the question, a neighbour, the response id, the way it ended.
+_SIGN = 0.3  # For each of: the question, a neighbour, an id, the way it ended.
 _ON_TIME = 0.4
 _SAME_RANK = 0.05
 
@@ -29,6 +29,7 @@ class Matching:
     ) -> None:
         self.matched: dict[Step, list[Slot]] = {}
         self._slots = list(slots_of(transcripts))
+        self._ids = {mark for step in steps for mark in ids_of(step.reply.id, step.parts)}
         self._match_ids(steps)
         turns = [turn for transcript in transcripts for turn in transcript.turns]
         self.period = ALWAYS if self._other_clock(steps, turns, period) else period
@@ -43,7 +44,8 @@ class Matching:
     def strangers(self, step: Step) -> list[Slot]:
         """Turns of no call that stand where this call's should."""
         near = self._beside(step) if step.follows else self._asking(step)
-        return [slot for slot in near if self._is_open(slot) and has_content(slot.turn.parts)]
+        unknown = (slot for slot in near if self._ids.isdisjoint(slot.ids))
+        return [slot for slot in unknown if self._is_open(slot) and has_content(slot.turn.parts)]
 
     def _is_open(self, slot: Slot) -> bool:
         return not slot.step and self.period.holds(slot.turn.time)
@@ -112,15 +114,23 @@ class Matching:
         same_part, alike = likeness(step.parts, turn.parts)
         neighbours = sum(slot is other for other in self._beside(step))
         named = turn.response_id is not None and turn.response_id == step.reply.id
-        answers = slot.answers(step)
+        answers = slot.answers(step) or self._answers_the_one_before(step, slot)
+        same_id = not slot.ids.isdisjoint(identifiers(step.parts))
         in_its_place = neighbours or (answers and (named or self._of_this_run(step, turn)))
         if not (same_part or (step.owed and in_its_place)):
             return 0
-        signs = answers + neighbours + named + (turn.failed != step.whole)
+        signs = answers + neighbours + (named or same_id) + (turn.failed != step.whole)
         fit = _SAME_PART * same_part + alike + _SIGN * signs + _SAME_RANK / (1 + rank_distance)
         if turn.time and step.exchange.ended:
             fit += _ON_TIME / (1 + 2 * abs(turn.time - step.exchange.ended))
         return fit
+
+    def _answers_the_one_before(self, step: Step, slot: Slot) -> bool:
+        """Where the first reply to a question is missing, the second stands right after it."""
+        before = step.follows
+        return bool(
+            before and before not in self.matched and not step.asked and slot.answers(before)
+        )
 
     def _of_this_run(self, step: Step, turn: Turn) -> bool:
         """Whether a turn that says something else can't be another run's answer."""
@@ -144,7 +154,8 @@ class Matching:
                 for at in range(max(0, rank - _NEAR), min(len(slots), rank + _NEAR)):
                     found[step].setdefault(slots[at], abs(at - rank))
         for step in (step for step in steps if step.asked):
-            found[step] = dict.fromkeys(self._asking(step), _NEAR) | found[step]
+            for each in (each for each in (step, *step.followers) if each in found):
+                found[each] = dict.fromkeys(self._asking(step), _NEAR) | found[each]
         return found
 
     def _asking(self, step: Step) -> list[Slot]:

@@ -19,8 +19,8 @@ from wirewitness.auditor.step import Return, Step
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 from wirewitness.text import one_line
 
-_UNRULED = "no rule of this provider asks to have it back unchanged"
-_EDITED = "it goes back edited"
+_UNRULED = "it is left out or changed, and no rule of this provider forbids that"
+_EDITED = "it is edited, perhaps on purpose"
 
 
 def check_requests(

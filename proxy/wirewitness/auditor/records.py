@@ -12,7 +12,7 @@ from wirewitness.agents.log import is_torn
 from wirewitness.agents.reader import UNENDED
 from wirewitness.agents.transcript import Place, Record, Transcript, Turn
 from wirewitness.auditor.compare import content
-from wirewitness.auditor.marks import PROOF, Mark, has_content, identifiers, is_unique
+from wirewitness.auditor.marks import PROOF, has_content, identifiers, is_unique, tool_calls
 from wirewitness.auditor.matching import Matching
 from wirewitness.auditor.period import Period
 from wirewitness.auditor.searching import Haystack, Search, take
@@ -131,7 +131,7 @@ class Records:
         asked, repeated = self._waits.get(step.last_input, (math.inf, 0))
         if asked <= step.exchange.started and (step.exchange.ended or math.inf) <= repeated:
             return True  # The agent threw this reply away, and asked again.
-        if not self._results.isdisjoint(identifiers(step.parts)):
+        if any(call.id in self.results for call in tool_calls(step.parts)):
             return True
         if step.thread:
             return any(turn.thread == step.thread for turn in self._unanswered)
@@ -148,11 +148,11 @@ class Records:
         }
 
     @cached_property
-    def _results(self) -> set[Mark]:
+    def results(self) -> set[str]:
         """The ids of saved tool results. Some files show a sub-agent's, and not its replies."""
         turns = (t for each in self.transcripts for t in each.turns if t.role == "tool")
         ids = (mark for turn in turns if not turn.subagent for mark in identifiers(turn.parts))
-        return {mark for mark in ids if is_unique(mark[1])}
+        return {id for _, id in ids if is_unique(id)}
 
     @cached_property
     def _unanswered(self) -> list[Turn]:

@@ -8,13 +8,15 @@ from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor import arguments
 from wirewitness.auditor.absence import judge_absent
 from wirewitness.auditor.claims import Claim, severity_of, starred
-from wirewitness.auditor.compare import Difference, compare, content, disordered
+from wirewitness.auditor.compare import Difference, compare, content, disordered, pair_calls
 from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import WORDS, Aside, Evidence, Finding
 from wirewitness.auditor.step import Step
-from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, Unknown
+from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, ToolCall, Unknown
 
 type Outcome = Claim | Finding | Aside
+
+_DISTINCT = 12  # Characters. A shorter string may be in a file by chance.
 
 
 class View:
@@ -81,8 +83,18 @@ def _differences(step: Step, kept: Sequence[Part], records: Records) -> list[Dif
     if any(not any(d.loses for d in compare(other, kept)) for other in step.reply.alternatives):
         return []  # The agent took another of the choices.
     found = compare(step.parts, kept, records.agent.harmless if records.agent else None)
-    ordered = records.agent and records.where == "disk"
-    return [*found, *disordered(step.dialect, step.parts, kept)] if ordered else found
+    if records.agent and records.where == "disk":
+        found += [*disordered(step.dialect, step.parts, kept), *_unpaired(step, kept, records)]
+    return found
+
+
+def _unpaired(step: Step, kept: Sequence[Part], records: Records) -> Iterator[Difference]:
+    """A call that has lost the id under which its result is saved."""
+    for index, saved in pair_calls(step.parts, kept).items():
+        call = step.parts[index]
+        renamed = isinstance(call, ToolCall) and call.id != saved.id and call.id in records.results
+        if renamed and saved.id not in records.results:
+            yield Difference("unlabelled", (index,), call, saved)
 
 
 def _claim(
@@ -154,7 +166,7 @@ def _words(part: Part) -> list[str]:
     if isinstance(part, Media):
         return [part.data]
     raw = part.raw if isinstance(part, ServerTool | Citation | Unknown) else None
-    return [text for text in arguments.leaves(raw) if len(text) > 11 and not _is_name(text)]
+    return [text for text in arguments.leaves(raw) if len(text) >= _DISTINCT and not _is_name(text)]
 
 
 def _is_name(text: str) -> bool:

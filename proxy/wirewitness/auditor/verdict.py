@@ -73,7 +73,8 @@ class Summary:
         if sent:
             thinking = f"{count(sent, 'character')} of thinking"
             return f"the model sent {thinking}; {self.holder} all {sent:,}."
-        return f"the model sent no readable thinking; {self.holder} all of {replies}."
+        kept = "the whole reply" if len(checked) == 1 else f"all of its {replies}"
+        return f"the model sent no readable thinking; {self.holder} {kept}."
 
     def _doubt(self) -> str:
         if not self.checks:

@@ -89,7 +89,7 @@ class StateReader(DatabaseReader):
 
     def _parts(self, row: Json, text: str) -> Iterator[Part]:
         """`reasoning_content` is a copy of `reasoning` that is kept for the next request."""
-        if thinking := string(row.get("reasoning")):
+        if thinking := string(row.get("reasoning") or row.get("reasoning_content")):
             yield Thinking(thinking)
         for column in ("reasoning_details", "codex_reasoning_items"):
             yield from payloads(self.column(row.get(column)))

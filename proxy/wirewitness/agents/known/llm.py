@@ -24,7 +24,7 @@ from wirewitness.agents.values import (
     words,
 )
 from wirewitness.jsonio import Json
-from wirewitness.model import Part, ServerTool, Text, Thinking, ToolResult, Usage
+from wirewitness.model import Part, Refusal, ServerTool, Text, Thinking, ToolResult, Usage
 
 _PAYLOAD = words(
     "id message_hash position type tool_name text payload text_ref redacted provider_metadata name "
@@ -76,7 +76,7 @@ class LogReader(DatabaseReader):
         response = opened(record.get("response_json"))
         self.turn(
             "assistant",
-            parts,
+            [*parts, *_refusals(response)],
             response_id=label(at(response, "id") or at(response, "responseId")),
             model=label(record.get("resolved_model")) or label(record["model"]),
             stop_reason=label(at(response, "finish_reason") or at(response, "stop_reason")),
@@ -127,6 +127,15 @@ class LogReader(DatabaseReader):
             *([Text(text)] if text else []),
             *(tool_call(call["tool_call_id"], call["name"], call["arguments"]) for call in calls),
         ]
+
+
+def _refusals(value: Json) -> Iterator[Refusal]:
+    """llm makes no part of a refusal, but its copy of a whole response may have it."""
+    if refusal := label(at(value, "refusal")):
+        yield Refusal(refusal)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _refusals(item)
 
 
 def _chain(database: Database, tip: str | None, known: set[str]) -> Iterator[Json]:

@@ -28,9 +28,8 @@ class Group:
     @property
     def title(self) -> str:
         """Such as "calls 1-50: thinking lost on disk"."""
-        part = {"opaque": "signature or encrypted reasoning"}.get(self.first.part, self.first.part)
         accepted = " (accepted)" * self.first.accepted
-        return f"{self.where}: {part.replace('_', ' ')} lost {_PLACES[self.first.where]}{accepted}"
+        return f"{self.where}: {self._part} lost {_PLACES[self.first.where]}{accepted}"
 
     @property
     def where(self) -> str:
@@ -43,19 +42,25 @@ class Group:
 
     @property
     def message(self) -> str:
-        example = f"In call {self.first.call}: " * (len(self.calls) > 1)
-        return safe(example + self.first.message)
+        if len(self.calls) == 1:
+            return safe(self.first.message)
+        return safe(f"In call {self.first.call}, {_clause(self.first.message)}.")
 
     @property
     def summary(self) -> str:
         """One line, for what is no loss."""
         first = self.first
-        if not first.explanation or (
-            len(self.calls) == 1 and first.index is None and first.severity == "benign"
-        ):
-            return f"{self.where}: {self.message}"
-        about = f"{first.part.replace('_', ' ')}: " * (first.index is not None)
-        return safe(f"{self.where}: {about}{first.explanation}")
+        if first.index is not None:
+            about = f"{self.where}, {self._part} {_PLACES[first.where]}"
+            return safe(f"{about}: {first.explanation or _clause(first.message)}")
+        alone = len(self.calls) == 1 and first.severity == "benign"
+        words = _clause(self.message) if alone else first.explanation or _clause(self.message)
+        return safe(f"{self.where}: {words}")
+
+    @property
+    def _part(self) -> str:
+        part = self.first.part
+        return "signature or encrypted reasoning" if part == "opaque" else part.replace("_", " ")
 
     def facts(self) -> Iterator[tuple[str, str]]:
         first = self.first
@@ -75,6 +80,10 @@ class Group:
             yield "wire", *_excerpt(evidence, evidence.wire)
             if evidence.kept:
                 yield _KEPT[self.first.where], *_excerpt(evidence, evidence.kept)
+
+
+def _clause(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:].removesuffix(".")
 
 
 def _excerpt(evidence: Evidence, text: str) -> tuple[str, str]:

@@ -19,32 +19,43 @@ def find_call(call: ToolCall, haystack: Haystack, near: Sequence[Span]) -> Kept 
     if not (mention := next(filter(None, mentions), None)):
         return None
     haystack.take(mention)
-    if _holds(haystack, near, _value(call)) or _in_deltas(call, haystack, near):
+    value = call.raw if call.arguments is None else call.arguments
+    kept = _kept(value, haystack, near)
+    if not any(arguments.changes(value, kept)) or _in_deltas(call, haystack, near):
         return Kept(call, mention.start)
-    given = call.arguments.items() if isinstance(call.arguments, dict) else ()
-    left = {key: value for key, value in given if _holds(haystack, near, value)}
-    return Kept(ToolCall(call.id, call.name, left), mention.start)
+    return Kept(ToolCall(call.id, call.name, kept or {}), mention.start)
 
 
-def _value(call: ToolCall) -> Json:
-    return call.raw if call.arguments is None else call.arguments
+def _kept(value: Json, haystack: Haystack, near: Sequence[Span]) -> Json:
+    """A value as far as its strings and numbers are there. What is gone is None, or left out."""
+    if isinstance(value, dict):
+        items = ((key, _kept(item, haystack, near)) for key, item in value.items())
+        return {key: item for key, item in items if item is not None}
+    if isinstance(value, list):
+        return [_kept(item, haystack, near) for item in value]
+    text = "".join(arguments.leaves(value))
+    if not text.strip() or any(_has(haystack, span, text) for span in near):
+        return value
+    if not isinstance(value, str):
+        return _number(text, value, haystack, near)
+    found = remains(text, haystack, near)
+    if found and found.text.strip() != text.strip():
+        return found.text
+    return value if found else None
 
 
-def _holds(haystack: Haystack, near: Sequence[Span], value: Json) -> bool:
-    leaves = filter(str.strip, arguments.leaves(value))
-    return all(any(_has(haystack, span, leaf) for span in near) for leaf in leaves)
-
-
-def _has(haystack: Haystack, span: Span, leaf: str) -> bool:
+def _has(haystack: Haystack, span: Span, text: str) -> bool:
     """An argument counts also where it is the whole of a string that a reply has taken."""
-    if haystack.find(leaf, span):
-        return True
-    if any(s.text == leaf and s.may_be_the_models for s in haystack.within(span)):
-        return True
-    if _NUMBER.fullmatch(leaf):
-        return Decimal(leaf) in map(Decimal, _NUMBER.findall(haystack.free_text(span)))
-    found = remains(leaf, haystack, [span])
-    return bool(found and found.text.strip() == leaf.strip())
+    strings = (string for string in haystack.within(span) if string.may_be_the_models)
+    return bool(haystack.find(text, span)) or any(string.text == text for string in strings)
+
+
+def _number(text: str, value: Json, haystack: Haystack, near: Sequence[Span]) -> Json:
+    """The same number in another spelling, or what a float has made of it."""
+    numbers = [each for span in near for each in _NUMBER.findall(haystack.free_text(span))]
+    if Decimal(text) in map(Decimal, numbers):
+        return value
+    return next((float(each) for each in numbers if float(each) == float(text)), None)
 
 
 def _in_deltas(call: ToolCall, haystack: Haystack, near: Sequence[Span]) -> bool:

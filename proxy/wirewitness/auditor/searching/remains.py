@@ -78,7 +78,11 @@ def _continues(text: str, at: int, piece: str, hole: int) -> int | None:
 
 def _most_alike(text: str, strings: Sequence[String]) -> Remains | None:
     samples = [string.text[:SAMPLE] for string in strings]
-    alike = process.extractOne(text[:SAMPLE], samples, scorer=fuzz.ratio, score_cutoff=_ALIKE)
+    forms = text[:SAMPLE], text.encode(errors="replace")[:SAMPLE].decode("latin-1")  # Or mojibake.
+    matches = (
+        process.extractOne(f, samples, scorer=fuzz.ratio, score_cutoff=_ALIKE) for f in forms
+    )
+    alike = next(filter(None, matches), None)
     fragments = (string for string in strings if _is_fragment(string.text.strip(), text.strip()))
     best = strings[alike[2]] if alike else max(fragments, key=lambda s: len(s.text), default=None)
     return Remains(best.text, [best.span]) if best else None
@@ -104,7 +108,7 @@ def _in_page(text: str, haystack: Haystack, span: Span) -> Remains | None:
 
 
 def _longest(most: int, shown: Callable[[int], bool]) -> int:
-    sizes = range(_LEAST, most + 1)
+    sizes = range(_LEAST, most + 1 if shown(_LEAST) else 0)
     count = bisect_left(sizes, True, key=lambda size: not shown(size))
     return sizes[count - 1] if count else 0
 

@@ -1,0 +1,16 @@
+"""Fingerprints. A cause is named only when replaying that bug on the wire gives the kept text."""
+
+from wirewitness.auditor.causes.explaining import explain
+from wirewitness.auditor.causes.wire import Cause, Wire
+
+__all__ = ["NAMES", "Cause", "Wire", "explain"]
+
+NAMES = (
+    "field-ignored", "first-or-last-delta-only", "opening-piece-dropped", "closing-piece-dropped",
+    "mixed-chunk", "deltas-doubled", "snapshot-appended", "repeats-removed", "separator-inserted",
+    "blank-deltas-dropped", "each-delta-trimmed", "utf-8-split", "mojibake", "unicode-line-split",
+    "event-split-across-reads", "length-cap", "stopped-early", "parallel-calls-merged",
+    "arguments-emptied", "numbers-rounded", "signature-dropped", "signature-altered",
+    "blocks-merged-moved-or-filtered", "thinking-leaks-into-text", "label-dropped",
+    "turn-never-saved", "interrupted",
+)  # fmt: skip

@@ -1,0 +1,73 @@
+"""A reply with the evidence of how it arrived: its deltas, events and reads."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from wirewitness.auditor.causes.caps import Size
+from wirewitness.auditor.compare import content
+from wirewitness.capture import Call
+from wirewitness.model import Delta, Part, Stream
+
+_CLOSING = re.compile(rb'"(?:finish_reason|finishReason|done_reason)": ?"|"usage": ?\{')
+
+
+class Cause(NamedTuple):
+    name: str
+    explanation: str
+
+
+@dataclass
+class Wire:
+    call: Call
+    shared_caps: frozenset[Size]  # The sizes at which several replies of the run are cut.
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.stream.reply.parts
+
+    @cached_property
+    def stream(self) -> Stream:
+        return self.call.stream()
+
+    @cached_property
+    def mixed(self) -> set[int]:
+        """The frames that carry more than one kind of part."""
+        frames = groupby(self.stream.deltas, lambda delta: delta.frame)
+        return {frame for frame, deltas in frames if len({d.kind for d in deltas}) > 1}
+
+    @cached_property
+    def straddling(self) -> set[int]:
+        """The frames whose line is split between two reads."""
+        ends = list(accumulate(len(read.data) for read in self.call.body_reads()))
+        body, found = self.call.response_body, set()
+        for index, frame in enumerate(() if self.call.head.websocket else self.stream.frames):
+            line = body[frame.start : frame.end].rstrip()
+            start = frame.start + line.rfind(b"\n") + 1
+            if bisect_right(ends, start) != bisect_right(ends, frame.start + len(line) - 1):
+                found.add(index)
+        return found
+
+    def closes(self, index: int) -> bool:
+        """Whether a frame also ends the reply, or is a last one with no blank line after it."""
+        frame = self.stream.frames[index]
+        unterminated = not self.call.response_body[: frame.end].endswith((b"\n\n", b"\n\r\n"))
+        last = index == len(self.stream.frames) - 1
+        return bool(_CLOSING.search(frame.data)) or (last and unterminated)
+
+    def deltas(self, indexes: Sequence[int]) -> list[Delta]:
+        return [delta for delta in self.stream.deltas if delta.part in indexes and delta.text]
+
+    def misread(self, decode: Callable[[bytes], str], indexes: Sequence[int]) -> str:
+        """These parts' text, were each read turned into characters in this way."""
+        reader = self.call.reply_reader()
+        assert reader
+        for read in self.call.body_reads():
+            reader.feed(decode(read.data).encode())
+        reader.finish()
+        parts = reader.reply().parts
+        return "".join(content(parts[index]) for index in indexes if index < len(parts))
