@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import traffic
 from wirewitness.capture import open_capture
-from wirewitness.capture.log import LOG, Cursor, Lane
+from wirewitness.capture.folder.log import LOG, Cursor, Lane
 
 SCRIPTS = Path(sys.executable).parent
 

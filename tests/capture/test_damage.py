@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.captures import EVENTS, SSE, START, URL, exchange, request, stored
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Traffic
-from wirewitness.capture.log import Batch, Lane
+from wirewitness.capture.folder.log import Batch, Lane
 from wirewitness.capture.store import Writer
 from wirewitness.errors import UserError
 from wirewitness.model import Text, Thinking
@@ -140,7 +140,7 @@ def test_nonsense_under_a_sound_checksum_is_damage(tmp_path_factory, noise, data
 def test_bodies_past_the_limit_are_not_held(tmp_path, monkeypatch):
     stored(tmp_path, exchange(request=bytes(1000)))
     for module in ("reader", "records"):
-        monkeypatch.setattr(f"wirewitness.capture.{module}.BODY_LIMIT", 100)
+        monkeypatch.setattr(f"wirewitness.capture.folder.{module}.BODY_LIMIT", 100)
     [call] = open_capture(tmp_path)
     assert (call.head.reads, call.head.ending) == ((), "damaged")
     with pytest.raises(UserError, match="the limit"):

@@ -17,9 +17,10 @@ from hypothesis import strategies as st
 from benchmarks import traffic
 from tests.captures import EVENTS, SSE, START, URL, exchange, stored
 from wirewitness.capture import open_capture
-from wirewitness.capture.appending import Appender
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
-from wirewitness.capture.log import LOG, is_locked
+from wirewitness.capture.folder.appending import Appender
+from wirewitness.capture.folder.locks import is_locked
+from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.store import Writer, amend
 from wirewitness.errors import UserError
 

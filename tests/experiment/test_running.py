@@ -15,7 +15,7 @@ from tests.support import WIREWITNESS, cli
 from tests.trials import recording, thinks
 from wirewitness import experiment
 from wirewitness.capture import Call, open_capture
-from wirewitness.experiment import pacing
+from wirewitness.experiment.runner import pacing
 from wirewitness.model import Opaque, Reply, Text, Thinking, Usage, thinking_of
 from wirewitness.playback import Provider, Response, encoded, failure, in_turn
 

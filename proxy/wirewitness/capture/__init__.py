@@ -4,9 +4,9 @@ from pathlib import Path
 
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call, Outcome
+from wirewitness.capture.folder.log import LOG
+from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.capture.locate import is_capture, is_recording
-from wirewitness.capture.log import LOG
-from wirewitness.capture.reader import StoredCapture
 from wirewitness.errors import UserError
 from wirewitness.files import AnyPath
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from wirewitness.capture.index import INDEX
-from wirewitness.capture.log import LOG, starts_as_log
+from wirewitness.capture.folder.index import INDEX
+from wirewitness.capture.folder.log import LOG, starts_as_log
 from wirewitness.errors import UserError
 from wirewitness.files import append_private
 

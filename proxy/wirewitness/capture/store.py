@@ -7,11 +7,17 @@ from time import time as now
 from typing import Self
 
 from wirewitness import jsonio
-from wirewitness.capture.appending import EVENTS, LARGE_REQUESTS, REQUESTS, Appender, Segments
 from wirewitness.capture.exchange import About, Ending, Exchange
-from wirewitness.capture.index import Index
+from wirewitness.capture.folder.appending import (
+    EVENTS,
+    LARGE_REQUESTS,
+    REQUESTS,
+    Appender,
+    Segments,
+)
+from wirewitness.capture.folder.index import Index
+from wirewitness.capture.folder.records import Kind, pack, pack_reads
 from wirewitness.capture.locate import is_capture
-from wirewitness.capture.records import Kind, pack, pack_reads
 from wirewitness.model import Headers
 
 _PIECE_SIZE = 4 << 20

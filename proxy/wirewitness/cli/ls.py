@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from wirewitness.capture import locate
-from wirewitness.capture.log import LOG
-from wirewitness.capture.reader import StoredCapture
+from wirewitness.capture.folder.log import LOG
+from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.cli import output
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json

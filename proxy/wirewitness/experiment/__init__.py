@@ -1,11 +1,11 @@
 """Experiments: trials of configs and prompts, with statistics that don't overclaim."""
 
 from wirewitness.experiment.ablate import ablation
+from wirewitness.experiment.conducting import conduct, default_folder, run
 from wirewitness.experiment.narrow import Narrowing
 from wirewitness.experiment.plan import Cell, Command, Name, Plan
 from wirewitness.experiment.results import CellResult, Comparison, Results, is_experiment, load
 from wirewitness.experiment.runner import Options, Progress, Runner
-from wirewitness.experiment.running import conduct, default_folder, run
 from wirewitness.experiment.trial import MEASURES, Trial
 
 __all__ = [

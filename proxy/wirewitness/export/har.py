@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from wirewitness import jsonio
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.exchange import Exchange, Read
-from wirewitness.capture.har import OURS
+from wirewitness.capture.imported.har import OURS
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers
 

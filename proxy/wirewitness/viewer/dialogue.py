@@ -13,7 +13,7 @@ from wirewitness.auditor import Audit
 from wirewitness.auditor.compare import pair_calls
 from wirewitness.auditor.steps import Step, StepReader
 from wirewitness.capture import Call, Capture
-from wirewitness.capture.reader import StoredCapture
+from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.stats import Sample
 from wirewitness.viewer.rounds import Round, Rounds, Said, of_transcripts
 

@@ -12,7 +12,8 @@ from typing import ClassVar, Self
 from wirewitness import agents
 from wirewitness.agents.transcript import Transcript
 from wirewitness.capture import is_recording, locate, open_capture
-from wirewitness.capture.log import LOG, is_locked
+from wirewitness.capture.folder.locks import is_locked
+from wirewitness.capture.folder.log import LOG
 from wirewitness.errors import UserError
 from wirewitness.model import text_of
 from wirewitness.text import count

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from wirewitness import jsonio
-from wirewitness.capture.index import read_index
-from wirewitness.capture.log import LOG, Batch, Lane, is_locked, lock, unlock
-from wirewitness.capture.records import Piece
+from wirewitness.capture.folder.index import read_index
+from wirewitness.capture.folder.locks import is_locked, lock, unlock
+from wirewitness.capture.folder.log import LOG, Batch, Lane
+from wirewitness.capture.folder.records import Piece
 from wirewitness.errors import UserError
 from wirewitness.files import is_vacant
 from wirewitness.zstd import zstd

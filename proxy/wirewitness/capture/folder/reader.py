@@ -14,9 +14,10 @@ from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
 from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import About, Ending
-from wirewitness.capture.index import read_index
-from wirewitness.capture.log import LOG, Cursor, Lane, first_damage, is_locked
-from wirewitness.capture.records import Assembly, Kind, Piece, unpack
+from wirewitness.capture.folder.index import read_index
+from wirewitness.capture.folder.locks import is_locked
+from wirewitness.capture.folder.log import LOG, Cursor, Lane, first_damage
+from wirewitness.capture.folder.records import Assembly, Kind, Piece, unpack
 from wirewitness.errors import UserError
 
 _POLL_SECONDS = 0.04

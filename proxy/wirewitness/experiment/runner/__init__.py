@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from wirewitness.experiment import pacing
-from wirewitness.experiment.agent import Agents
 from wirewitness.experiment.plan import Cell, Command, Plan
-from wirewitness.experiment.pool import Pool
+from wirewitness.experiment.runner import pacing
+from wirewitness.experiment.runner.agent import Agents
+from wirewitness.experiment.runner.pool import Pool
 from wirewitness.experiment.trial import Journal, Trial
 from wirewitness.replay import Destination, Request, urls
 from wirewitness.replay.sender import Sender, Sent

@@ -9,8 +9,8 @@ from wirewitness import dialects, jsonio
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
 from wirewitness.capture.encoding import Decoder
-from wirewitness.capture.entry import Entry
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
+from wirewitness.capture.imported.entry import Entry
 from wirewitness.capture.locate import FLOW_FILE
 from wirewitness.credentials import MASK, in_body, in_head, mask_headers, mask_url
 from wirewitness.files import read_bytes
@@ -35,10 +35,10 @@ class ImportedCapture(Capture):
     def _entries(self) -> Iterable[Entry]:
         data = read_bytes(self.path)
         if FLOW_FILE.match(data):
-            from wirewitness.capture.flows import flow_entries
+            from wirewitness.capture.imported.flows import flow_entries
 
             return flow_entries(self.path, data, self._gaps)
-        from wirewitness.capture.har import har_entries
+        from wirewitness.capture.imported.har import har_entries
 
         return har_entries(self.path, data, self._gaps)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wirewitness.experiment import configs, toml
 from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, Family, Name, Plan
-from wirewitness.experiment.toml import Keys, Table
+from wirewitness.experiment.spec import configs, toml
+from wirewitness.experiment.spec.toml import Keys, Table
 from wirewitness.experiment.trial import MEASURES
 from wirewitness.jsonio import Json
 from wirewitness.replay import Request

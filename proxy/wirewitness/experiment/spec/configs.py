@@ -14,9 +14,9 @@ from wirewitness import dialects, files, jsonio, replay
 from wirewitness.capture import locate, open_capture
 from wirewitness.dialects.common import function_tool
 from wirewitness.errors import UserError
-from wirewitness.experiment import toml
 from wirewitness.experiment.plan import Command
-from wirewitness.experiment.toml import Keys, Table
+from wirewitness.experiment.spec import toml
+from wirewitness.experiment.spec.toml import Keys, Table
 from wirewitness.jsonio import Json
 from wirewitness.model import Tool
 from wirewitness.replay import Edits, Request, urls

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from wirewitness import jsonio
 from wirewitness.capture.exchange import About, Traffic
-from wirewitness.capture.log import LOG, Batch, Lane, batches
+from wirewitness.capture.folder.log import LOG, Batch, Lane, batches
 from wirewitness.files import publish
 
 INDEX = "index"

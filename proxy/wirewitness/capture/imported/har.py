@@ -11,8 +11,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import get_args
 
-from wirewitness.capture.entry import Entry, ending_of, sane_time
 from wirewitness.capture.exchange import Ending, Exchange, Read
+from wirewitness.capture.imported.entry import Entry, ending_of, sane_time
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers

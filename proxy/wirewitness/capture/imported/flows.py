@@ -6,8 +6,8 @@ from pathlib import Path
 from mitmproxy import http
 from mitmproxy.io import FlowReader
 
-from wirewitness.capture.entry import Entry, ending_of, sane_time
 from wirewitness.capture.exchange import Ending, Exchange, Read
+from wirewitness.capture.imported.entry import Entry, ending_of, sane_time
 from wirewitness.errors import UserError
 from wirewitness.model import Headers
 from wirewitness.text import count

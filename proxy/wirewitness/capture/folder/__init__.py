@@ -1,0 +1,1 @@
+"""Our own format, the capture folder. docs/capture-format.md is its specification."""
