@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.captures import exchange, stored
-from tests.exports import KEY, called
+from tests.export.helpers import KEY, called
 from tests.support import wirewitness
 from wirewitness import export
 from wirewitness.capture import open_capture

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import wirewitness
 from tests.captures import ENDING, EVENTS, START, chunk, exchange, stored
-from tests.exports import KEY, WAYS, called, exported, rechunked
+from tests.export.helpers import KEY, WAYS, called, exported, rechunked
 from tests.support import ROOT, corpus_files
 from wirewitness.capture import open_capture
 from wirewitness.model import Reply, Text, Thinking, ToolCall

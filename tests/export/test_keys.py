@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.exports import KEY
+from tests.export.helpers import KEY
 from wirewitness.credentials import MASK
 from wirewitness.export.keys import Keys
 from wirewitness.model import Opaque

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from tests.captures import ENDING, EVENTS, START, chunk, exchange, request, stored, tool
-from tests.exports import KEY, WAYS, called, exported
+from tests.export.helpers import KEY, WAYS, called, exported
 from tests.support import wirewitness
 from wirewitness.capture import open_capture
 from wirewitness.export.otlp import CONTENT

@@ -6,7 +6,7 @@ import duckdb
 import pyarrow.parquet as pq
 
 from tests.captures import ENDING, chunk, exchange, stored, tool
-from tests.exports import WAYS, called, exported
+from tests.export.helpers import WAYS, called, exported
 from tests.support import ROOT
 from wirewitness.capture import open_capture
 from wirewitness.export import parquet

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests import captures
 from tests.captures import ENDING, chunk, exchange, stored, tool
-from tests.exports import KEY, WAYS, called, rechunked
+from tests.export.helpers import KEY, WAYS, called, rechunked
 from tests.support import corpus_files
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import Read

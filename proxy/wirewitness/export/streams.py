@@ -34,7 +34,7 @@ def is_aws(body: bytes) -> bool:
 
 def masked_reads(reads: Sequence[Read], keys: Keys, *, websocket: bool) -> tuple[Read, ...]:
     body = b"".join(read.data for read in reads)
-    splitter: framing.Splitter = framing.Messages() if websocket else framing.Body()
+    splitter = framing.splitter(websocket=websocket)
     frames = [frame for read in reads for frame in splitter.feed(read.data, 0)]
     frames = [frame for frame in frames + splitter.finish(0) if frame.start < frame.end]
     cuts = [0, *(at for frame in frames for at in (frame.start, frame.end)), len(body)]
@@ -82,7 +82,7 @@ def _masked_wrapped(data: bytes, keys: Keys) -> bytes:
 
 def _without_split_keys(payloads: list[bytes], keys: Keys) -> list[bytes]:
     """Only the events that held a piece of a key are written anew."""
-    events, changed = list(map(_parsed, payloads)), set()
+    events, changed = list(map(jsonio.loads_or_none, payloads)), set()
     places: dict[Hashable, list[_Slot]] = {}
     for number, event in enumerate(events):
         _gather(number, event, isinstance(event, dict) and str(event.get("type")), places)
@@ -96,12 +96,6 @@ def _without_split_keys(payloads: list[bytes], keys: Keys) -> list[bytes]:
         jsonio.dumps(_without_tokens(events[number])) if number in changed else payload
         for number, payload in enumerate(payloads)
     ]
-
-
-def _parsed(payload: bytes) -> Json:
-    with suppress(ValueError):
-        return jsonio.loads(payload)
-    return None
 
 
 def _gather(number: int, value: Json, place: Hashable, places: dict[Hashable, list[_Slot]]) -> None:

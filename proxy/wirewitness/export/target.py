@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wirewitness.errors import UserError
-from wirewitness.files import create_private
+from wirewitness.files import create_private, is_vacant
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def _check_file(path: Path, force: bool) -> None:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if not is_vacant(path):
         raise UserError(f"{path} exists and is not an empty folder.", "Choose another name.")
     if path.exists():
         with _staging(path, path) as staging:

@@ -4,6 +4,7 @@ import io
 from dataclasses import replace
 
 from tests import captures
+from tests.support import DIALECTS
 from wirewitness import dialects, export, jsonio
 from wirewitness.capture.exchange import Read
 from wirewitness.dialects import Style
@@ -11,7 +12,7 @@ from wirewitness.export.shared import Shared
 
 KEY = "sk-proj-Zq7Lm2Vx9Rt4Kp8Wn3Yb6Hd1"
 WAYS = {
-    **{name: {} for name in (each.name for each in dialects.all_dialects())},
+    **{name: {} for name in DIALECTS},
     "openai-responses on a WebSocket": {"websocket": True},
 }
 
