@@ -3,7 +3,6 @@ use it. Its agent saves no more than 256 characters of thinking, which cuts call
 
 import json
 import random
-import re
 
 from tests.captures import SSE, START, URL
 from wirewitness import dialects, experiment
@@ -15,6 +14,7 @@ from wirewitness.dialects import Style
 from wirewitness.model import Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Provider
 from wirewitness.replay import Destination, Edits, recorded
+from wirewitness.text import words
 
 MODEL = "scripted-coder"
 CAP = 256
@@ -131,7 +131,7 @@ def _request(history, clock):
 
 
 def _exchange(request, reply, started, chance, stall):
-    style = Style(stream=True, split=re.compile(r"\s*\S+|\s+").findall)
+    style = Style(stream=True, split=words)
     time, reads = started + chance.uniform(0.4, 0.9), []
     for at, frame in enumerate(dialects.named("openai-chat").encode(reply, style).frames):
         time += chance.expovariate(35) + 1.6 * (stall and at == 52)

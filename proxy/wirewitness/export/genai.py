@@ -62,7 +62,7 @@ def attributes(call: Call, sample: Sample) -> Attributes:
         "gen_ai.response.model": reply.model,
         "gen_ai.response.finish_reasons": [finish] if finish else None,
         "gen_ai.response.time_to_first_chunk": sample.first_token if prompt.stream else None,
-        "gen_ai.usage.input_tokens": sample.prompt_tokens,
+        "gen_ai.usage.input_tokens": usage.prompt_tokens,
         "gen_ai.usage.output_tokens": None if usage.output is None else billed_output(sample),
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning or None,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read or None,

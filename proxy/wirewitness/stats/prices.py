@@ -23,7 +23,7 @@ def cost(sample: Sample) -> float | None:
     for url in dict.fromkeys((sample.url, None)):
         with suppress(LookupError, ValueError):  # An unknown model; counts that contradict.
             usage = Usage(
-                input_tokens=sample.prompt_tokens,
+                input_tokens=sample.usage.prompt_tokens,
                 output_tokens=billed_output(sample),
                 cache_read_tokens=sample.usage.cache_read,
                 cache_write_tokens=sample.usage.cache_write,

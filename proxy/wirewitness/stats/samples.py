@@ -29,10 +29,6 @@ class Sample:
     call: int | None = None
     url: str | None = None
 
-    @property
-    def prompt_tokens(self) -> int | None:
-        return self.usage.prompt_tokens
-
 
 def samples_of(path: Path, agent: str | None = None) -> Iterable[Sample]:
     """Of a capture, a transcript, or a folder of either."""

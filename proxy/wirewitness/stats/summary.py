@@ -48,7 +48,7 @@ def by_model(samples: Iterable[Sample]) -> dict[str, ModelStats]:
 def _summary(samples: list[Sample]) -> ModelStats:
     turns = [sample for sample in samples if sample.answered]
     lengths = [turn.thinking_chars for turn in turns if turn.thinking_chars]
-    prompt = _total(turn.prompt_tokens for turn in turns)
+    prompt = _total(turn.usage.prompt_tokens for turn in turns)
     cached = _total(turn.usage.cache_read for turn in turns)
     return ModelStats(
         turns=len(turns),
@@ -90,7 +90,7 @@ def _median(values: Iterable[float | None]) -> float | None:
 def _cost(turns: list[Sample]) -> float | None:
     prices = []
     for turn in turns:
-        if turn.prompt_tokens is not None:
+        if turn.usage.prompt_tokens is not None:
             prices.append(cost(turn))
             if prices[-1] is None:
                 return None

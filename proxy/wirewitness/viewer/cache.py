@@ -29,7 +29,7 @@ def cache_of(call: Call, previous: Call | None, prefix: Prefix | None) -> Cache:
 
 
 def _prompt_tokens(usage: Usage) -> int:
-    return usage.input_total or usage.input or 0
+    return usage.prompt_tokens or 0
 
 
 def _reason(call: Call, previous: Call | None, prefix: Prefix | None) -> str:

@@ -9,7 +9,7 @@ from wirewitness.stats import Sample
 
 _MEASURES: dict[tuple[str, str], Callable[[Sample], float | None]] = {
     ("Thinking", "characters"): lambda sample: sample.thinking_chars,
-    ("Prompt", "tokens"): lambda sample: sample.prompt_tokens or None,
+    ("Prompt", "tokens"): lambda sample: sample.usage.prompt_tokens or None,
     ("Cached", "per cent of the prompt"): lambda sample: _cached(sample),
     ("Output", "tokens"): lambda sample: sample.usage.output or None,
     ("Reasoning", "tokens"): lambda sample: sample.usage.reasoning,
@@ -36,7 +36,7 @@ class Chart:
 
 
 def _cached(sample: Sample) -> float | None:
-    read, whole = sample.usage.cache_read, sample.prompt_tokens
+    read, whole = sample.usage.cache_read, sample.usage.prompt_tokens
     return 100 * read / whole if whole and read is not None else None
 
 
