@@ -217,3 +217,35 @@ def test_a_playback_that_proves_nothing_does_not_pass(arguments, code, reason):
     done = wirewitness(*arguments(code, "--playback", "good", "--fail-on-loss"))
     assert done.returncode == 3
     assert reason in done.stderr
+
+
+APPENDS = {
+    "JSON Lines": """
+print(json.dumps(QUESTION), json.dumps(message), sep="\\n", file=open(transcript, "a"))
+""",
+    "text": "print(QUESTION['content'], *message.values(), sep='\\n', file=open(transcript, 'a'))",
+    "one document": """
+log = Path(transcript)
+old = json.loads(log.read_text())["messages"] if log.exists() else []
+log.write_text(json.dumps({"saved": time.time(), "messages": [*old, QUESTION, message]}))
+""",
+    "written afresh": """
+Path(transcript).write_text(json.dumps({"saved": time.time(), "messages": [QUESTION, message]}))
+""",
+    "a file for each run": """
+Path(transcript).mkdir(exist_ok=True)
+save(Path(transcript, str(time.time())), message)
+""",
+}
+
+
+@pytest.mark.parametrize("code", APPENDS.values(), ids=list(APPENDS))
+def test_an_earlier_copy_of_the_reply_hides_no_loss(arguments, code):
+    cut = f"message['reasoning_content'] = THINKING[:40]\n{code}"
+    runs = [wirewitness(*arguments(each, "--fail-on-loss")) for each in (code, code, cut)]
+    assert [run.returncode for run in runs] == [0, 0, 1]
+
+
+def test_an_agent_that_fails_at_once_is_not_first_accused_of_avoiding_the_proxy():
+    done = python("raise SystemExit('no key')", "--json")
+    assert "wirewitness probe" in json.loads(done.stderr.splitlines()[-1])["problems"][0]

@@ -8,9 +8,13 @@ from wirewitness.recorder import Diagnosis
 
 SHOWN = 3
 BY_BASE_URL = "run `wirewitness record --reverse PROVIDER_URL` and make that its base URL"
+FAILED = (
+    "The agent failed, so see its own message first. If it lacks a key, `wirewitness probe` runs"
+    " it with none."
+)
 
 
-def explain(diagnosis: Diagnosis, audit: Audit | None = None) -> list[str]:
+def explain(diagnosis: Diagnosis, audit: Audit | None = None, *, failed: bool = False) -> list[str]:
     """What the user should know of the proxy's side of a run; nothing where all went well."""
     lines = list(_troubles(diagnosis))
     if not audit or audit.verdict == "inconclusive":
@@ -18,6 +22,8 @@ def explain(diagnosis: Diagnosis, audit: Audit | None = None) -> list[str]:
     if not diagnosis.calls:
         lines += _strangers(diagnosis)
         lines = lines or [_quiet(diagnosis)]
+        if failed and not (diagnosis.refused or diagnosis.stopped):
+            lines.insert(0, FAILED)
     return lines
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from wirewitness import recorder
 from wirewitness.auditor import Audit
 from wirewitness.capture.store import amend
-from wirewitness.launch import child, program
+from wirewitness.launch import child, earlier, program
 from wirewitness.launch.diagnosis import explain
 from wirewitness.launch.signals import SignalRelay
 from wirewitness.launch.verdict import SETTLE, settled_audit
@@ -50,6 +50,7 @@ def run(
     cwd = str(Path(settings.cwd or ".").absolute())
     settings = replace(settings, command=tuple(command), cwd=cwd)
     argv = program.resolve(command, env, cwd)
+    before = earlier.read_logs(transcripts, agent)
     with SignalRelay(active=timeout is None) as relay, recorder.Proxy(settings) as proxy:
         proxied = env | recorder.environment(proxy.url, proxy.ca_file, env)
         if timeout is None:
@@ -57,9 +58,9 @@ def run(
         else:
             ended = child.unattended(argv, proxied, cwd, timeout, on_start)
     _note(settings.out, exit_status=ended.status)
-    audit, unread = settled_audit(settings, transcripts, agent, env, accept, settle)
+    audit, unread = settled_audit(settings, transcripts, agent, env, accept, settle, before)
     _note(settings.out, transcripts=_portable(audit.transcripts, settings.out))
-    problems = (*explain(proxy.diagnosis, audit), *unread)
+    problems = (*explain(proxy.diagnosis, audit, failed=bool(ended.status)), *unread)
     return Run(ended.status, settings.out, audit, proxy.diagnosis, problems, *ended[1:])
 
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from wirewitness import auditor
+from wirewitness.agents.transcript import Transcript
 from wirewitness.auditor import Audit
 from wirewitness.capture import open_capture
 from wirewitness.errors import UserError
+from wirewitness.launch import earlier
 from wirewitness.recorder import Settings
 
 SETTLE = 1.0  # Seconds for which the files have to stand still before a loss is believed.
@@ -23,17 +25,29 @@ def settled_audit(
     env: Mapping[str, str] | None = None,
     accept: Sequence[str] = (),
     settle: float = SETTLE,
+    before: Sequence[Transcript] = (),
 ) -> tuple[Audit, list[str]]:
     """The audit, and why any transcript is not in it. An intact run waits for nothing."""
     capture = open_capture(settings.out)
     # A stand-in gives every run the same replies, so only its time tells an old transcript.
     fresh_from = capture.about.started if settings.stand_in else None
 
+    def without_earlier_copies(audit: Audit) -> Audit:
+        """Where the logs would have passed before the run, only what it added can prove it."""
+        if not (before and audit.verdict == "intact"):
+            return audit
+        if auditor.audit(capture, before, accept).verdict != "intact":
+            return audit
+        logs = earlier.read_logs(transcripts, agent)
+        written = [log for log in logs if _changed_since(log.path, capture.about.started)]
+        return auditor.audit(capture, earlier.added(before, written), accept) if written else audit
+
     def attempt() -> tuple[Audit, list[str]]:
         try:
             for path in transcripts:
                 _check_written(path, fresh_from)
-            return auditor.audit_run(capture, transcripts, agent=agent, env=env, accept=accept), []
+            audit = auditor.audit_run(capture, transcripts, agent=agent, env=env, accept=accept)
+            return without_earlier_copies(audit), []
         except UserError as error:
             return auditor.audit(capture, accept=accept), [str(error)]
 
@@ -51,11 +65,16 @@ def settled_audit(
 
 
 def _check_written(path: Path, since: float | None) -> None:
-    if not (changed := _last_change([path])):
+    if not _last_change([path]):
         raise UserError(f"The agent wrote nothing at {path}.")
-    slack = 2 if changed.is_integer() else 0.05  # File systems keep coarser time than we do.
-    if since and changed < since - slack:
+    if not _changed_since(path, since):
         raise UserError(f"{path} is left from an earlier run: this one did not write to it.")
+
+
+def _changed_since(path: Path, since: float | None) -> bool:
+    changed = _last_change([path])
+    slack = 2 if changed.is_integer() else 0.05  # File systems keep coarser time than we do.
+    return changed >= (since or 0) - slack
 
 
 def with_problems(audit: Audit, problems: Iterable[str]) -> Audit:
