@@ -31,3 +31,8 @@ def test_the_terminal_view_starts_at_the_call_named(tmp_path):
         "[2] complete: m-1, stop, 7 tokens out, 1.5 s",
         "",
     ]
+
+
+def test_a_call_that_a_finished_capture_lacks_is_refused(tmp_path):
+    result = wirewitness("watch", f"{stored(tmp_path, exchange())}:2")
+    assert (result.returncode, "There is no call 2" in result.stderr) == (2, True)

@@ -1,12 +1,13 @@
 """`wirewitness audit`: compare the wire with what the agent saved and sent back."""
 
+import shlex
 import sys
 from pathlib import Path
 
 import click
 
 from wirewitness import files
-from wirewitness.capture import locate, open_capture
+from wirewitness.capture import Capture, is_recording, locate, open_capture
 from wirewitness.cli.output import echo, json_option, print_json
 from wirewitness.errors import UserError
 
@@ -41,6 +42,16 @@ accept_option = click.option(
 )
 
 
+def _opened(path: Path) -> Capture:
+    try:
+        return open_capture(path)
+    except UserError as error:
+        if is_recording(path) or not (path.is_file() and (captures := locate.all_captures())):
+            raise
+        example = shlex.join(["wirewitness", "audit", locate.name_of(captures[-1]), str(path)])
+        raise UserError(str(error), f"A transcript comes second: `{example}`.") from error
+
+
 @click.command()
 @click.argument("capture", required=False, type=click.Path())
 @click.argument("transcripts", nargs=-1, type=click.Path(path_type=Path), metavar="[TRANSCRIPT]…")
@@ -72,15 +83,18 @@ def command(
     from wirewitness import auditor
 
     path, call = locate.resolve(capture)
+    if len(transcripts) == 1 and is_recording(transcripts[0]) and not is_recording(path):
+        path, transcripts = transcripts[0], (path,)  # They were given the other way round.
     if call is not None:
         raise UserError("An audit takes a whole capture, not one call.", f"Leave out :{call}.")
     if (wire_only and transcripts) or (as_json and markdown):
         clash = "--json and --markdown" if as_json and markdown else "--wire-only and a transcript"
         raise UserError(f"{clash} do not go together.")
+    recorded = _opened(path)
     if wire_only:
-        audit = auditor.audit(open_capture(path), accept=accept, wire_only=True)
+        audit = auditor.audit(recorded, accept=accept, wire_only=True)
     else:
-        audit = auditor.audit_run(open_capture(path), transcripts, agent=agent, accept=accept)
+        audit = auditor.audit_run(recorded, transcripts, agent=agent, accept=accept)
     if as_json:
         print_json(audit.to_json())
     if junit or not as_json:

@@ -26,6 +26,8 @@ def command(spec: str | None, as_json: bool) -> None:
     """
     path, first = locate.resolve(spec)
     capture = open_capture(path)
+    if first is not None and not capture.about.live:
+        capture.call(first)  # It refuses a call that will never come.
     events = live.events(call for call in capture.updates() if call.number >= (first or 1))
     if as_json:
         for event in events:
