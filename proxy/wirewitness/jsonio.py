@@ -70,3 +70,8 @@ def dumps(value: Json, *, indent: bool = False) -> bytes:
             value, ensure_ascii=False, indent=2 if indent else None, separators=separators
         )
         return text.encode("utf-8", "backslashreplace")
+
+
+def compact(value: Json) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()

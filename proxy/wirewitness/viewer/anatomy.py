@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wirewitness.auditor.compare import content
 from wirewitness.capture import Call
-from wirewitness.jsonio import Json
+from wirewitness.jsonio import Json, compact
 from wirewitness.model import (
     Delta,
     Media,
@@ -21,7 +21,6 @@ from wirewitness.model import (
     ToolResult,
     to_json,
 )
-from wirewitness.viewer.markup import compact
 
 STALL = 1.0  # Seconds of silence between two deltas, if also ten times the usual gap.
 WIDTH = 1000  # Of the timeline's own coordinates.

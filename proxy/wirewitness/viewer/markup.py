@@ -70,10 +70,6 @@ def quoted(sentence: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
 
 
-def compact(value: Json) -> str:
-    return value if isinstance(value, str) else jsonio.dumps(value).decode()
-
-
 def pretty(value: Json) -> Markup:
     return coloured(jsonio.dumps(value, indent=True).decode())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from wirewitness.jsonio import Json
+from wirewitness.jsonio import Json, compact
 from wirewitness.model import text_of, thinking_of, to_json
 from wirewitness.text import count, one_line, printable
 from wirewitness.units import moment, number, seconds
@@ -41,7 +41,7 @@ def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment
     )
     templates.globals |= {"link": link, "served": served, "TIMELINE_WIDTH": anatomy.WIDTH}
     functions: Iterable[Callable[..., object]] = (
-        *(markup.markdown, markup.pretty, markup.coloured, markup.compact, markup.picture),
+        *(markup.markdown, markup.pretty, markup.coloured, compact, markup.picture),
         *(one_line, printable, count, text_of, thinking_of, tools.use_of, markup.quoted),
         *(number, seconds, moment, percent, others),
     )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from wirewitness.jsonio import compact
 from wirewitness.model import Part, ToolCall, thinking_of, to_json
-from wirewitness.viewer.markup import compact
 from wirewitness.viewer.rounds import Round
 
 _HITS = 3  # Shown for each round.

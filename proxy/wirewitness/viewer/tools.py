@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from wirewitness.jsonio import Json
+from wirewitness.jsonio import Json, compact
 from wirewitness.model import ToolCall
-from wirewitness.viewer.markup import compact
 
 _SUBJECTS = (
     *("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "absolute_path"),

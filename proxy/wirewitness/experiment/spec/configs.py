@@ -127,11 +127,9 @@ def _words(value: Json, given: Mapping[str, Json]) -> Json:
 
 
 def _spelled(text: str, given: Mapping[str, Json]) -> str:
-    def value(found: re.Match[str]) -> str:
-        item = given.get(found[1], found[0])
-        return item if isinstance(item, str) else jsonio.dumps(item).decode()
-
-    return re.sub(r"\{([\w-]+)\}", value, text)
+    return re.sub(
+        r"\{([\w-]+)\}", lambda found: jsonio.compact(given.get(found[1], found[0])), text
+    )
 
 
 def work(table: Table, base: Request | None, prompt: str | None, home: Path) -> Request | Command:
@@ -218,7 +216,7 @@ def _tool(table: Table, item: Json, base: Request) -> Tool:
 def _tools_from(path: Path) -> list[Tool]:
     """A JSON list of tools, as OpenAI or Anthropic take them."""
     try:
-        found = jsonio.loads(files.read_text(path))
+        found = jsonio.loads(files.read_typed(path))
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
