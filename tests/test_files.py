@@ -40,3 +40,16 @@ def test_a_published_file_is_private_and_leaves_no_draft(tmp_path):
         files.publish(path, b"late", os.link)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"new")
     assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_typed_text_has_plain_line_ends(tmp_path, encoding, end):
+    (tmp_path / "file").write_bytes(f"one{end}café{end}".encode(encoding))
+    assert files.read_typed(tmp_path / "file") == "one\ncafé\n"
+
+
+def test_typed_text_in_a_legacy_encoding_is_refused_rather_than_changed(tmp_path):
+    (tmp_path / "file").write_bytes("one\ncafé\n".encode("cp1252"))
+    with pytest.raises(UserError, match=r"Line 2 of .*file is not UTF-8"):
+        files.read_typed(tmp_path / "file")

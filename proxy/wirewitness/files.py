@@ -33,8 +33,9 @@ def read_bytes(path: Path) -> bytes:
                 # Measure before keeping anything, so that a compression bomb costs no memory.
                 while packed.read(_STEP):
                     _check_size(path, packed.tell())
+                size = packed.tell()
                 packed.seek(0)
-                return packed.read()
+                return packed.read(size)
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {reason}.") from error
@@ -52,6 +53,17 @@ def read_text(path: Path) -> str:
     """A file's text without its byte-order mark. Bytes that aren't text become U+FFFD."""
     data = read_bytes(path)
     return data.decode(json.detect_encoding(data), "replace")
+
+
+def read_typed(path: Path) -> str:
+    """Text that someone wrote for us to send: no character may change, but for line ends."""
+    data = read_bytes(path)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"Line {line} of {path} is not UTF-8.", "Save it as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_size(path: Path, size: int) -> None:

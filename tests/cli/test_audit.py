@@ -1,9 +1,11 @@
+import gzip
 import json
+from functools import partial
 
 import pytest
 
 from tests.captures import exchange, stored
-from tests.support import cli
+from tests.support import cli, wirewitness
 from wirewitness.capture import locate
 
 
@@ -26,3 +28,12 @@ def test_a_transcript_alone_gets_the_command_that_audits_it(log):
     result = cli("audit", log)
     assert result.exit_code == 2
     assert f"`wirewitness audit {capture.name} {log}`" in result.stderr
+
+
+def test_a_file_that_memory_cannot_hold_is_refused_in_one_line(tmp_path):
+    resource = pytest.importorskip("resource")
+    (bomb := tmp_path / "bomb.har").write_bytes(gzip.compress(b" " * 2**24) * 20)
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (2**29, 2**29))
+    result = wirewitness("audit", bomb, preexec_fn=limit)
+    assert result.returncode == 2
+    assert result.stderr == "Error: There is not enough memory for this input.\n"

@@ -32,3 +32,9 @@ def test_a_folder_is_searched(tmp_path):
     (tmp_path / "log").write_text("Not ours.")
     [line] = wirewitness("ls", tmp_path, "--json").stdout.splitlines()
     assert json.loads(line)["path"] == str(tmp_path / "a" / "b")
+
+
+def test_a_long_command_is_shortened_to_fit_the_terminal(monkeypatch):
+    stored(locate.new_capture_path("python"), exchange(), command=("python", "word " * 30))
+    monkeypatch.setenv("COLUMNS", "100")
+    assert 90 < max(map(len, wirewitness("ls").stdout.splitlines())) <= 100

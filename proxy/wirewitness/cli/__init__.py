@@ -71,6 +71,8 @@ class Commands(click.Group):
             problem = str(error)
         except OSError as error:
             problem = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        except MemoryError:
+            problem = "There is not enough memory for this input."
         except RecursionError:
             problem = "The input is nested too deeply."
         except Exception:

@@ -1,6 +1,7 @@
 """wirewitness ls"""
 
 import shlex
+import shutil
 from pathlib import Path
 
 import click
@@ -12,6 +13,8 @@ from wirewitness.cli import output
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json
 from wirewitness.text import one_line, printable
+
+_FIXED = 52  # The width of a row without its command and its name.
 
 
 @click.command("ls")
@@ -33,7 +36,9 @@ def command(folder: Path | None, as_json: bool) -> None:
             output.print_json(entry)
     elif entries:
         headings = ["started", ">calls", ">size", "state", "command", "capture"]
-        output.page(output.table(headings, map(_row, entries)))
+        spare = shutil.get_terminal_size((200, 0)).columns - _FIXED
+        room = min(60, max(20, spare - max(len(entry["name"]) for entry in entries)))
+        output.page(output.table(headings, (_row(entry, room) for entry in entries)))
     else:
         where = printable(str(folder or locate.captures_folder()))
         click.echo(f"No captures in {where}. Try `wirewitness demo`.", err=True)
@@ -58,7 +63,7 @@ def _entry(path: Path) -> Json:
     }
 
 
-def _row(entry: Json) -> list[str]:
+def _row(entry: Json, room: int) -> list[str]:
     colour = {"finished": None, "recording": "green"}.get(entry["state"], "yellow")
     program, *arguments = entry.get("command") or [""]
     command = shlex.join([Path(program).name, *arguments]) if program else entry.get("mode")
@@ -67,6 +72,6 @@ def _row(entry: Json) -> list[str]:
         output.number(entry.get("calls")),
         output.size(entry["size"]) if "size" in entry else output.MISSING,
         output.styled(entry["state"], fg=colour),
-        one_line(command or output.MISSING, 40),
+        one_line(command or output.MISSING, room),
         printable(entry["name"]),
     ]

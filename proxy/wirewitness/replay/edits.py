@@ -48,7 +48,7 @@ class Edits:
 
 def system_from(path: Path) -> str:
     """A file's text, whichever line ends the editor gave it."""
-    return files.read_text(path).replace("\r\n", "\n").strip("\n")
+    return files.read_typed(path).strip("\n")
 
 
 def setting(text: str) -> tuple[str, Json]:

@@ -13,6 +13,7 @@ from typing import get_args
 
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.capture.imported.entry import Entry, ending_of, sane_time
+from wirewitness.capture.locate import is_recording
 from wirewitness.errors import UserError
 from wirewitness.jsonio import Json
 from wirewitness.model import Headers
@@ -38,15 +39,18 @@ def _entries(path: Path, data: bytes, gaps: list[str]) -> list[Json]:
     try:
         document, problem = json.loads(data), "it has no log.entries"
     except (ValueError, RecursionError) as error:
-        document, problem = None, f"it is not JSON ({error})" if data.strip() else "it is empty"
+        document, problem = None, f"it is not JSON ({error})"
     match document:
         case {"log": {"entries": list(entries), "_wirewitness": {"gaps": list(noted)}}}:
             gaps += map(str, noted)
             return entries
         case {"log": {"entries": list(entries)}}:
             return entries
-    message = f"{path} is not a capture, a HAR file or a mitmproxy flow file: {problem}."
-    raise UserError(message, "If it is a transcript, `stats` and `view` read it.")
+    if not data or data.isspace():
+        raise UserError(f"Cannot read {path}: it is empty.")
+    if is_recording(path):
+        raise UserError(f"{path} is a damaged HAR file: {problem}.", "Save it again.")
+    raise UserError(f"{path} is not a capture, a HAR file or a mitmproxy flow file.")
 
 
 def _entry(entry: Json) -> Entry:

@@ -24,7 +24,7 @@ _TYPES = {
 
 def read(path: Path) -> dict[str, Json]:
     try:
-        return tomllib.loads(files.read_text(path))
+        return tomllib.loads(files.read_typed(path))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
 
