@@ -1,7 +1,6 @@
 """Small runs for the audit's tests: a capture, and what an agent made of each reply."""
 
 import json
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,11 +10,11 @@ from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.dialects import Style
 from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, text_of, thinking_of
+from wirewitness.text import words
 
 CHAT = "https://llm.example.test/v1/chat/completions"
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 START = 1_800_000_000.0
-words = re.compile(r"\s*\S+|\s+").findall
 
 
 def tool_call(name="read", id="call_4f1c9a7be2d05836", **arguments):

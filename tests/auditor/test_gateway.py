@@ -118,7 +118,7 @@ def litellm(folder, models, variables):
 def test_the_real_litellm(tmp_path):
     """It carries Claude's signed thinking both ways, and drops a switch that it doesn't know."""
     claude, other = "anthropic/claude-sonnet-4-5", "openai/gpt-4o"
-    script = in_turn(Reply(SIGNED), Reply((DONE,)))
+    script = in_turn(Reply(SIGNED), Reply((DONE,)), Reply((DONE,)), Reply(SIGNED))
     tools = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
     with real.loopback_only(), Provider(script) as provider:
         settings = recorder.Settings(tmp_path / "far", stand_in=provider.port)
@@ -137,17 +137,18 @@ def test_the_real_litellm(tmp_path):
             httpx.Client(proxy=proxy.url, timeout=120) as client,
         ):
 
-            def ask(model, messages):
+            def ask(model, messages, stream=False):
                 body = {
                     "model": model,
                     "messages": messages,
                     "tools": tools,
                     "reasoning_effort": "low",
+                    "stream": stream,
                 }
                 key = {"authorization": "Bearer sk-made-up-master-key"}
                 response = client.post(url, json=body, headers=key)
                 assert response.status_code == 200, response.text
-                return response.json()["choices"][0]["message"]
+                return None if stream else response.json()["choices"][0]["message"]
 
             history = [{"role": "user", "content": "How many jars are left?"}]
             history += [
@@ -156,7 +157,9 @@ def test_the_real_litellm(tmp_path):
             ]
             ask(claude, history)
             ask(other, [{"role": "user", "content": "And how many pots?"}])
+            ask(claude, [{"role": "user", "content": "And how many tins?"}], stream=True)
     audit = auditor.audit(wirewitness.open(tmp_path / "capture"), wire_only=True)
-    assert [check.status for check in audit.checks] == [*["intact", "side"] * 2, "loss", "side"]
+    assert [check.status for check in audit.checks[::2]] == ["intact", "intact", "loss", "intact"]
+    assert {check.status for check in audit.checks[1::2]} == {"side"}
     assert losses(audit) == [(5, "request", "gateway", None)]
     assert "reasoning_effort" in audit.losses[0].message

@@ -343,3 +343,9 @@ def test_a_mask_of_ours_beside_one_of_the_agents():
     )
     (found,) = compare([sent], [saved], agents.named("hermes-agent").harmless)
     assert not found.loses
+
+
+def test_only_what_an_unknown_record_lacks_is_lost(tmp_path):
+    run = Run(tmp_path).ask("Go").reply(THOUGHT, OTHER, save=[OTHER])
+    run.saved[-1]["role"] = "helper"
+    assert losses(run.audit()) == [(1, "thinking", "disk", "field-ignored")]

@@ -234,3 +234,19 @@ def test_a_changed_argument_is_not_called_emptied(tmp_path, sent, saved, cause):
     run = Run(tmp_path).ask("Go").reply(call := tool_call(what=sent))
     line = json.dumps({"tool": "read", "id": call.id, "args": {"what": saved}})
     assert losses(run.audit(run.write("chat.json", line))) == [(1, "tool_call", "disk", cause)]
+
+
+def test_an_empty_record_under_the_replys_id_has_lost_the_reply(tmp_path):
+    run = Run(tmp_path).ask("Go").reply(Text(ANSWER))
+    audit = run.audit(run.write("chat.json", json.dumps({"id": "reply-aaaaaaaa-0001", "say": ""})))
+    assert losses(audit) == [(1, "reply", "disk", "turn-never-saved")]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    ["\n".join(json.dumps({"token": x}) for x in words(THOUGHT)), textwrap.indent(THOUGHT, "> ")],
+    ids=["deltas", "quoted"],
+)
+def test_a_short_answer_is_not_found_inside_the_thinking(tmp_path, saved):
+    run = Run(tmp_path).ask("How many?").reply(Thinking(THOUGHT), Text("stand"))
+    assert losses(run.audit(run.write("saved", saved))) == [(1, "text", "disk", None)]

@@ -101,7 +101,7 @@ class _Splitter:
         """What lies between messages comes first, but after the question that it may answer."""
         position, found = len(self.records), list[str]()
         self._gather(value, path, role, found)
-        if all(inner.role in ("user", "system") for inner in self.records[position:]):
+        if isinstance(value, dict) and any(_field_role(key, value) == "user" for key in value):
             position = len(self.records)
         if found:
             self.records.insert(position, Record(tuple(found), self._place(path), role))

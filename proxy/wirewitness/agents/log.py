@@ -80,10 +80,7 @@ class Log:
 
 
 def _parse(chunk: bytes) -> Json:
-    try:
-        return jsonio.loads(chunk) if chunk.startswith(_OPENINGS) else None
-    except ValueError:
-        return None
+    return jsonio.loads_or_none(chunk) if chunk.startswith(_OPENINGS) else None
 
 
 def first_record(path: Path) -> Json:

@@ -82,10 +82,7 @@ def tool_call(id: Json, name: Json, arguments: Json) -> ToolCall:
     """A call whose arguments are saved as an object, or as the text of one."""
     if not isinstance(arguments, str):
         return ToolCall(label(id), string(name), {} if arguments is None else arguments)
-    try:
-        parsed = jsonio.loads(arguments) if arguments.strip() else {}
-    except ValueError:
-        parsed = None
+    parsed = jsonio.loads_or_none(arguments) if arguments.strip() else {}
     return ToolCall(label(id), string(name), parsed, arguments)
 
 

@@ -5,12 +5,13 @@ from collections import Counter
 from dataclasses import replace
 
 from wirewitness.agents.transcript import Place
+from wirewitness.auditor import damage
 from wirewitness.auditor.claims import starred
 from wirewitness.auditor.compare import compare, content
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import answer_of, has_content, tool_calls
 from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import Aside, Evidence, Finding
-from wirewitness.auditor.step import Step
 from wirewitness.model import Opaque, text_of
 from wirewitness.text import count, one_line
 
@@ -20,19 +21,19 @@ _OPENING = 400  # Characters of a prompt in which it says what it wants.
 
 
 def judge_absent(step: Step, records: Records) -> Finding | Aside:
-    shown = [part for part in step.parts if not records.hides(part)]
-    if not has_content(shown):
+    shown = {index: part for index, part in enumerate(step.parts) if not records.hides(part)}
+    if not has_content(shown.values()):
         return Aside("unchecked", "this event stream has no place for anything in the reply")
     if place := _with_neighbour(step, records):
         return _kept(step, records, "shares one record with the call that it goes on in", place)
-    if place := records.in_unread(shown):
+    if place := records.in_unread(step, shown):
         return _kept(step, records, "is in a record that we don't know", place)
     if kind := _side_call(step, records):
         return Aside("side", kind)
-    if place := records.broken_write(step):
+    if place := damage.broken_write(step, records):
         return replace(_lost(step, records), explanation="its line is torn", place=place)
-    if lines := records.damage_near(step):
-        return Aside("unchecked", f"the transcript is damaged at {lines[0].place}")
+    if damaged := damage.doubt(step, records):
+        return damaged
     if records.may_yet_write(step):
         return Aside("pending", "the agent is still running and may yet write it")
     reason = _doubt(step, records)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import get_args
 
 from wirewitness.auditor.causes import NAMES
-from wirewitness.auditor.result import WORDS, Finding
+from wirewitness.auditor.result import WORDS, Finding, Where
 from wirewitness.errors import UserError
 
-PLACES = ["disk", "next_request", "events", "gateway"]
+PLACES = get_args(Where.__value__)
 
 
 def parse(accept: Iterable[str]) -> list[set[str]]:

@@ -32,7 +32,7 @@ def audit_run(
     accept: Iterable[str] = (),
 ) -> Audit:
     """Audit against these files; without any, against those that the run noted or wrote."""
-    named = agents.read_transcripts(paths, agent)
+    named = agents.read_transcripts(paths, agent)  # With no paths, this only checks the name.
     if paths:
         return audit(capture, named, accept)
     found = own_transcripts(capture, agent, os.environ if env is None else env)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.remarks import failure
 from wirewitness.auditor.result import Check, Finding, Status
 from wirewitness.auditor.saved import View
-from wirewitness.auditor.step import Step
 from wirewitness.model import thinking_of
 
 NOT_CHECKED = "Not checked: "

@@ -12,11 +12,10 @@ from wirewitness.agents.transcript import Place
 from wirewitness.auditor import arguments, causes
 from wirewitness.auditor.causes import Cause, Wire, caps
 from wirewitness.auditor.compare import Difference, content
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.result import Evidence, Finding, Severity, Where
-from wirewitness.auditor.step import Step
 from wirewitness.capture import Capture
 from wirewitness.credentials import mask_text
-from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.text import count, one_line
 
@@ -153,15 +152,15 @@ def _edits(difference: Difference) -> list[arguments.Change]:
     return [change for change in changes if change.path and change.wire is not None]
 
 
-def _spelt(value: Json) -> str:
-    return value if isinstance(value, str) else jsonio.dumps(value).decode()
-
-
 def _evidence(difference: Difference, wire: Wire) -> Evidence:
     sent, kept = content(difference.wire), content(difference.kept)
     if edits := _edits(difference):  # The arguments' order and spelling are beside the point.
         sides = zip(
-            *((f"{path}: {_spelt(a)}", f"{path}: {_spelt(b)}") for path, a, b in edits), strict=True
+            *(
+                (f"{path}: {jsonio.compact(a)}", f"{path}: {jsonio.compact(b)}")
+                for path, a, b in edits
+            ),
+            strict=True,
         )
         sent, kept = map("\n".join, sides)
     offset = Prefix.similarity(sent, kept)

@@ -10,6 +10,7 @@ from wirewitness.auditor.marks import tool_calls
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall, text_of, thinking_of
 
 _BLOCK_LISTS = ("anthropic", "bedrock-converse", "bedrock-invoke", "openai-responses")
+_MASKED = "a key-shaped word is masked, and every other character is there"
 
 type Excuse = Callable[[Part, Part], str | None]
 type Nature = Literal["harmless", "added", "missing", "altered", "moved", "unlabelled"]
@@ -92,7 +93,7 @@ def _judge(blocks: list[str], saved: list[str]) -> tuple[Nature, str]:
     if harmless.regrouped(blocks, saved):
         return "harmless", "only white space at the ends of blocks differs"
     if harmless.masked("".join(blocks), other):
-        return "harmless", "a key-shaped word is masked, and every other character is there"
+        return "harmless", _MASKED
     if harmless.surrounded(blocks, other):
         return "added", "all of it is there, with more around it"
     return "altered" if other.strip() else "missing", ""
@@ -198,7 +199,7 @@ def _judge_call(wire: ToolCall, kept: ToolCall) -> tuple[Nature, str] | None:
         return ("harmless", f"the agent adds the argument {added}") if added else None
     texts = [c for c in edits if isinstance(c.wire, str) and isinstance(c.kept, str)]
     if texts == edits and all(_only_masked(c.wire, c.kept) for c in texts):
-        return "harmless", "a key-shaped word is masked, and every other character is there"
+        return "harmless", _MASKED
     return "altered", ""
 
 

@@ -9,14 +9,17 @@ from rapidfuzz import fuzz
 
 from wirewitness.auditor.claims import Claim, severity_of
 from wirewitness.auditor.compare import compare, content
-from wirewitness.auditor.marks import contents, has_content, identifiers
+from wirewitness.auditor.conversation import Step
+from wirewitness.auditor.marks import SAMPLE, Mark, contents, has_content, identifiers
 from wirewitness.auditor.passback import names_of
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
-from wirewitness.auditor.step import Step
 from wirewitness.headers import header
 from wirewitness.model import Text, ToolResult
 from wirewitness.text import count, one_line
+
+_END = 500  # Two questions are compared by so many of their last characters.
+_SAME_QUESTION, _SAME_ANSWER = 90, 85  # Per cent alike.
 
 
 def find_legs(steps: Sequence[Step]) -> dict[Step, Step]:
@@ -25,15 +28,15 @@ def find_legs(steps: Sequence[Step]) -> dict[Step, Step]:
     running: list[Step] = []
     for step in steps if len({step.host for step in steps}) > 1 else ():
         running = [s for s in running if (s.exchange.ended or math.inf) >= step.exchange.started]
-        served = {outer for inner, outer in legs.items() if inner.whole} if running else set()
-        fitting = [outer for outer in running if outer not in served and _serves(step, outer)]
-        if fitting:
+        if fitting := [outer for outer in running if _serves(step, outer)]:
             legs[step] = max(fitting, key=lambda outer: len(_marks(step) & _marks(outer)))
+            if step.whole:  # After a failure the gateway may try again.
+                running.remove(legs[step])
         running.append(step)
     return legs
 
 
-def _marks(step: Step) -> set[tuple[str, str]]:
+def _marks(step: Step) -> set[Mark]:
     return identifiers(step.parts) | contents(step.parts)
 
 
@@ -43,12 +46,14 @@ def _serves(inner: Step, outer: Step) -> bool:
     if inner.host == outer.host or not (_is_local(outer) or len(programs) > 1):
         return False
     asked, passed = _input(outer), _input(inner)
-    if not (asked and passed and fuzz.partial_ratio(asked[-500:], passed[-500:]) > 90):
+    if not (
+        asked and passed and fuzz.partial_ratio(asked[-_END:], passed[-_END:]) > _SAME_QUESTION
+    ):
         return False
     if not (has_content(inner.parts) and has_content(outer.parts)):
         return True
-    said = ["".join(map(content, step.parts))[-2000:] for step in (inner, outer)]
-    return bool(_marks(inner) & _marks(outer)) or fuzz.partial_ratio(*said) > 85
+    said = ["".join(map(content, step.parts))[-SAMPLE:] for step in (inner, outer)]
+    return bool(_marks(inner) & _marks(outer)) or fuzz.partial_ratio(*said) > _SAME_ANSWER
 
 
 def _input(step: Step) -> str:
@@ -66,8 +71,9 @@ def _is_local(step: Step) -> bool:
 
 def check_gateway(legs: dict[Step, Step]) -> Iterator[Claim | Finding]:
     for inner, outer in legs.items():
-        if (inner.whole and outer.exchange.ending not in (None, "client closed")) or outer.whole:
-            yield from _reply_claims(inner, outer) if inner.whole else ()
+        waited = outer.whole or outer.exchange.ending not in (None, "client closed")
+        if inner.whole and waited:
+            yield from _reply_claims(inner, outer)
         yield from _request_findings(inner, outer)
         yield from _history_claims(inner, outer, legs)
 

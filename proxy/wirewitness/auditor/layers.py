@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.result import Finding
-from wirewitness.auditor.step import Step
 
 SAVING = "persistence: the agent had it, and did not save it"
 SENDING = "request building: it is on disk, and was not sent back"
-PARSING = "most likely the SDK or stream parser: both the saved copy and the next request lack it"
+PARSING = "where the reply is read, before it is saved or sent back: the SDK, a parser or a filter"
 GATEWAY = "the gateway"
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from wirewitness.auditor.conversation import Return, Step, digest
 from wirewitness.auditor.marks import (
     Mark,
     contents,
@@ -11,7 +12,6 @@ from wirewitness.auditor.marks import (
     is_unique,
     tool_calls,
 )
-from wirewitness.auditor.step import Return, Step, digest
 from wirewitness.model import Message, Part, Refusal, ToolResult, text_of
 
 type Position = tuple[int, int]  # How many messages come before a reply, and the last one's digest.

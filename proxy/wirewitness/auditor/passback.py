@@ -13,9 +13,9 @@ from wirewitness.auditor.compare import (
     pair_calls,
     signatures,
 )
+from wirewitness.auditor.conversation import Return, Step
 from wirewitness.auditor.result import Finding
 from wirewitness.auditor.rules import demanding
-from wirewitness.auditor.step import Return, Step
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 from wirewitness.text import one_line
 

@@ -12,6 +12,8 @@ from wirewitness.capture import Capture
 from wirewitness.errors import UserError
 
 _EARLY, _LATE = 2.0, 3.0  # Seconds by which an agent's own times may lie outside its calls.
+_IDLE = 60  # A conversation that was last saved so long before the run is not read.
+_OVERLAP = 8  # So many of the last calls may each be the one that ended last.
 _ZONE, _DAY = 1800, 86_400
 
 
@@ -36,7 +38,7 @@ def period_of(capture: Capture) -> Period:
     about = capture.about
     if not len(capture):
         return ALWAYS
-    last = [capture.call(n).head for n in range(max(1, len(capture) - 8), len(capture) + 1)]
+    last = [capture.call(n).head for n in range(max(1, len(capture) - _OVERLAP), len(capture) + 1)]
     since = capture.call(1).head.started - _EARLY
     until = math.inf if about.live else max(head.ended or head.started for head in last) + _LATE
     return Period(min(since, about.started or since), max(until, about.ended or until))
@@ -49,7 +51,7 @@ def own_transcripts(
     period, found = period_of(capture), dict[Path, Transcript]()
     for path in _paths(capture, period, env):
         with suppress(UserError):  # A file that nobody named may be gone, or another agent's.
-            read = agents.read_transcripts([path], agent, since=period.since - 60)
+            read = agents.read_transcripts([path], agent, since=period.since - _IDLE)
             found |= {transcript.path: transcript for transcript in read}
     return list(found.values())
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wirewitness import jsonio
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import has_content
 from wirewitness.auditor.result import Finding, Severity
-from wirewitness.auditor.step import Step
 from wirewitness.model import Opaque, Thinking, thinking_of
 from wirewitness.text import count, one_line
 

@@ -8,8 +8,8 @@ from functools import cache
 from importlib.resources import files
 from urllib.parse import urlsplit
 
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import tool_calls
-from wirewitness.auditor.step import Step
 
 
 @dataclass(frozen=True, slots=True)

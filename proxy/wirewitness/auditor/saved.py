@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from wirewitness.agents.transcript import Place, Turn
-from wirewitness.auditor import arguments
+from wirewitness.auditor import arguments, damage
 from wirewitness.auditor.absence import judge_absent
 from wirewitness.auditor.claims import Claim, severity_of, starred
 from wirewitness.auditor.compare import Difference, compare, content, disordered, pair_calls
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import WORDS, Aside, Evidence, Finding
-from wirewitness.auditor.step import Step
 from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, ToolCall, Unknown
 
 type Outcome = Claim | Finding | Aside
@@ -55,9 +55,16 @@ class View:
 
 
 def _judge(step: Step, records: Records) -> Iterator[Outcome]:
-    if not (turns := records.turns.get(step)):
-        yield judge_absent(step, records)
+    if turns := records.turns.get(step):
+        yield from _judge_turns(step, turns, records)
         return
+    outcome = judge_absent(step, records)
+    lost = isinstance(outcome, Finding) and outcome.severity == "loss"
+    partly = records.unread_turn(step) if lost else None
+    yield from _judge_turns(step, [partly], records) if partly else [outcome]
+
+
+def _judge_turns(step: Step, turns: list[Turn], records: Records) -> Iterator[Outcome]:
     kept, place = tuple(part for turn in turns for part in turn.parts), turns[0].place
     found = _differences(step, kept, records)
     unsaved = _unsaved_tail(step, found) if not step.whole or records.may_yet_write(step) else []
@@ -90,10 +97,10 @@ def _differences(step: Step, kept: Sequence[Part], records: Records) -> list[Dif
 
 def _unpaired(step: Step, kept: Sequence[Part], records: Records) -> Iterator[Difference]:
     """A call that has lost the id under which its result is saved."""
+    results = records.traces.results
     for index, saved in pair_calls(step.parts, kept).items():
         call = step.parts[index]
-        renamed = isinstance(call, ToolCall) and call.id != saved.id and call.id in records.results
-        if renamed and saved.id not in records.results:
+        if isinstance(call, ToolCall) and call.id in results and saved.id not in results:
             yield Difference("unlabelled", (index,), call, saved)
 
 
@@ -130,12 +137,12 @@ def _unless_elsewhere(claim: Claim, records: Records) -> Outcome:
     step, found = claim.step, claim.difference
     if found.nature not in ("missing", "altered"):
         return claim
-    if place := records.in_unread([step.parts[index] for index in found.indexes]):
+    if place := records.in_unread(step, found.indexes):
         kept = replace(found, nature="harmless", reason="it is in a record that we don't know")
         return replace(claim, difference=kept, severity="benign", remark="", place=place)
     incomplete = found.nature == "missing" or records.where == "events"
-    if incomplete and records.has_place_for(found.wire) and (place := records.torn_near(step)):
-        return Aside("unchecked", f"the transcript is damaged at {place}")
+    if incomplete and records.has_place_for(found.wire):
+        return damage.doubt(step, records, torn_only=True) or claim
     return claim
 
 

@@ -8,6 +8,7 @@ from rapidfuzz.distance import LCSseq
 
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.compare import content, pair_calls
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import (
     PROOF,
     SAMPLE,
@@ -17,7 +18,6 @@ from wirewitness.auditor.marks import (
     identifiers,
     same_id,
 )
-from wirewitness.auditor.step import Step
 from wirewitness.model import Part, ToolCall, text_of
 
 _JUST_THEN = 1.0  # Seconds around a call in which a saved turn can hardly be another run's.

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from wirewitness import agents
 from wirewitness.agents import Agent
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.linking import Linker, skip
-from wirewitness.auditor.step import Step
 from wirewitness.capture import Call
 from wirewitness.capture.history import Prompts
 from wirewitness.model import Prompt, Reply

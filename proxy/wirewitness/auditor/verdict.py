@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.remarks import request_facts
 from wirewitness.auditor.result import WORDS, Check, Finding, Verdict
-from wirewitness.auditor.step import Step
-from wirewitness.capture import Capture
+from wirewitness.capture import Capture, locate
 from wirewitness.model import thinking_of
-from wirewitness.text import count
+from wirewitness.text import count, listed
 
 SHORT_THINKING = 500  # Characters. Below this, people tend to suspect a loss.
 
@@ -59,7 +59,7 @@ class Summary:
         parts = dict.fromkeys(WORDS[f.part] for f in self.losses)
         calls = len({finding.call for finding in self.losses})
         total = count(len(self.checks), "call")
-        return f"{_listed(sorted(who))} lost {_listed(list(parts))} in {calls:,} of {total}."
+        return f"{listed(sorted(who))} lost {listed(list(parts))} in {calls:,} of {total}."
 
     def _intact(self) -> str:
         checked = self.checked
@@ -88,7 +88,8 @@ class Summary:
         return "no call of a conversation got a reply, so there is nothing to check."
 
     def advice(self, *, had_transcripts: bool) -> Iterator[str]:
-        capture = shlex.quote(str(self.capture.path))
+        name = locate.name_of(self.capture.path)
+        capture = shlex.quote(name)
         for gap in self.gaps:
             yield f"The capture is incomplete, so record the run again: {gap}"
         if not self.checks:
@@ -99,10 +100,10 @@ class Summary:
             which = "this run's file or folder" if had_transcripts else "what the agent saved"
             yield f"Name {which}: wirewitness audit {capture} TRANSCRIPT"
         elif not self.checked and not self.wire_only:
-            yield f"See what the provider answered: wirewitness show {capture}"
+            yield f"See how the calls failed: wirewitness show {capture}"
         if self.verdict == "intact" and (step := self._short_thinker()):
             yield request_facts(step)
-            call = shlex.quote(f"{self.capture.path}:{step.number}")
+            call = shlex.quote(f"{name}:{step.number}")
             yield f"Find out which part shortens it: wirewitness ablate {call}"
 
     def _short_thinker(self) -> Step | None:
@@ -114,7 +115,3 @@ class Summary:
         if not (any(sizes) or asked) or sum(sizes) > SHORT_THINKING * len(sizes):
             return None
         return next((step for step in steps if step.prompt.system or step.prompt.tools), None)
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -94,7 +94,8 @@ def _payload_dropped(
         yield Cause(_BLOCKS, "only the last signature is kept")
     if "redacted" in (payload.field or "").lower():
         yield Cause(_BLOCKS, "redacted thinking is filtered out")
-    yield Cause("signature-dropped", f"the {_noun(payload)} in `{payload.field}` is dropped")
+    field = "" if payload.field in (None, "signature") else f" in `{payload.field}`"
+    yield Cause("signature-dropped", f"the {_noun(payload)}{field} is dropped")
 
 
 def _payload_altered(payload: Opaque, saved: str, sent: Sequence[Part]) -> Iterator[Cause]:

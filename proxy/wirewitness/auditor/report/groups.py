@@ -128,4 +128,6 @@ def sections(audit: Audit) -> tuple[list[Group], list[Group], list[Group]]:
     losses = [group for group in groups if group.first.severity == "loss"]
     unchecked = [group for group in groups if group.first.message.startswith(NOT_CHECKED)]
     rest = [group for group in groups if group not in unchecked and group.first.severity != "loss"]
+    if len(unchecked) == 1 and not any(c.status in ("intact", "loss") for c in audit.checks):
+        unchecked = []  # The headline has said it all.
     return sorted(losses, key=lambda group: group.first.accepted), unchecked, rest

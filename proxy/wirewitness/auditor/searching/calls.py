@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from wirewitness.auditor import arguments
 from wirewitness.auditor.searching.haystack import Haystack, Kept, Span
-from wirewitness.auditor.searching.remains import assembled, remains
+from wirewitness.auditor.searching.remains import assembled, in_pieces, remains
 from wirewitness.jsonio import Json
 from wirewitness.model import ToolCall
 
@@ -38,10 +38,10 @@ def _kept(value: Json, haystack: Haystack, near: Sequence[Span]) -> Json:
         return value
     if not isinstance(value, str):
         return _number(text, value, haystack, near)
+    if in_pieces(text, haystack, near):
+        return value
     found = remains(text, haystack, near)
-    if found and found.text.strip() != text.strip():
-        return found.text
-    return value if found else None
+    return found.text if found else None
 
 
 def _has(haystack: Haystack, span: Span, text: str) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from wirewitness.auditor import arguments
 from wirewitness.auditor.compare import content
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import PROOF, is_unique, tool_calls
 from wirewitness.auditor.searching.haystack import Haystack, Span
-from wirewitness.auditor.step import Step
 from wirewitness.model import Text, ToolCall, ToolResult
 
 _DISTINCT = 5  # In running text, a shorter question may stand anywhere by chance.

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,23 +18,52 @@ _BETWEEN_DELTAS = 60  # So many other strings may stand between two deltas of on
 _HOLE = 40  # Characters that may be missing between two deltas.
 _LEAST = 5  # A shorter end of a text may be in a file by chance.
 _SPACE = re.compile(r"\s*")
-_MARGIN = re.compile(r"\\\n\s*\\?|^[ \t>|]+", re.MULTILINE)  # YAML's folds; marks of a quotation.
+_MARGIN = re.compile(r"\\\n\s*(?:\\(?= ))?|^[ \t>|]+", re.MULTILINE)  # YAML's folds, and quoting.
 
 
 class Remains(NamedTuple):
     text: str
-    spans: Sequence[Span]  # Where it stands. Only a span that is exact has a length.
+    spans: Sequence[Span]  # Where it stands: at least one, though that may be empty.
+
+
+def in_pieces(text: str, haystack: Haystack, near: Sequence[Span]) -> Remains | None:
+    """All of a text, in deltas or in the layout of a text file."""
+    found = assembled(text, _free_strings(haystack, near))
+    if found and found.text.strip() == text.strip():
+        return found
+    shown = (span for span, page in _pages(haystack, near) if page.shows(text))
+    span = next(shown, None) if len(text) >= PROOF else None
+    return Remains(text, lines_of(text, haystack, span)) if span else None
 
 
 def remains(text: str, haystack: Haystack, near: Sequence[Span]) -> Remains | None:
-    """All of it in deltas or in another layout, or else the longest thing that is left of it."""
-    strings = [string for span in near for string in haystack.within(span)]
-    free = [string for string in strings if not string.is_file and haystack.is_free(string.span)]
-    found = [assembled(text, free), *(_in_page(text, haystack, span) for span in near)]
-    if whole := next((each for each in found if each and each.text.strip() == text.strip()), None):
-        return whole
-    found.insert(0, _most_alike(text, free))
+    """The longest thing that is left of a text."""
+    free = _free_strings(haystack, near)
+    found = [_most_alike(text, free), assembled(text, free)]
+    found += (_ends(text, page, span) for span, page in _pages(haystack, near))
     return max(filter(None, found), key=lambda each: len(each.text.strip()), default=None)
+
+
+def lines_of(text: str, haystack: Haystack, within: Span) -> list[Span]:
+    """Where the lines of a text stand, as far as they are unbroken."""
+    spans, at = [], within.start
+    for line in filter(str.strip, text.split("\n")):
+        if not (span := haystack.find(line, Span(at, within.end))):
+            break
+        spans.append(span)
+        at = span.end
+    return spans or [Span(at, at)]
+
+
+def _free_strings(haystack: Haystack, near: Sequence[Span]) -> list[String]:
+    strings = (string for span in near for string in haystack.within(span))
+    return [string for string in strings if not string.is_file and haystack.is_free(string.span)]
+
+
+def _pages(haystack: Haystack, near: Sequence[Span]) -> Iterator[tuple[Span, "Page"]]:
+    for span in near:
+        if any(string.is_file for string in haystack.within(span)):
+            yield span, Page(haystack.free_text(span))
 
 
 def assembled(text: str, strings: Sequence[String]) -> Remains | None:
@@ -93,17 +122,13 @@ def _is_fragment(piece: str, text: str) -> bool:
     return at_an_end or (len(piece) >= PROOF and piece in text)
 
 
-def _in_page(text: str, haystack: Haystack, span: Span) -> Remains | None:
-    """The text, or its two ends, in a text file that wraps, indents or quotes it."""
-    if not any(string.is_file for string in haystack.within(span)):
-        return None
-    free, spans = haystack.free_text(span), [Span(span.start, span.start)]
-    if (page := Page(free)).shows(text) and len(text) >= PROOF:
-        return Remains(text, spans)
-    head = _longest(len(text.rstrip()) - 1, lambda size: page.shows(text[:size]))
-    tail = _longest(len(text.rstrip()) - head - 1, lambda size: page.shows(text[-size:]))
+def _ends(text: str, page: "Page", span: Span) -> Remains | None:
+    """As much of the beginning and of the end of a text as a page shows."""
+    text = text.strip()
+    head = _longest(len(text) - 1, lambda size: page.shows(text[:size]))
+    tail = _longest(len(text) - head - 1, lambda size: page.shows(text[-size:]))
     if head + tail >= min(PROOF, len(text) * _ALIKE / 100):
-        return Remains(text[:head] + text[len(text) - tail :], spans)
+        return Remains(text[:head] + text[len(text) - tail :], [Span(span.start, span.start)])
     return None
 
 
@@ -121,8 +146,6 @@ class Page:
         self._packed, self._ends = "".join(words), list(accumulate(map(len, words)))
 
     def shows(self, text: str) -> bool:
-        if len(text.strip()) < _LEAST:
-            return False
         lines = text.strip().split("\n")  # A log may put its own words before each line.
         in_lines = len(lines) > 1 and harmless.surrounded(lines, self._text)
         return in_lines or any(map(self._has_words, map(_words, spellings(text))))

@@ -12,12 +12,12 @@ from rapidfuzz.distance import LCSseq
 
 from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor.compare import content
+from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import PROOF, SAMPLE, identifiers, is_unique
 from wirewitness.auditor.searching.calls import find_call
 from wirewitness.auditor.searching.haystack import Haystack, Kept, Span, String
 from wirewitness.auditor.searching.landmarks import Landmarks
-from wirewitness.auditor.searching.remains import Page, remains
-from wirewitness.auditor.step import Step
+from wirewitness.auditor.searching.remains import Page, Remains, in_pieces, lines_of, remains
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall
 
 type Wanted = tuple[Step, int, Part]
@@ -36,8 +36,8 @@ class Search:
         texts = [each for each in self._missing() if not isinstance(each[2], ToolCall)]
         calls = [each for each in self._missing() if isinstance(each[2], ToolCall)]
         long = [each for each in texts if len(content(each[2]).strip()) >= PROOF]
-        self._look(long, self._nearby, self._anywhere)
-        self._look(texts[len(long) :], self._nearby, self._anywhere)
+        self._look(long, self._nearby, self._anywhere, self._in_pieces)
+        self._look(texts[len(long) :], self._nearby, self._anywhere, self._in_pieces)
         self._look(texts, self._remains)
         self._look(calls, self._call_nearby, self._call_anywhere)
 
@@ -52,16 +52,17 @@ class Search:
         found = self._found.items() if self._is_this_run() else ()
         return {step: self._turn(parts) for step, parts in found if parts}
 
-    def ends_with_question(self, step: Step) -> bool:
-        """Whether the user's words are there, and nobody says anything after them."""
+    def shows_call(self, step: Step) -> bool:
+        """Whether the reply's id is there, or its question with nothing of the model's after it."""
+        if is_unique(step.reply.id or "") and self._haystack.equal(step.reply.id or ""):
+            return True
         opening = self._landmarks.openings.get(step)
-        return opening is not None and self._last_sentence < opening and bool(step.asked)
+        return bool(step.asked) and opening is not None and self._last_word < opening
 
     @cached_property
-    def _last_sentence(self) -> int:
-        free = (s for s in reversed(self._haystack.strings) if self._haystack.is_free(s.span))
-        said = (s for s in free if s.record.role == "assistant" or " " in s.text.strip())
-        return next((string.span.end for string in said), -1)
+    def _last_word(self) -> int:
+        own = (s for s in reversed(self._haystack.strings) if s.may_be_the_models)
+        return next((s.span.end for s in own if s.text != s.record.role), -1)
 
     def _missing(self) -> list[Wanted]:
         """The longest first, so that a short reply is not found inside another one."""
@@ -84,10 +85,7 @@ class Search:
         if len(text) < PROOF or self._landmarks.demand[text] > 1:
             string = self._free_string(text)
             return self._claim(part, string.span) if string else None
-        if kept := self._claim(part, haystack.everywhere):
-            return kept
-        shown = (file.span for file, page in self._pages if page.shows(text))
-        return next((Kept(part, span.start) for span in shown), None)
+        return self._claim(part, haystack.everywhere)
 
     @cached_property
     def _beginning(self) -> int:
@@ -117,13 +115,22 @@ class Search:
             haystack.take(copy)
         return Kept(_with_content(part, text * 2) if string.text == text * 2 else part, span.start)
 
+    def _in_pieces(self, step: Step, part: Part) -> Kept | None:
+        text, haystack = content(part), self._haystack
+        found = in_pieces(text, haystack, self._landmarks.near[step])
+        if not found and self._landmarks.demand[text.strip()] == 1:
+            shown = (file.span for file, page in self._pages if page.shows(text))
+            found = next((Remains(text, lines_of(text, haystack, span)) for span in shown), None)
+        return self._take(part, found) if found else None
+
     def _remains(self, step: Step, part: Part) -> Kept | None:
-        if not (found := remains(content(part), self._haystack, self._landmarks.near[step])):
-            return None
+        found = remains(content(part), self._haystack, self._landmarks.near[step])
+        return self._take(_with_content(part, found.text), found) if found else None
+
+    def _take(self, part: Part, found: Remains) -> Kept:
         for span in found.spans:
             self._haystack.take(span)
-        whole = found.text.strip() == content(part).strip()
-        return Kept(part if whole else _with_content(part, found.text), found.spans[0].start)
+        return Kept(part, found.spans[0].start)
 
     def _call_nearby(self, step: Step, call: ToolCall) -> Kept | None:
         own = (s for s in self._haystack.equal(call.id or "") if s.may_be_the_models)
