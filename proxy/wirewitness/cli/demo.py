@@ -1,9 +1,7 @@
 """`wirewitness demo`: the whole story, offline, in seconds."""
 
 import shlex
-import shutil
 import sys
-import textwrap
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +9,16 @@ from typing import TYPE_CHECKING
 import click
 
 from wirewitness.capture import locate, open_capture
-from wirewitness.cli.output import echo, styled
+from wirewitness.cli.output import echo, styled, wrapped
 from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.launch import Run
+
+_OPENING = (
+    'Two small agents are asked "What is 17*23?". Each is a real process that goes through'
+    " the real proxy, over TLS. The model is built in, and its behaviour is scripted."
+)
 
 
 @click.command()
@@ -35,20 +38,18 @@ def command(out: Path | None) -> None:
     lost its thinking, and one truly does.
     """
     from wirewitness import diff
-    from wirewitness.cli import trial_text
+    from wirewitness.cli.output import trial_text
     from wirewitness.demo.story import Story
 
     with Story(out) as story:
-        _say(
-            'Two small agents are asked "What is 17*23?". Each is a real process that goes through'
-            " the real proxy, over TLS. The model is built in, and its behaviour is scripted."
-        )
+        echo(wrapped(_OPENING))
         _step("1. A chat client saves plenty of thinking, so it looks healthy. Is it?")
         chat = _verdict(story.run("chat"))
         _step("2. A coding agent saves very little, so it looks broken. Is it?")
         coder = _verdict(story.run("coder"))
         _step("3. The model really sent it less. `diff` shows how its request (B) differs.")
-        _say(diff.compare_calls(open_capture(chat).call(1), open_capture(coder).call(1)).summary)
+        found = diff.compare_calls(open_capture(chat).call(1), open_capture(coder).call(1))
+        echo(wrapped(found.summary))
         _step("4. Which of the two is the cause? `ablate` tries each on the scripted model.", "")
         for line in trial_text.findings(story.ablate(coder)):
             echo(line)
@@ -66,10 +67,6 @@ def _next(*captures: Path) -> list[str]:
         "view",
         "run -- YOUR_AGENT",
     ]
-
-
-def _say(text: str) -> None:
-    echo(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
 
 
 def _step(title: str, gap: str = "\n") -> None:

@@ -1,6 +1,5 @@
 """`wirewitness export`: hand a capture on."""
 
-import signal
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -10,10 +9,12 @@ import click
 
 from wirewitness import export
 from wirewitness.capture import locate, open_capture
+from wirewitness.cli.output import say
 from wirewitness.errors import UserError
 from wirewitness.export import target
 from wirewitness.export.shared import Shared
-from wirewitness.text import count, printable
+from wirewitness.interrupts import like_ctrl_c
+from wirewitness.text import count
 
 _URL = ("http://", "https://")
 _LISTED_CALLS = 8
@@ -69,11 +70,11 @@ def command(
     shared = Shared(open_capture(path), only, mask=not no_mask)
     if not len(shared):
         raise UserError(f"{path} holds no calls, so there is nothing to export.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no half-written file.
-    place = _export(shared, format, out, force, transcripts)
+    with like_ctrl_c("SIGTERM"):  # Leave no half-written file.
+        place = _export(shared, format, out, force, transcripts)
     calls = count(len(shared), "call") if only is None else f"call {only}"
     for line in (f"Exported {calls} to {place}.", *_notes(shared, format, no_mask)):
-        click.echo(printable(line), err=True)
+        say(line)
 
 
 def _format_of(out: str) -> str:

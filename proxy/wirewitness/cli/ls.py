@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from wirewitness import units
 from wirewitness.capture import locate
 from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.folder.reader import StoredCapture
@@ -40,8 +41,8 @@ def command(folder: Path | None, as_json: bool) -> None:
         room = min(60, max(20, spare - max(len(entry["name"]) for entry in entries)))
         output.page(output.table(headings, (_row(entry, room) for entry in entries)))
     else:
-        where = printable(str(folder or locate.captures_folder()))
-        click.echo(f"No captures in {where}. Try `wirewitness demo`.", err=True)
+        where = folder or locate.captures_folder()
+        output.say(f"No captures in {where}. Try `wirewitness demo`.")
 
 
 def _entry(path: Path) -> Json:
@@ -68,10 +69,10 @@ def _row(entry: Json, room: int) -> list[str]:
     program, *arguments = entry.get("command") or [""]
     command = shlex.join([Path(program).name, *arguments]) if program else entry.get("mode")
     return [
-        output.moment(entry.get("started")),
-        output.number(entry.get("calls")),
-        output.size(entry["size"]) if "size" in entry else output.MISSING,
+        units.moment(entry.get("started")),
+        units.number(entry.get("calls")),
+        units.size(entry["size"]) if "size" in entry else units.MISSING,
         output.styled(entry["state"], fg=colour),
-        one_line(command or output.MISSING, room),
+        one_line(command or units.MISSING, room),
         printable(entry["name"]),
     ]

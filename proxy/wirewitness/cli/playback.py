@@ -8,8 +8,9 @@ import click
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import record
 from wirewitness.cli.options import ca_dir_option
+from wirewitness.cli.output import say
 from wirewitness.playback import Playback
-from wirewitness.text import count, printable
+from wirewitness.text import count
 
 
 @click.command()
@@ -38,13 +39,9 @@ def command(
     `wirewitness run --playback CAPTURE -- COMMAND` does it all in one step.
     """
     capture = open_capture(locate.resolve(spec)[0])
-    player = Playback(capture, timing=timing, strict=strict, remark=_say)
-    _say(f"Playing back {count(len(capture), 'call')} from {capture.path}")
-    _say('No provider is reached, and any key will do. As a proxy: eval "$(wirewitness env)"')
+    player = Playback(capture, timing=timing, strict=strict, remark=say)
+    say(f"Playing back {count(len(capture), 'call')} from {capture.path}")
+    say('No provider is reached, and any key will do. As a proxy: eval "$(wirewitness env)"')
     with player.provider() as provider:
         reverse = player.origin or provider.url
         context.invoke(record.command, stand_in=provider.port, reverse=reverse, **options)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

@@ -11,11 +11,12 @@ import click
 
 from wirewitness.capture import locate
 from wirewitness.cli.options import capture_folder, recorder_options
-from wirewitness.cli.output import MISSING, echo, seconds, size
+from wirewitness.cli.output import echo
 from wirewitness.credentials import mask_url
 from wirewitness.recorder import Proxy, Recorded, Settings, standing
 from wirewitness.recorder.proxy import proxy_url
 from wirewitness.text import count, printable
+from wirewitness.units import MISSING, seconds, size
 
 
 @click.command()

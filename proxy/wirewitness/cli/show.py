@@ -5,7 +5,8 @@ import sys
 import click
 
 from wirewitness.capture import Call, Capture, locate, open_capture
-from wirewitness.cli import capture_text, output
+from wirewitness.cli import output
+from wirewitness.cli.output import capture_text
 from wirewitness.errors import UserError
 from wirewitness.text import printable
 
@@ -50,7 +51,7 @@ def command(spec: str | None, request: bool, response: bool, as_json: bool, **as
 
 
 def _show_call(call: Call, sections: list[str], as_json: bool) -> None:
-    from wirewitness.cli import call_text
+    from wirewitness.cli.output import call_text
 
     if as_json:
         output.print_json(call.to_json())
@@ -63,7 +64,7 @@ def _show_call(call: Call, sections: list[str], as_json: bool) -> None:
 def _show_every_call(capture: Capture, sections: list[str]) -> None:
     """Those sections of each call, or with none its JSON."""
     from wirewitness.capture import listing
-    from wirewitness.cli import call_text
+    from wirewitness.cli.output import call_text
 
     if sections:
         of_request = {"system", "tools", "messages"}.intersection(sections)

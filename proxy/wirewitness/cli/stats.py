@@ -9,9 +9,9 @@ import click
 from wirewitness import stats
 from wirewitness.capture import locate
 from wirewitness.cli import output
-from wirewitness.cli.output import MISSING, number, seconds
 from wirewitness.stats import ModelStats, prices
 from wirewitness.text import one_line
+from wirewitness.units import MISSING, number, seconds
 
 _THINKING = ">turns", ">with thinking", ">empty or encrypted", ">mean", ">median", ">range"
 _TOKENS = ">input", ">output", ">reasoning", ">cache hits", ">first token", ">took", ">failed"

@@ -1,9 +1,7 @@
 """What `replay`, `ablate` and `experiment` share: their options, the question, and the ending."""
 
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,12 +9,14 @@ import click
 
 from wirewitness import experiment, replay
 from wirewitness.capture import Capture, locate, open_capture
-from wirewitness.cli import output, trial_text
+from wirewitness.cli import output
+from wirewitness.cli.output import trial_text
 from wirewitness.errors import UserError
 from wirewitness.experiment import Narrowing, Options, Plan, Results, Runner
 from wirewitness.experiment.estimate import Estimate, estimate
 from wirewitness.experiment.plan import MOST_TRIALS
 from wirewitness.experiment.runner import INTERRUPTED
+from wirewitness.interrupts import like_ctrl_c
 from wirewitness.text import count
 
 _DEFAULTS = Options()
@@ -118,7 +118,7 @@ def carry_out(
     click.echo("\n".join(trial_text.plan(costs)), err=True)
     runner.check(runner.jobs(plan))
     _confirm(costs, asked)
-    with bar, _terminated_gently():
+    with bar, like_ctrl_c("SIGTERM"):  # It must leave no agent running.
         results = experiment.conduct(plan, runner, narrowing)
     if asked.as_json:
         output.print_json(results.to_json() | {"out": str(folder)})
@@ -126,16 +126,6 @@ def carry_out(
         for line in trial_text.report(results, folder):
             output.echo(line)
     sys.exit(_status(results))
-
-
-@contextmanager
-def _terminated_gently() -> Iterator[None]:
-    """SIGTERM acts as Ctrl-C does, so that it leaves no agent running."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _confirm(costs: Estimate, asked: Asked) -> None:

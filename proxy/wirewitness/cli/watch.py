@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from wirewitness import jsonio, live
+from wirewitness import jsonio, live, units
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import output
-from wirewitness.cli.capture_text import OUTCOME_COLOURS, warn_of_gaps
+from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, warn_of_gaps
 from wirewitness.live import Event
 from wirewitness.text import one_line, printable
 
@@ -33,7 +33,7 @@ def command(spec: str | None, as_json: bool) -> None:
         for event in events:
             output.print_json(event)
     else:
-        click.echo(f"Watching {printable(locate.name_of(path))}", err=True)
+        output.say(f"Watching {locate.name_of(path)}")
         for text in _texts(events):
             output.echo(text, end="")
     warn_of_gaps(open_capture(path) if capture.about.live else capture)
@@ -78,6 +78,6 @@ def _ending(event: Event) -> str:
         f"status {event['status']}" if (event["status"] or 0) >= 400 else None,
         event["error"] or event["stop_reason"],
         None if tokens is None else f"{tokens:,} tokens out",
-        output.seconds(event["duration"]) if event["duration"] else None,
+        units.seconds(event["duration"]) if event["duration"] else None,
     ]
     return one_line(f"{event['outcome']}: {', '.join(filter(None, facts))}".rstrip(": "), 300)

@@ -1,6 +1,6 @@
 """Printing for every command: tables, a pager and JSON lines. It is light, so commands start fast.
 
-Nothing here makes text safe. Recorded text goes through `text.printable` or `one_line` first.
+Only `say` makes text safe. Recorded text goes through `text.printable` or `one_line` first.
 """
 
 import os
@@ -14,11 +14,7 @@ from unicodedata import combining, east_asian_width
 import click
 
 from wirewitness import jsonio
-from wirewitness.units import MISSING as MISSING
-from wirewitness.units import moment as moment
-from wirewitness.units import number as number
-from wirewitness.units import seconds as seconds
-from wirewitness.units import size as size
+from wirewitness.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 
@@ -45,6 +41,11 @@ def echo(text: str, end: str = "\n") -> None:
     click.echo(text + end, nl=False)
 
 
+def say(message: str) -> None:
+    """A remark on stderr, made printable."""
+    click.echo(printable(message), err=True)
+
+
 def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
@@ -63,6 +64,12 @@ def page(lines: Iterable[str]) -> None:
     for some in batched(chain(shown, rest), 100):
         echo("\n".join(some))
     return None
+
+
+def wrapped(text: str) -> str:
+    import textwrap
+
+    return textwrap.fill(text, min(shutil.get_terminal_size().columns, 100))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

@@ -1,15 +1,14 @@
 """The plan, the progress and the results of trials, for a terminal."""
 
 import shlex
-import shutil
 import sys
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import click
 
+from wirewitness import units
 from wirewitness.capture import locate
 from wirewitness.cli import output
 from wirewitness.experiment import Cell, Progress, Results, Trial, tables
@@ -66,7 +65,7 @@ class Bar(Progress):
         self._show()
 
     def waiting(self, seconds: float, reason: str) -> None:
-        self._say(f"Waiting {output.seconds(seconds)}: {reason}")
+        self._say(f"Waiting {units.seconds(seconds)}: {reason}")
         self._show()
 
     def interrupted(self) -> None:
@@ -75,7 +74,7 @@ class Bar(Progress):
 
     def _say(self, line: str) -> None:
         self._draw("")
-        click.echo(printable(line), err=True)
+        output.say(line)
 
     def _show(self) -> None:
         filled = _BAR * self._done // self._total
@@ -118,8 +117,4 @@ def findings(results: Results) -> Iterator[str]:
 def _wrapped(text: str) -> str:
     """Only a terminal gets line breaks, so that a sentence can be found in a log."""
     text = one_line(text, 2000)
-    return (
-        textwrap.fill(text, min(shutil.get_terminal_size()[0], 100))
-        if sys.stdout.isatty()
-        else text
-    )
+    return output.wrapped(text) if sys.stdout.isatty() else text

@@ -5,10 +5,10 @@ from itertools import takewhile
 
 import click
 
-from wirewitness import jsonio
+from wirewitness import jsonio, units
 from wirewitness.capture import Call
 from wirewitness.cli import output
-from wirewitness.cli.capture_text import OUTCOME_COLOURS, status
+from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, status
 from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
@@ -62,18 +62,18 @@ def _facts(call: Call) -> dict[str, str]:
         "a credential in a body is masked" if call.head.masked else "",
     ]
     times = [
-        output.moment(call.head.started),
-        "" if call.first_token is None else f"first token after {output.seconds(call.first_token)}",
-        f"took {output.seconds(call.duration)}" if call.duration else "",
+        units.moment(call.head.started),
+        "" if call.first_token is None else f"first token after {units.seconds(call.first_token)}",
+        f"took {units.seconds(call.duration)}" if call.duration else "",
     ]
     tokens = {name: n for name, n in to_json(reply.usage).items() if n is not None}
     if tokens.get("input_total") == tokens.get("input"):
         tokens.pop("input_total", None)
     return {
         "model": f"{one_line(call.model or '?')} ({call.dialect.name})" if call.dialect else "",
-        "status": _listed(notes),
-        "time": _listed(times),
-        "tokens": _listed(f"{n:,} {name.replace('_', ' ')}" for name, n in tokens.items()),
+        "status": _commas(notes),
+        "time": _commas(times),
+        "tokens": _commas(f"{n:,} {name.replace('_', ' ')}" for name, n in tokens.items()),
     }
 
 
@@ -93,7 +93,7 @@ def _prompt_facts(prompt: Prompt) -> dict[str, str]:
     }
 
 
-def _listed(items: Iterable[str | None]) -> str:
+def _commas(items: Iterable[str | None]) -> str:
     return ", ".join(filter(None, items))
 
 
@@ -124,20 +124,20 @@ def _described(part: Part) -> tuple[str, str]:
     match part:
         case Thinking(text, field, summary):
             kind = "thinking summary" if summary else "thinking"
-            return _listed([kind, count(len(text), "character"), field and f"in {field}"]), text
+            return _commas([kind, count(len(text), "character"), field and f"in {field}"]), text
         case Opaque(data, field, signature):
             kind = "signature" if signature else "encrypted reasoning"
-            return _listed([kind, count(len(data), "character"), field and f"in {field}"]), ""
+            return _commas([kind, count(len(data), "character"), field and f"in {field}"]), ""
         case Text(text) | Refusal(text):
             return f"{part.kind}, {count(len(text), 'character')}", text
         case ToolCall(id, name, None, raw):
-            return _listed([f"tool call {name}", id, "arguments are not valid JSON"]), raw or ""
+            return _commas([f"tool call {name}", id, "arguments are not valid JSON"]), raw or ""
         case ToolCall(id, name, arguments):
-            return _listed([f"tool call {name}", id]), _json(arguments, indent=True)
+            return _commas([f"tool call {name}", id]), _json(arguments, indent=True)
         case ToolResult(id, text, name, error):
-            return _listed(["tool error" if error else "tool result", name, id]), text
+            return _commas(["tool error" if error else "tool result", name, id]), text
         case Media(data, media_type):
-            return _listed(["media", media_type, count(len(data), "character")]), ""
+            return _commas(["media", media_type, count(len(data), "character")]), ""
         case ServerTool(name, raw):
             return f"provider's tool {name}", _json(raw, indent=True)
         case Citation(raw) | Unknown(raw):

@@ -4,8 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-import click
-
+from wirewitness import units
 from wirewitness.capture import Call, Capture, locate
 from wirewitness.capture.exchange import About
 from wirewitness.cli import output
@@ -29,7 +28,7 @@ OUTCOME_COLOURS = {"complete": None, "error": "red", "cut": "yellow", "in_flight
 
 def lines(capture: Capture) -> Iterator[str]:
     about, name = capture.about, printable(locate.name_of(capture.path))
-    facts = [count(len(capture), "call"), output.moment(about.started) if about.started else ""]
+    facts = [count(len(capture), "call"), units.moment(about.started) if about.started else ""]
     facts += ["still recording" if about.live else ""]
     yield f"{output.styled(name, bold=True)}: {', '.join(filter(None, facts))}"
     if about.command:
@@ -49,7 +48,7 @@ def lines(capture: Capture) -> Iterator[str]:
 
 def warn_of_gaps(capture: Capture) -> None:
     for gap in capture.about.gaps:
-        click.echo(f"Warning: {printable(gap)}", err=True)
+        output.say(f"Warning: {gap}")
 
 
 def _row(call: Call) -> list[str]:
@@ -63,21 +62,21 @@ def _row(call: Call) -> list[str]:
         str(call.number),
         one_line(_subject(call), 40),
         output.styled(status(call), fg=OUTCOME_COLOURS[call.outcome]),
-        "encrypted" if hidden else output.number(thinking),
-        output.number(len(text_of(parts))),
-        output.number(usage.prompt_tokens),
-        output.number(usage.output),
-        output.seconds(call.first_token),
-        output.seconds(call.duration or None),
+        "encrypted" if hidden else units.number(thinking),
+        units.number(len(text_of(parts))),
+        units.number(usage.prompt_tokens),
+        units.number(usage.output),
+        units.seconds(call.first_token),
+        units.seconds(call.duration or None),
         f"({purpose})" if purpose else one_line(called, 40),
     ]
 
 
 def _subject(call: Call) -> str:
     if call.dialect:
-        return call.model or output.MISSING
+        return call.model or units.MISSING
     place = call.url.partition("://")[2].partition("?")[0]
-    return f"{call.head.method} {place}".strip() or output.MISSING
+    return f"{call.head.method} {place}".strip() or units.MISSING
 
 
 def status(call: Call) -> str:
@@ -91,7 +90,7 @@ def _hosts(about: About) -> Iterator[str]:
     if about.hosts:
         busiest = sorted(about.hosts.items(), key=lambda item: -item[1].requests)
         rows = [
-            [one_line(host, 100), output.number(traffic.requests), output.size(traffic.size)]
+            [one_line(host, 100), units.number(traffic.requests), units.size(traffic.size)]
             for host, traffic in busiest
         ]
         yield ""
