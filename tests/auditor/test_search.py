@@ -250,3 +250,15 @@ def test_an_empty_record_under_the_replys_id_has_lost_the_reply(tmp_path):
 def test_a_short_answer_is_not_found_inside_the_thinking(tmp_path, saved):
     run = Run(tmp_path).ask("How many?").reply(Thinking(THOUGHT), Text("stand"))
     assert losses(run.audit(run.write("saved", saved))) == [(1, "text", "disk", None)]
+
+
+def test_one_stock_sentence_in_common_is_not_this_run(tmp_path):
+    stock = "Let me look at the shelf first."
+    run = Run(tmp_path).ask("One").reply(Text(stock))
+    run.ask("Two").reply(Thinking(THOUGHT), Text(ANSWER))
+    others = [
+        "Nobody has dusted this cupboard in a very long while.",
+        "My, what big boxes of old paperwork you keep up here.",
+    ]
+    turns = [("assistant", text) for text in (stock, *others)]
+    assert run.audit(dialogue(run, "chat.jsonl", turns)).verdict == "inconclusive"

@@ -101,6 +101,9 @@ class Haystack:
         """Whether any of it has yet to be taken."""
         return self._taken.find(0, *span) >= 0
 
+    def is_untouched(self, span: Span) -> bool:
+        return self._taken.find(1, *span) < 0
+
     def free_text(self, span: Span) -> str:
         stretches = _FREE.finditer(self._taken, *span)
         return "\0".join(self.text[each.start() : each.end()] for each in stretches)

@@ -1,6 +1,5 @@
 """Looking for a reply's parts among strings whose format we don't know."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,21 +7,18 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from rapidfuzz.distance import LCSseq
-
 from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor.compare import content
 from wirewitness.auditor.conversation import Step
-from wirewitness.auditor.marks import PROOF, SAMPLE, identifiers, is_unique
+from wirewitness.auditor.marks import PROOF, is_unique
 from wirewitness.auditor.searching.calls import find_call
 from wirewitness.auditor.searching.haystack import Haystack, Kept, Span, String
+from wirewitness.auditor.searching.identity import is_this_run
 from wirewitness.auditor.searching.landmarks import Landmarks
 from wirewitness.auditor.searching.remains import Page, Remains, in_pieces, lines_of, remains
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall
 
 type Wanted = tuple[Step, int, Part]
-
-_PREFIX = re.compile(r"[a-z]{2,10}[_-](?=[\w-]+$)")
 
 
 class Search:
@@ -33,8 +29,9 @@ class Search:
         self._landmarks = Landmarks(steps, haystack)
         self._found: dict[Step, dict[int, Kept]] = defaultdict(dict)
         self._copies: dict[str, Iterator[String]] = {}
-        texts = [each for each in self._missing() if not isinstance(each[2], ToolCall)]
-        calls = [each for each in self._missing() if isinstance(each[2], ToolCall)]
+        self._wanted = _longest_first(steps)
+        texts = [each for each in self._wanted if not isinstance(each[2], ToolCall)]
+        calls = [each for each in self._wanted if isinstance(each[2], ToolCall)]
         long = [each for each in texts if len(content(each[2]).strip()) >= PROOF]
         self._look(long, self._nearby, self._anywhere, self._in_pieces)
         self._look(texts[len(long) :], self._nearby, self._anywhere, self._in_pieces)
@@ -63,12 +60,6 @@ class Search:
     def _last_word(self) -> int:
         own = (s for s in reversed(self._haystack.strings) if s.may_be_the_models)
         return next((s.span.end for s in own if s.text != s.record.role), -1)
-
-    def _missing(self) -> list[Wanted]:
-        """The longest first, so that a short reply is not found inside another one."""
-        parts = [(step, *each) for step in self._steps for each in enumerate(step.parts)]
-        left = [(s, i, p) for s, i, p in parts if i not in self._found[s] and content(p).strip()]
-        return sorted(left, key=lambda each: -len(content(each[2]).strip()))
 
     def _turn(self, found: dict[int, Kept]) -> Turn:
         ordered = [found[index] for index in sorted(found)]
@@ -149,23 +140,15 @@ class Search:
         return next((string for string in own if self._haystack.is_free(string.span)), None)
 
     def _is_this_run(self) -> bool:
-        """By an id; else by the model's words, unless the file has other ids of the same make."""
-        ids = {text for step in self._steps for _, text in identifiers(step.parts)}
-        ids = set(filter(is_unique, ids | {step.reply.id or "" for step in self._steps}))
-        if any(map(self._haystack.equal, ids)):
-            return True
-        pairs = [*self._pairs()]
-        if any(isinstance(part, Opaque) and part == kept for part, kept in pairs):
-            return True
-        makes = set(map(_make, ids)) - {None}
-        if makes and any(_make(string.text) in makes for string in self._haystack.strings):
-            return False
-        proof = sum(_proof(part, kept) for part, kept in pairs if not isinstance(part, ToolCall))
-        return proof >= PROOF or (not self._missing() and all(a == b for a, b in pairs))
+        found = [(part, self._found[step].get(index)) for step, index, part in self._wanted]
+        return is_this_run(self._steps, found, self._haystack, self._beginning)
 
-    def _pairs(self) -> Iterator[tuple[Part, Part]]:
-        for step, found in self._found.items():
-            yield from ((step.parts[index], kept.part) for index, kept in found.items())
+
+def _longest_first(steps: Sequence[Step]) -> list[Wanted]:
+    """In this order, a short reply is not found inside another one."""
+    parts = ((step, *each) for step in steps for each in enumerate(step.parts))
+    said = (each for each in parts if content(each[2]).strip())
+    return sorted(said, key=lambda each: -len(content(each[2]).strip()))
 
 
 def take(part: Part, haystack: Haystack) -> Place | None:
@@ -176,19 +159,6 @@ def take(part: Part, haystack: Haystack) -> Place | None:
     if span := haystack.find(content(part), haystack.everywhere):
         haystack.take(span)
     return span and haystack.place(span.start)
-
-
-def _proof(part: Part, kept: Part) -> int:
-    """How many characters show that this is the same reply. Two runs often begin alike."""
-    sent, saved = content(part)[:SAMPLE], content(kept)[:SAMPLE]
-    common = LCSseq.similarity(sent, saved)
-    edited = common >= 0.9 * min(len(sent), len(saved))
-    return common if edited and common >= min(len(sent) / 2, 2 * PROOF) else 0
-
-
-def _make(identifier: str) -> tuple[str, int] | None:
-    prefix = _PREFIX.match(identifier)
-    return (prefix[0], len(identifier)) if prefix else None
 
 
 def _with_content(part: Part, text: str) -> Part:
