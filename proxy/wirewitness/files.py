@@ -5,7 +5,8 @@ import json
 import os
 import zlib
 from collections.abc import Callable
-from io import BufferedIOBase
+from functools import lru_cache
+from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,10 +26,10 @@ _UNPACKERS: dict[bytes, Callable[[BinaryIO], BufferedIOBase]] = {
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip or zstd. Trouble of any kind is a UserError."""
     try:
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             if not (unpack := _UNPACKERS.get(file.peek(2)[:2])):
-                _check_size(path, os.fstat(file.fileno()).st_size)
-                return file.read() if path.is_file() else _read_pipe(path, file)
+                _check_size(path, path.stat().st_size)
+                return file.read()
             with unpack(file) as packed:
                 # Measure before keeping anything, so that a compression bomb costs no memory.
                 while packed.read(_STEP):
@@ -36,16 +37,25 @@ def read_bytes(path: Path) -> bytes:
                 size = packed.tell()
                 packed.seek(0)
                 return packed.read(size)
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+    except (OSError, ValueError, EOFError, zlib.error, zstd.ZstdError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {reason}.") from error
 
 
-def _read_pipe(path: Path, file: BinaryIO) -> bytes:
+def open_bytes(path: Path) -> BufferedReader:
+    """Open a file at its start. A pipe gives its bytes but once, so they are kept."""
+    if path.is_file() or path.is_dir():
+        return path.open("rb")
+    return BufferedReader(BytesIO(_piped(path, path.stat().st_ino)))
+
+
+@lru_cache(maxsize=16)
+def _piped(path: Path, _inode: int) -> bytes:
     data = bytearray()
-    while piece := file.read(_STEP):
-        data += piece
-        _check_size(path, len(data))
+    with path.open("rb") as file:
+        while piece := file.read(_STEP):
+            data += piece
+            _check_size(path, len(data))
     return bytes(data)
 
 

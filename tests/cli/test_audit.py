@@ -1,10 +1,11 @@
 import gzip
 import json
+import os
 from functools import partial
 
 import pytest
 
-from tests.captures import exchange, stored
+from tests.captures import exchange, har, har_entry, stored
 from tests.support import cli, wirewitness
 from wirewitness.capture import locate
 
@@ -37,3 +38,20 @@ def test_a_file_that_memory_cannot_hold_is_refused_in_one_line(tmp_path):
     result = wirewitness("audit", bomb, preexec_fn=limit)
     assert result.returncode == 2
     assert result.stderr == "Error: There is not enough memory for this input.\n"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_reads_as_its_file_does(tmp_path, log, pack):
+    wire = har(tmp_path / "wire", har_entry())
+    for piped, arguments in (wire, ["/dev/stdin", log]), (log, [wire, "/dev/stdin"]):
+        data = pack(piped.read_bytes())
+        assert wirewitness("audit", *arguments, input=data, stdin=None, text=False).returncode == 0
+
+
+def test_a_reader_that_leaves_early_does_not_turn_intact_into_a_loss(tmp_path, log):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as pipe:
+        options = {"capture_output": False, "stdout": pipe}
+        result = wirewitness("audit", stored(tmp_path / "capture", exchange()), log, **options)
+    assert result.returncode == 141

@@ -13,7 +13,7 @@ from pathlib import Path
 from wirewitness.capture.folder.index import INDEX
 from wirewitness.capture.folder.log import LOG, starts_as_log
 from wirewitness.errors import UserError
-from wirewitness.files import append_private
+from wirewitness.files import append_private, open_bytes
 
 FLOW_FILE = re.compile(rb"[0-9]{3,12}:[0-9]{1,2}:[a-z_]+[;,]")  # A tnetstring and its first key.
 _HAR_FILE = re.compile(rb'\W*"log"\s*:\s*\{')
@@ -72,7 +72,7 @@ def is_recording(path: Path) -> bool:
     if is_capture(path):
         return starts_as_log(path / LOG) or (path / INDEX).exists()
     try:
-        with path.open("rb") as file, gzip.open(file) as packed:
+        with open_bytes(path) as file, gzip.open(file) as packed:
             head = (packed if file.peek(2)[:2] == b"\x1f\x8b" else file).read(256)
     except (OSError, EOFError, zlib.error):
         return False

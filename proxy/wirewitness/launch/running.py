@@ -60,7 +60,8 @@ def run(
     _note(settings.out, exit_status=ended.status)
     audit, unread = settled_audit(settings, transcripts, agent, env, accept, settle, before)
     _note(settings.out, transcripts=_portable(audit.transcripts, settings.out))
-    problems = (*explain(proxy.diagnosis, audit, failed=bool(ended.status)), *unread)
+    failed = 0 < ended.status < 128  # Above that, a signal ended it.
+    problems = (*explain(proxy.diagnosis, audit, failed=failed), *unread)
     return Run(ended.status, settings.out, audit, proxy.diagnosis, problems, *ended[1:])
 
 

@@ -14,9 +14,14 @@ _COLOURS = {"intact": "green", "loss": "red", "inconclusive": "yellow"}
 _MOST = 12  # Entries in one section; --json has them all.
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which is our word for a loss.
+
+
 def terminal(audit: Audit, file: TextIO) -> None:
     width = None if file.isatty() else 10_000  # A log wraps nothing, so that it can be searched.
-    console = Console(
+    console = _Console(
         file=file, width=width, highlight=False, no_color=bool(os.environ.get("NO_COLOR"))
     )
     verdict = Text(audit.verdict.upper(), style=f"bold {_COLOURS[audit.verdict]}")
