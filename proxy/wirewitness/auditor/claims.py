@@ -9,7 +9,7 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from wirewitness import jsonio
 from wirewitness.agents.transcript import Place
-from wirewitness.auditor import arguments, causes
+from wirewitness.auditor import arguments, causes, harmless
 from wirewitness.auditor.causes import Cause, Wire, caps
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.conversation import Step
@@ -163,6 +163,7 @@ def _evidence(difference: Difference, wire: Wire) -> Evidence:
             strict=True,
         )
         sent, kept = map("\n".join, sides)
+    kept = harmless.remasked(sent, kept)
     offset = Prefix.similarity(sent, kept)
     missing = _missing(sent, kept, offset)
     frames, at, spans = dict[int, None](), 0, list(reversed(missing))

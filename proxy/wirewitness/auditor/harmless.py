@@ -15,6 +15,7 @@ _LEADING_TAGS = re.compile(
 _WORD = re.compile(r"""([\s"'`,;=:()]+)""")
 _SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w./+~-]{16,400}", re.ASCII)
 _KEY = r"(?:-----BEGIN[\w+/=\s\\-]{1,20000}|[^\s\0]{1,4000})"
+_MAYBE_KEY = re.compile(r"[\w+/~-][\w.+/~-]{6,}[\w+/~-]", re.ASCII)
 _MASK = re.compile(r"\*{3}|\.{3}|…|redacted|masked", re.IGNORECASE)
 
 
@@ -72,6 +73,14 @@ def restored(wire: str, kept: str) -> str:
     return "".join(
         b if MASK in a and unmasked(a).fullmatch(b) else a for a, b in zip(sent, saved, strict=True)
     )
+
+
+def remasked(wire: str, kept: str) -> str:
+    """The kept text without any word that may be the key which the recorder masked on the wire."""
+    if MASK not in wire:
+        return kept
+    known = set(_MAYBE_KEY.findall(wire))
+    return _MAYBE_KEY.sub(lambda word: word[0] if word[0] in known else MASK, kept)
 
 
 def _hides(secret: str, mask: str) -> bool:
