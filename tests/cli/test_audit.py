@@ -1,12 +1,13 @@
 import gzip
 import json
 import os
+import subprocess
 from functools import partial
 
 import pytest
 
 from tests.captures import exchange, har, har_entry, stored
-from tests.support import cli, wirewitness
+from tests.support import WIREWITNESS, cli, wirewitness
 from wirewitness.capture import locate
 
 
@@ -55,3 +56,14 @@ def test_a_reader_that_leaves_early_does_not_turn_intact_into_a_loss(tmp_path, l
         options = {"capture_output": False, "stdout": pipe}
         result = wirewitness("audit", stored(tmp_path / "capture", exchange()), log, **options)
     assert result.returncode == 141
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status", "said"),
+    [(">/dev/full", 2, "Error: No space left on device.\n"), (">&-", 0, "")],
+)
+def test_output_that_cannot_be_written(tmp_path, log, redirection, status, said):
+    command = [*WIREWITNESS, "audit", stored(tmp_path / "capture", exchange()), log]
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh", *command]
+    result = subprocess.run(shell, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (status, said)

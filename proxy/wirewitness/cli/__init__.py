@@ -56,6 +56,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         """Run the command. Nothing that a user can cause prints a traceback or exits with 1."""
+        sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())  # It is None once closed.
         if isinstance(sys.stdout, io.TextIOWrapper):  # Spell out what its encoding lacks.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -65,12 +66,14 @@ class Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             sys.exit(130)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_unwritable_output()
             sys.exit(141)
         except UserError as error:
             problem = str(error)
         except OSError as error:
-            problem = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+            _drop_unwritable_output()
+            reason = error.strerror or error
+            problem = f"{error.filename}: {reason}." if error.filename else f"{reason}."
         except MemoryError:
             problem = "There is not enough memory for this input."
         except RecursionError:
@@ -82,6 +85,14 @@ class Commands(click.Group):
             problem = "This is a bug in wirewitness. Please report it with `wirewitness --version`."
         click.echo(f"Error: {printable(problem)}", err=True)
         sys.exit(2)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again as it exits, complain, and change the status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -40,7 +40,8 @@ def samples_of(path: Path, agent: str | None = None) -> Iterable[Sample]:
 
     transcripts = read_transcripts([path], agent)
     if all(transcript.agent == "generic" for transcript in transcripts):
-        raise UserError(f"{path} is neither a capture nor the transcript of an agent that we know.")
+        problem = f"{path} is neither a capture nor the transcript of an agent that we know."
+        raise UserError(problem, "Any agent's figures come from its capture: `wirewitness stats`.")
     return samples_of_transcripts(transcripts)
 
 
