@@ -14,3 +14,8 @@ def header(headers: Headers, name: str) -> str | None:
     name = name.lower()
     values = [value for key, value in headers if key.lower() == name]
     return ", ".join(values) if values else None
+
+
+def is_websocket(headers: Headers) -> bool:
+    """Do they ask for, or grant, an upgrade to one?"""
+    return (header(headers, "upgrade") or "").lower() == "websocket"

@@ -14,7 +14,7 @@ from tests.recorder import servers as s
 from tests.recorder.rig import Rig
 from wirewitness.capture import open_capture
 from wirewitness.capture.store import Writer
-from wirewitness.recorder import backlog, taps
+from wirewitness.recorder.storing import backlog, taps
 
 FIRST = s.EVENTS[0]
 REPLY = b"".join(s.EVENTS)

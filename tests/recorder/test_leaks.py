@@ -13,7 +13,7 @@ from tests.recorder import servers as s
 from tests.recorder.test_routes import PACKERS
 from wirewitness.capture.encoding import Decoder
 from wirewitness.credentials import MASK
-from wirewitness.recorder.masking import Masker
+from wirewitness.masking import Masker
 
 KEY, MASKED = s.KEY.encode(), MASK.encode()
 HEADERS = {
@@ -77,7 +77,7 @@ def test_a_token_in_a_request_is_masked_there_and_in_the_reply(rig, fields):
 
 @pytest.mark.parametrize("before_the_edge", [5, 40, 70_000])
 def test_a_token_at_the_edge_of_a_block_of_a_long_request(fast, before_the_edge, monkeypatch):
-    monkeypatch.setattr("wirewitness.recorder.taps.BLOCK", 200_000)
+    monkeypatch.setattr("wirewitness.recorder.storing.taps.BLOCK", 200_000)
     body = s.ask("x" * 200_000 + s.KEY, **FIELDS["anthropic"], after="y" * 300_000)
     request = s.post(body, headers=b"x-api-key: %s\r\n" % KEY)
     sock = fast.start().tunnel(fast.serve(s.Http1()))

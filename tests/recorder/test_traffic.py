@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from tests.recorder import servers as s
 from tests.support import wirewitness
 from wirewitness.capture.exchange import Traffic
-from wirewitness.recorder import environment, sniff
+from wirewitness.recorder import environment
+from wirewitness.recorder.storing import sniff
 
 REPLY = b"".join(s.EVENTS)
 OTHERS = {

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wirewitness import experiment, replay
-from wirewitness.cli.trial_options import (
+from wirewitness.cli.options.trials import (
     Asked,
     carry_out,
     chosen_call,

@@ -8,38 +8,10 @@ import click
 
 from wirewitness import files
 from wirewitness.capture import Capture, is_recording, locate, open_capture
-from wirewitness.cli.output import echo, json_option, print_json
+from wirewitness.cli.options import PATH
+from wirewitness.cli.options.auditing import accept_option, agent_option, report_options
+from wirewitness.cli.output import echo, print_json
 from wirewitness.errors import UserError
-
-
-def _known_agent(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
-    if name:
-        from wirewitness import agents
-
-        agents.read_transcripts([], name)
-    return name
-
-
-def _known_losses(
-    _context: click.Context, _option: click.Parameter, accept: tuple[str, ...]
-) -> tuple[str, ...]:
-    if accept:
-        from wirewitness.auditor import accepting
-
-        accepting.parse(accept)
-    return accept
-
-
-agent_option = click.option(
-    "--agent", metavar="NAME", callback=_known_agent, help="Read the transcripts as this agent's."
-)
-accept_option = click.option(
-    "--accept",
-    metavar="PART|CAUSE",
-    multiple=True,
-    callback=_known_losses,
-    help="A known loss to let pass, such as `opaque:disk` or `length-cap`; may repeat.",
-)
 
 
 def _opened(path: Path) -> Capture:
@@ -54,13 +26,11 @@ def _opened(path: Path) -> Capture:
 
 @click.command()
 @click.argument("capture", required=False, type=click.Path())
-@click.argument("transcripts", nargs=-1, type=click.Path(path_type=Path), metavar="[TRANSCRIPT]…")
+@click.argument("transcripts", nargs=-1, type=PATH, metavar="[TRANSCRIPT]…")
 @agent_option
 @accept_option
 @click.option("--wire-only", is_flag=True, help="Judge only later requests and gateways.")
-@json_option
-@click.option("--markdown", is_flag=True, help="Print Markdown for a bug report instead.")
-@click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML to this file too.")
+@report_options
 def command(
     capture: str | None,
     transcripts: tuple[Path, ...],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wirewitness.capture import locate, open_capture
+from wirewitness.cli.options import FOLDER
 from wirewitness.cli.output import echo, styled, wrapped
 from wirewitness.text import printable
 
@@ -24,7 +25,7 @@ _OPENING = (
 @click.command()
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     metavar="DIR",
     help="Put the captures in this folder.",
 )

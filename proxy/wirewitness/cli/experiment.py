@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from wirewitness import replay
-from wirewitness.cli.trial_options import (
+from wirewitness.cli.options import PATH
+from wirewitness.cli.options.trials import (
     Asked,
     carry_out,
     chosen_call,
@@ -17,7 +18,7 @@ from wirewitness.experiment.spec import read_spec
 
 
 @click.command("experiment")
-@click.argument("spec", metavar="SPEC.toml", type=click.Path(path_type=Path))
+@click.argument("spec", metavar="SPEC.toml", type=PATH)
 @click.option(
     "--from", "call", metavar="CAPTURE:N", help="Start from this call, not the spec's [request]."
 )

@@ -9,6 +9,7 @@ import click
 
 from wirewitness import export
 from wirewitness.capture import locate, open_capture
+from wirewitness.cli.options import PATH
 from wirewitness.cli.output import say
 from wirewitness.errors import UserError
 from wirewitness.export import target
@@ -38,7 +39,7 @@ _LISTED_CALLS = 8
     "--transcript",
     "transcripts",
     metavar="PATH",
-    type=click.Path(path_type=Path),
+    type=PATH,
     multiple=True,
     help="For html: audit against this file or folder, not the run's own; may repeat.",
 )

@@ -1,13 +1,13 @@
 """`wirewitness playback`: serve a capture's replies as the provider."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import record
-from wirewitness.cli.options import ca_dir_option
+from wirewitness.cli.options import FOLDER
+from wirewitness.cli.options.recording import ca_dir_option
 from wirewitness.cli.output import say
 from wirewitness.playback import Playback
 from wirewitness.text import count
@@ -20,7 +20,7 @@ from wirewitness.text import count
 @click.option("--strict", is_flag=True, help="Answer only requests that have not changed.")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     metavar="DIR",
     help="Where the new capture goes: a new or empty folder.",
 )

@@ -1,6 +1,5 @@
 """`wirewitness probe`: test what an agent keeps, with no key and no network."""
 
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,14 +8,15 @@ import click
 
 from wirewitness import files
 from wirewitness.capture import locate
-from wirewitness.cli.audit import accept_option, agent_option
-from wirewitness.cli.output import echo, json_option, print_json, styled, table
+from wirewitness.cli.options import PATH
+from wirewitness.cli.options.auditing import accept_option, agent_option, report_options
+from wirewitness.cli.output import echo, print_json, styled, table
+from wirewitness.interrupts import like_ctrl_c
 from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.probe import Result, Scorecard
 
-PATH = click.Path(path_type=Path)
 COLOURS = {"pass": "green", "fail": "red", "skipped": "yellow"}
 
 
@@ -53,9 +53,7 @@ COLOURS = {"pass": "green", "fail": "red", "skipped": "yellow"}
     help="Runs at once, where they share no file.  [default: one per core, up to 4]",
 )
 @click.option("--out", type=PATH, metavar="DIR", help="A new or empty folder for the captures.")
-@json_option
-@click.option("--markdown", is_flag=True, help="Print Markdown for a bug report instead.")
-@click.option("--junit", type=PATH, help="Write JUnit XML to this file too.")
+@report_options
 def command(
     words: tuple[str, ...],
     names: tuple[str, ...],
@@ -91,16 +89,16 @@ def command(
     probing.validate(subject)
     if junit:
         files.write_private(junit, b"")  # Fail before the agent runs; leave no old result.
-    _end_as_on_interrupt()
     width = max(len(check.name) for check in checks)
     quiet = as_json or markdown
-    card = probing.probe(
-        subject,
-        out or locate.new_capture_path(f"probe-{Path(words[0]).stem}"),
-        names,
-        jobs=jobs or probing.JOBS,
-        on_result=lambda result: None if quiet else _print_result(result, width),
-    )
+    with like_ctrl_c("SIGTERM", "SIGHUP"):  # The agents end, and the user's files are put back.
+        card = probing.probe(
+            subject,
+            out or locate.new_capture_path(f"probe-{Path(words[0]).stem}"),
+            names,
+            jobs=jobs or probing.JOBS,
+            on_result=lambda result: None if quiet else _print_result(result, width),
+        )
     if junit:
         files.write_private(junit, report.junit(card).encode())
     if as_json:
@@ -117,13 +115,6 @@ def _list(checks: list[tuple[str, str]], as_json: bool) -> None:
         print_json({"checks": [{"name": name, "about": about} for name, about in checks]})
     else:
         echo("\n".join(table(["check", "what is sent"], checks)))
-
-
-def _end_as_on_interrupt() -> None:
-    """However we are stopped, the agents end and the user's files are put back."""
-    for number in signal.Signals:
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
 
 
 def _print_result(result: "Result", width: int) -> None:

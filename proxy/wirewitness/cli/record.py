@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from wirewitness.capture import locate
-from wirewitness.cli.options import capture_folder, recorder_options
-from wirewitness.cli.output import echo
+from wirewitness.cli.options.recording import capture_folder, recorder_options
+from wirewitness.cli.output import echo, say
 from wirewitness.credentials import mask_url
 from wirewitness.recorder import Proxy, Recorded, Settings, standing
 from wirewitness.recorder.proxy import proxy_url
@@ -72,11 +72,11 @@ def _show_remarks() -> None:
 def _greet(proxy: Proxy) -> None:
     settings = proxy.settings
     url = proxy_url(settings.host, proxy.port)
-    _say(f"Recording on {url} to {settings.out}")
+    say(f"Recording on {url} to {settings.out}")
     if settings.reverse:
-        _say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
+        say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
     else:
-        _say('In the agent\'s shell: eval "$(wirewitness env)"')
+        say('In the agent\'s shell: eval "$(wirewitness env)"')
 
 
 def _print_calls(news: SimpleQueue[Recorded | None]) -> None:
@@ -96,17 +96,13 @@ def _line(call: Recorded) -> str:
 
 def _sum_up(proxy: Proxy) -> None:
     diagnosis = proxy.diagnosis
-    _say(f"Recorded {count(diagnosis.calls, 'call')} in {proxy.settings.out}")
+    say(f"Recorded {count(diagnosis.calls, 'call')} in {proxy.settings.out}")
     if diagnosis.calls and not diagnosis.stopped:
-        _say("Next: wirewitness show, or wirewitness audit")
+        say("Next: wirewitness show, or wirewitness audit")
         return
     from wirewitness.launch.diagnosis import explain
 
     for line in explain(diagnosis):
-        _say(line)
+        say(line)
     if diagnosis.stopped:
         sys.exit(2)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

@@ -7,7 +7,8 @@ import click
 
 from wirewitness import replay
 from wirewitness.cli import output
-from wirewitness.cli.trial_options import Asked, carry_out, chosen_call, trial_options
+from wirewitness.cli.options import PATH
+from wirewitness.cli.options.trials import Asked, carry_out, chosen_call, trial_options
 from wirewitness.experiment import Cell, Name, Plan
 from wirewitness.model import thinking_of
 from wirewitness.text import count
@@ -20,9 +21,7 @@ from wirewitness.text import count
 )
 @click.option("--unset", metavar="PATH", multiple=True, help="Remove a field.")
 @click.option("--no-system", is_flag=True, help="Drop the system prompt.")
-@click.option(
-    "--system", type=click.Path(path_type=Path), metavar="FILE", help="Use this system prompt."
-)
+@click.option("--system", type=PATH, metavar="FILE", help="Use this system prompt.")
 @click.option("--no-tools", is_flag=True, help="Drop the tools.")
 @click.option(
     "--prompt", metavar="TEXT", help="Replace the user's last words, and drop what followed."

@@ -9,14 +9,13 @@ import click
 
 from wirewitness import files, jsonio
 from wirewitness.capture import locate, open_capture
-from wirewitness.cli.audit import accept_option, agent_option
-from wirewitness.cli.options import capture_folder, recorder_options
-from wirewitness.text import printable
+from wirewitness.cli.options import PATH
+from wirewitness.cli.options.auditing import accept_option, agent_option
+from wirewitness.cli.options.recording import capture_folder, recorder_options
+from wirewitness.cli.output import say
 
 if TYPE_CHECKING:
     from wirewitness.launch import Run
-
-PATH = click.Path(path_type=Path)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -111,5 +110,5 @@ def _report(run: "Run", problems: list[str]) -> None:
 
     report.terminal(with_problems(run.audit, problems), sys.stderr)
     if run.status:
-        click.echo(f"The agent exited with status {run.status}.", err=True)
-    click.echo(f"The capture is in {printable(str(run.capture))}", err=True)
+        say(f"The agent exited with status {run.status}.")
+    say(f"The capture is in {run.capture}")

@@ -10,7 +10,7 @@ import wsproto
 from wsproto import events
 
 from wirewitness.capture.encoding import Decoder
-from wirewitness.headers import as_headers
+from wirewitness.headers import as_headers, is_websocket
 from wirewitness.model import Headers
 from wirewitness.playback.script import Request, Response
 
@@ -37,7 +37,7 @@ class Connection:
 
     def serve(self) -> None:
         while request := self._read():
-            if (request.header("upgrade") or "").lower() != "websocket":
+            if not is_websocket(request.headers):
                 self._respond(request, self._answer(request))
             elif self._websocket:
                 self._converse(request)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wirewitness.errors import UserError
+from wirewitness.files import is_vacant
 from wirewitness.launch import program
 from wirewitness.probe import home, saved
 from wirewitness.probe.checks import CHECKS, Check
@@ -33,7 +34,7 @@ def probe(
     """Run the checks with these names, or all. `out` gets a capture for each run."""
     checks = chosen(names)
     validate(subject)
-    if out.exists() and any(out.iterdir()):
+    if not is_vacant(out):
         raise UserError(f"{out} is already in use.", "A probe needs a new or empty folder.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     with saved.set_aside(saved.shared_paths(subject)):

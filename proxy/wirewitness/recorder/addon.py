@@ -9,11 +9,12 @@ from mitmproxy.proxy import server_hooks
 
 from wirewitness import dialects
 from wirewitness.capture.exchange import Ending
+from wirewitness.headers import as_headers
 from wirewitness.recorder import hosts
-from wirewitness.recorder.backlog import Backlog
-from wirewitness.recorder.ledger import Ledger, log
-from wirewitness.recorder.stored import Head, as_headers
-from wirewitness.recorder.taps import Tap, open_tap
+from wirewitness.recorder.storing.backlog import Backlog
+from wirewitness.recorder.storing.ledger import Ledger, log
+from wirewitness.recorder.storing.stored import Head
+from wirewitness.recorder.storing.taps import Tap, open_tap
 from wirewitness.text import printable
 
 WAITING_LIMIT = 8 << 20  # The longest model request that is read before its server is dialled.

@@ -36,8 +36,8 @@ class Proxy:
 
     def __enter__(self) -> Self:
         from wirewitness.recorder.addon import Recorder
-        from wirewitness.recorder.ledger import Ledger
         from wirewitness.recorder.server import Server
+        from wirewitness.recorder.storing.ledger import Ledger
 
         self.ca_file = trust.ensure_ca(self.settings.ca_dir)
         with ExitStack() as undo:

@@ -16,10 +16,10 @@ from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 
 from wirewitness.recorder import hosts
 from wirewitness.recorder.addon import Recorder
-from wirewitness.recorder.observers import Tunnel
 from wirewitness.recorder.routing import Gate, Uplink, is_ourselves
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.splice import Relay
+from wirewitness.recorder.splice.observers import Tunnel
 from wirewitness.recorder.tls import Tls
 
 GRACE = 0.1  # Seconds in which clients that have just left are seen to close.

@@ -10,7 +10,7 @@ from wirewitness import jsonio
 from wirewitness.capture import open_capture
 from wirewitness.capture.locate import data_folder
 from wirewitness.errors import UserError
-from wirewitness.recorder.trust import publish
+from wirewitness.files import publish
 
 
 class Standing(NamedTuple):

@@ -12,8 +12,8 @@ from wirewitness.capture import locate
 from wirewitness.errors import UserError
 from wirewitness.recorder import hosts, standing, trust
 from wirewitness.recorder.addon import Recorder
-from wirewitness.recorder.ledger import Ledger, log
 from wirewitness.recorder.settings import IDLE_TIMEOUT, Settings
+from wirewitness.recorder.storing.ledger import Ledger, log
 
 
 class Stock:

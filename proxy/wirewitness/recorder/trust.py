@@ -5,15 +5,14 @@ import hashlib
 import os
 import re
 import ssl
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import certifi
 
 from wirewitness.capture.locate import data_folder
 from wirewitness.errors import UserError
-from wirewitness.files import read_bytes, read_text
+from wirewitness.files import publish, read_bytes, read_text
 
 # mitmproxy's names, so that stock mitmdump can share the folder.
 KEY_FILE = "mitmproxy-ca.pem"
@@ -48,7 +47,7 @@ def ensure_ca(folder: Path | None) -> Path:
             publish(key_file, _new_ca(), os.link)
     if key_file.stat().st_mode & 0o077:
         key_file.chmod(0o600)
-    publish(ca_file, certificates(key_file)[0].encode())
+    _keep(ca_file, certificates(key_file)[0].encode())
     return ca_file
 
 
@@ -61,15 +60,9 @@ def _new_ca() -> bytes:
     return private + certificate.public_bytes(Encoding.PEM)
 
 
-def publish(path: Path, data: bytes, move: Callable[[Path, Path], None] = os.replace) -> None:
-    """Write a private file that no reader ever sees in part."""
-    if path.exists() and path.read_bytes() == data:
-        return
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        draft.touch(0o600)
-        draft.write_bytes(data)
-        move(draft, path)
+def _keep(path: Path, data: bytes) -> None:
+    if not (path.exists() and path.read_bytes() == data):
+        publish(path, data)
 
 
 def certificates(path: Path) -> list[str]:
@@ -105,5 +98,5 @@ def bundle(folder: Path, roots: Iterable[str]) -> Path:
     """A file of these roots, named by its content so that running children never see it change."""
     data = "".join(dict.fromkeys(roots)).encode()
     path = folder / f"bundle-{hashlib.sha256(data).hexdigest()[:16]}.pem"
-    publish(path, data)
+    _keep(path, data)
     return path

@@ -18,7 +18,7 @@ from wirewitness.capture.exchange import About, Ending, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.errors import UserError
 from wirewitness.headers import as_headers
-from wirewitness.recorder.masking import Masker
+from wirewitness.masking import Masker
 from wirewitness.replay.keys import Key
 from wirewitness.replay.request import Request
 

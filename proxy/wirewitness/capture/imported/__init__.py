@@ -12,9 +12,10 @@ from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
 from wirewitness.capture.imported.entry import Entry
 from wirewitness.capture.locate import FLOW_FILE
-from wirewitness.credentials import MASK, in_body, in_head, mask_headers, mask_url
+from wirewitness.credentials import in_body, in_head, mask_headers, mask_url
 from wirewitness.files import read_bytes
 from wirewitness.headers import header
+from wirewitness.masking import Masker
 from wirewitness.model import Headers
 from wirewitness.text import count
 
@@ -126,12 +127,7 @@ def _asks_a_model(socket: Exchange, message: bytes) -> bool:
 def _masked(exchange: Exchange) -> Exchange:
     """As the recorder would have stored it."""
     keys = in_head(exchange.url, exchange.request_headers) | in_body(exchange.request)
-
-    def clean(data: bytes) -> bytes:
-        for key in sorted(keys, key=len, reverse=True):
-            data = data.replace(key, MASK.encode())
-        return data
-
+    clean = Masker(keys).whole
     request = clean(exchange.request)
     reads = tuple(Read(time, clean(data)) for time, data in exchange.reads)
     return replace(

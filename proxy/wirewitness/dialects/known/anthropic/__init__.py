@@ -1,28 +1,15 @@
 """Anthropic messages, direct and on Vertex."""
 
-from wirewitness.dialects.base import Decoder as Decoder
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields
-from wirewitness.dialects.common import function_tool as function_tool
-from wirewitness.dialects.common import put_result as put_result
-from wirewitness.dialects.drafts import Draft as Draft
 from wirewitness.dialects.encoding import SSE, Encoded, Sends, Style
-from wirewitness.dialects.fold import TEXT as TEXT
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.anthropic.decoding import AnthropicDecoder, read_block
 from wirewitness.dialects.known.anthropic.encoding import error_body, events, whole_message
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, without
-from wirewitness.dialects.shapes import as_text as as_text
 from wirewitness.framing import sse
 from wirewitness.jsonio import Json
-from wirewitness.model import Citation as Citation
-from wirewitness.model import Media as Media
-from wirewitness.model import Opaque as Opaque
 from wirewitness.model import Reply, Stream, Tool
-from wirewitness.model import ServerTool as ServerTool
-from wirewitness.model import Thinking as Thinking
-from wirewitness.model import ToolResult as ToolResult
-from wirewitness.model import Unknown as Unknown
 
 
 class Anthropic(Dialect):

@@ -5,27 +5,14 @@ from urllib.parse import quote
 
 from wirewitness.dialects.base import Decoder, Dialect, ends_with
 from wirewitness.dialects.common import function_fields
-from wirewitness.dialects.common import put_result as put_result
-from wirewitness.dialects.drafts import Draft as Draft
 from wirewitness.dialects.encoding import Encoded, Sends, Style
-from wirewitness.dialects.fold import TEXT as TEXT
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.bedrock_converse.decoding import ConverseDecoder, read_block
 from wirewitness.dialects.known.bedrock_converse.encoding import event_stream, events, whole_reply
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_text, assign, dig
-from wirewitness.dialects.shapes import as_string as as_string
-from wirewitness.dialects.shapes import without as without
 from wirewitness.framing import aws
 from wirewitness.jsonio import Json
-from wirewitness.model import Citation as Citation
-from wirewitness.model import Media as Media
-from wirewitness.model import Opaque as Opaque
-from wirewitness.model import Part as Part
 from wirewitness.model import Reply, Tool
-from wirewitness.model import ServerTool as ServerTool
-from wirewitness.model import Thinking as Thinking
-from wirewitness.model import ToolResult as ToolResult
-from wirewitness.model import Unknown as Unknown
 
 
 class BedrockConverse(Dialect):

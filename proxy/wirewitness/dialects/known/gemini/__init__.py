@@ -1,15 +1,8 @@
 """Gemini: the API, Vertex, and the envelope of Code Assist."""
 
-from wirewitness.dialects.base import Decoder as Decoder
 from wirewitness.dialects.base import Dialect, ends_with
 from wirewitness.dialects.common import function_fields
-from wirewitness.dialects.encoding import JSON as JSON
-from wirewitness.dialects.encoding import SSE as SSE
 from wirewitness.dialects.encoding import Encoded, Sends, Style
-from wirewitness.dialects.encoding import new_id as new_id
-from wirewitness.dialects.encoding import signed as signed
-from wirewitness.dialects.encoding import stop_reason as stop_reason
-from wirewitness.dialects.encoding import with_tags as with_tags
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.gemini.candidate import Candidate, camel
 from wirewitness.dialects.known.gemini.decoding import GeminiDecoder
@@ -24,17 +17,8 @@ from wirewitness.dialects.shapes import (
     dig,
     pick,
 )
-from wirewitness.dialects.shapes import present as present
-from wirewitness.dialects.shapes import without as without
-from wirewitness.framing import sse as sse
-from wirewitness.framing.documents import DOCUMENT as DOCUMENT
 from wirewitness.jsonio import Json
-from wirewitness.model import Refusal as Refusal
 from wirewitness.model import Reply, Tool
-from wirewitness.model import Text as Text
-from wirewitness.model import Thinking as Thinking
-from wirewitness.model import ToolCall as ToolCall
-from wirewitness.model import Usage as Usage
 
 
 class Gemini(Dialect):

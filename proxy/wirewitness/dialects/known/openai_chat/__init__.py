@@ -1,9 +1,7 @@
 """OpenAI chat completions, and the many hosts that speak it with additions of their own."""
 
-from wirewitness.dialects.base import Decoder as Decoder
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields, put_result
-from wirewitness.dialects.common import function_tool as function_tool
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_chat.choice import Choice
@@ -14,11 +12,7 @@ from wirewitness.dialects.known.openai_chat.encoding import (
     write_chat,
 )
 from wirewitness.dialects.shapes import Object, as_list, as_string
-from wirewitness.dialects.shapes import as_object as as_object
-from wirewitness.dialects.shapes import dig as dig
-from wirewitness.dialects.shapes import first as first
 from wirewitness.jsonio import Json
-from wirewitness.model import Citation as Citation
 from wirewitness.model import Reply, Tool, ToolResult
 
 

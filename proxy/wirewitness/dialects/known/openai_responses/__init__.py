@@ -1,10 +1,7 @@
 """OpenAI Responses, over HTTP and over a WebSocket."""
 
-from wirewitness.dialects.base import Decoder as Decoder
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields
-from wirewitness.dialects.common import function_tool as function_tool
-from wirewitness.dialects.drafts import Draft as Draft
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_chat.encoding import openai_error
@@ -12,7 +9,6 @@ from wirewitness.dialects.known.openai_responses.decoding import ResponsesDecode
 from wirewitness.dialects.known.openai_responses.encoding import write_response
 from wirewitness.dialects.known.openai_responses.items import Item, is_result, kind_of
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, without
-from wirewitness.dialects.shapes import pick as pick
 from wirewitness.jsonio import Json, loads
 from wirewitness.model import Reply, Role, Stream, Tool
 

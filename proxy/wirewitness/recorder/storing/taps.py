@@ -8,10 +8,12 @@ from wirewitness import credentials, dialects, jsonio
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Ending
 from wirewitness.errors import UserError
+from wirewitness.headers import header, is_websocket
 from wirewitness.model import Headers
-from wirewitness.recorder import hosts, sniff
-from wirewitness.recorder.ledger import Ledger
-from wirewitness.recorder.stored import Head, StoredCall, header
+from wirewitness.recorder import hosts
+from wirewitness.recorder.storing import sniff
+from wirewitness.recorder.storing.ledger import Ledger
+from wirewitness.recorder.storing.stored import Head, StoredCall
 
 BLOCK = 4 << 20  # A request is looked at, and stored, when it ends or has sent this much.
 OVERLAP = 1 << 16  # The end of a block waits for the next, so that no field is seen in part.
@@ -20,7 +22,7 @@ OVERLAP = 1 << 16  # The end of a block waits for the next, so that no field is 
 def open_tap(ledger: Ledger, head: Head) -> "Tap":
     included = hosts.includes(ledger.settings.include, head.url)
     if included or dialects.by_path(head.url):
-        if header(head.headers, "upgrade").lower() == "websocket":
+        if is_websocket(head.headers):
             return SocketTap(ledger, head, included)
         if included or head.method == "POST":
             return CallTap(ledger, head, included)

@@ -1,6 +1,6 @@
 """The floor of the proxy benchmark: a relay that ends TLS on both sides and records nothing.
 
-proxyload_floor.py PORT UPSTREAM_PORT UPSTREAM_CA OWN_CA
+floor.py PORT UPSTREAM_PORT UPSTREAM_CA OWN_CA
 """
 
 import asyncio

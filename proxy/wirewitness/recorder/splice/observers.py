@@ -7,12 +7,13 @@ import httptools
 from mitmproxy.proxy.context import Context
 
 from wirewitness.capture.exchange import Ending
+from wirewitness.headers import as_headers, header, is_websocket
 from wirewitness.model import Headers
 from wirewitness.recorder import hosts
-from wirewitness.recorder.frames import Http2, Unreadable, WebSocket
-from wirewitness.recorder.ledger import Ledger
-from wirewitness.recorder.stored import Head, as_headers, header
-from wirewitness.recorder.taps import Tap, open_tap
+from wirewitness.recorder.splice.frames import Http2, Unreadable, WebSocket
+from wirewitness.recorder.storing.ledger import Ledger
+from wirewitness.recorder.storing.stored import Head
+from wirewitness.recorder.storing.taps import Tap, open_tap
 
 
 class Observer(Protocol):
@@ -166,7 +167,7 @@ class _Requests(_Messages):
 
     def on_headers_complete(self) -> None:
         method, headers = self.parser.get_method().decode(), as_headers(self.fields)
-        host, target = header(headers, "host"), self.target.decode("latin-1")
+        host, target = header(headers, "host") or "", self.target.decode("latin-1")
         self.tap = self.tunnel.open(self.time, method, host, target, headers)
         self.waiting.append(self.tap)
 
@@ -216,7 +217,7 @@ class _Responses(_Messages):
             self.on_message_complete()
 
     def upgraded(self, rest: bytes) -> None:
-        if self.tap and header(self.headers, "upgrade").lower() == "websocket":
+        if self.tap and is_websocket(self.headers):
             self.tunnel.observer = WebSocket(self.tap)
         else:
             self.tunnel.observer = Opaque(self.tunnel)

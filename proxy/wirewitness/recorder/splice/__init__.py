@@ -18,8 +18,8 @@ from mitmproxy.proxy.tunnel import TunnelLayer
 from OpenSSL import SSL
 
 from wirewitness.recorder.addon import Recorder
-from wirewitness.recorder.backlog import Work
-from wirewitness.recorder.observers import Tunnel
+from wirewitness.recorder.splice.observers import Tunnel
+from wirewitness.recorder.storing.backlog import Work
 from wirewitness.recorder.tls import OPENSSL
 
 _ffi: Any = SSL._ffi  # type: ignore[attr-defined]

@@ -1,6 +1,5 @@
 """One call on its way into the capture. Every byte that is stored passes through here."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +7,11 @@ from wirewitness import credentials
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Ending
 from wirewitness.errors import UserError
+from wirewitness.headers import header
+from wirewitness.masking import Masker
 from wirewitness.model import Headers
-from wirewitness.recorder.ledger import Ledger
-from wirewitness.recorder.masking import Masker
 from wirewitness.recorder.status import Recorded
+from wirewitness.recorder.storing.ledger import Ledger
 
 type Reads = list[tuple[float, bytes]]
 
@@ -22,14 +22,6 @@ class Head:
     method: str
     url: str
     headers: Headers
-
-
-def as_headers(fields: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in fields)
-
-
-def header(headers: Headers, name: str) -> str:
-    return ", ".join(value for key, value in headers if key.lower() == name)
 
 
 def _unpacked(headers: Headers) -> Headers:

@@ -1,7 +1,6 @@
 """What `replay`, `ablate` and `experiment` share: their options, the question, and the ending."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import click
 from wirewitness import experiment, replay
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.cli import output
+from wirewitness.cli.options import PATH, Decorator, stacked
 from wirewitness.cli.output import trial_text
 from wirewitness.errors import UserError
 from wirewitness.experiment import Narrowing, Options, Plan, Results, Runner
@@ -29,9 +29,9 @@ measure_option = click.option(
 )
 
 
-def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
+def trial_options(trials: str) -> Decorator:
     """The command gets them as the keyword arguments of Asked."""
-    options = (
+    return stacked(
         click.option(
             "--url", metavar="URL", help="Send there instead: an endpoint, a base URL or an origin."
         ),
@@ -39,7 +39,7 @@ def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
         click.option("--trials", type=click.IntRange(1, MOST_TRIALS), metavar="N", help=trials),
         click.option(
             "--out",
-            type=click.Path(path_type=Path),
+            type=PATH,
             metavar="DIR",
             help="A new folder, or that of a run to resume.",
         ),
@@ -56,17 +56,8 @@ def trial_options[F: Callable[..., object]](trials: str) -> Callable[[F], F]:
         output.json_option,
     )
 
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
 
-    return decorate
-
-
-def _number[F: Callable[..., object]](
-    name: str, default: int, text: str, most: int | None = None
-) -> Callable[[F], F]:
+def _number(name: str, default: int, text: str, most: int | None = None) -> Decorator:
     kind = click.IntRange(1, most)
     return click.option(name, type=kind, metavar="N", default=default, help=f"{text} ({default}).")
 

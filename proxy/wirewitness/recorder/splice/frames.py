@@ -12,10 +12,10 @@ from wsproto.frame_protocol import XorMaskerSimple
 
 from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import Ending
+from wirewitness.headers import as_headers
 from wirewitness.model import Headers
-from wirewitness.recorder.backlog import Work
-from wirewitness.recorder.stored import as_headers
-from wirewitness.recorder.taps import Tap
+from wirewitness.recorder.storing.backlog import Work
+from wirewitness.recorder.storing.taps import Tap
 
 _HEADER_LIMIT = 1 << 24
 _LAST, _COMPRESSED, _CLOSE = 0x80, 0x40, 0x08  # In the first byte of a WebSocket frame.

@@ -1,24 +1,23 @@
 """The options that `record` and `run` share. Each is named after a field of recorder.Settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 
 from wirewitness.capture import locate
-
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+from wirewitness.cli.options import FOLDER, PATH, stacked
 
 ca_dir_option = click.option(
     "--ca-dir",
-    type=_FOLDER,
+    type=FOLDER,
     metavar="DIR",
     help="Where the proxy's CA is kept; clients trust DIR/mitmproxy-ca-cert.pem.",
 )
 
-_OPTIONS = (
-    click.option("--out", type=_FOLDER, metavar="DIR", help="The capture: a new or empty folder."),
+recorder_options = stacked(
+    click.option("--out", type=FOLDER, metavar="DIR", help="The capture: a new or empty folder."),
     click.option(
         "--include",
         multiple=True,
@@ -34,7 +33,7 @@ _OPTIONS = (
     ca_dir_option,
     click.option(
         "--upstream-ca",
-        type=click.Path(path_type=Path),
+        type=PATH,
         metavar="FILE",
         help="Trust this CA for providers, beside the public ones.",
     ),
@@ -44,12 +43,6 @@ _OPTIONS = (
         help="Reach providers through this proxy; '' for none.  [default: HTTPS_PROXY]",
     ),
 )
-
-
-def recorder_options[F: Callable[..., object]](command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @contextmanager

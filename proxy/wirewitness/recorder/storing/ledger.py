@@ -9,7 +9,7 @@ from contextlib import suppress
 from wirewitness import credentials
 from wirewitness.capture.exchange import About, Ending, Traffic
 from wirewitness.capture.store import Writer
-from wirewitness.recorder.masking import Masker
+from wirewitness.masking import Masker
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, Recorded
 

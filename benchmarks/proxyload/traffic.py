@@ -1,12 +1,11 @@
 """What the proxy benchmark sends: real source text, cut into requests and events."""
 
-import functools
 import json
 import random
-import sysconfig
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
+
+from benchmarks.traffic import library_source
 
 SMALL_BODY = b'{"model":"mock","messages":[{"role":"user","content":"Hello"}],"stream":true}'
 EVENT = (
@@ -21,16 +20,9 @@ DELTA = (
 COMPLETED = b'{"type":"response.completed","response":{"id":"resp_%s","status":"completed"}}'
 
 
-@functools.cache
-def corpus() -> str:
-    """Real source text: the top-level modules of the running standard library."""
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
-    return "".join(path.read_text("utf-8") for path in paths)
-
-
 def excerpt(rng: random.Random, size: int) -> str:
-    start = rng.randrange(len(corpus()) - size)
-    return corpus()[start : start + size]
+    start = rng.randrange(len(library_source()) - size)
+    return library_source()[start : start + size]
 
 
 def sse_events(rng: random.Random, text: str) -> list[bytes]:
@@ -61,7 +53,7 @@ def conversation(turns: int, final_size: int) -> Iterator[tuple[bytes, list[byte
         request = {"model": "mock", "messages": messages, "tools": tools, "stream": True}
         text, call = excerpt(rng, 400), f"call_{rng.randbytes(12).hex()}"
         yield json.dumps(request, separators=(",", ":")).encode(), sse_events(rng, text)
-        result = corpus()[start : (start := start + int(weight * scale))]
+        result = library_source()[start : (start := start + int(weight * scale))]
         messages += [
             {"role": "assistant", "reasoning_content": text[:200], "content": text[200:]},
             {"role": "tool", "tool_call_id": call, "content": result},

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.proxyload_wire import Endpoint, Exchange, Link
+from benchmarks.proxyload.wire import Endpoint, Exchange, Link
 
 TEE = """\
 import struct, time
@@ -179,7 +179,7 @@ class Floor(Peer):
     name = "floor"
 
     def arguments(self) -> list[object]:
-        script = Path(__file__).with_name("proxyload_floor.py")
+        script = Path(__file__).with_name("floor.py")
         return [script, self.port, self.endpoint.port, self.endpoint.ca_file, self.home / self.ca]
 
 

@@ -17,7 +17,7 @@ import trustme
 import wsproto
 from wsproto import events as ws
 
-from benchmarks.proxyload_traffic import CREATE, SMALL_BODY, socket_events, sse_events
+from benchmarks.proxyload.traffic import CREATE, SMALL_BODY, socket_events, sse_events
 
 KEY = b"Bearer sk-mock-7f3a9c1e5b2d8f4a6c0e9b7d"
 PATH = b"/v1/chat/completions"

@@ -33,10 +33,7 @@ def is_call(url: str, body: bytes) -> bool:
 
 
 def _recognised(url: str, document: bytes) -> bool:
-    try:
-        return dialects.recognise(url, jsonio.loads(document)) is not None
-    except ValueError:
-        return False
+    return dialects.recognise(url, jsonio.loads_or_none(document)) is not None
 
 
 def closed(start: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """Recording proxies side by side, against a mock LLM endpoint on loopback.
 
-    uv venv /tmp/tap && uv pip install --compile-bytecode -p /tmp/tap claude-tap==0.1.146
-    python -m benchmarks.proxyload --claude-tap /tmp/tap/bin/claude-tap
+    uv venv tap && uv pip install --compile-bytecode --python tap claude-tap==0.1.146
+    python -m benchmarks.proxyload --claude-tap tap/bin/claude-tap
 
 Every scenario gets a fresh process, the proxies take turns within a round, and each figure is the
 median over rounds. Times are those added to the direct run of the same round. CPU is that of the
@@ -30,9 +30,9 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.proxyload_peers import ClaudeTap, Floor, Mitmdump, Peer, Wirewitness
-from benchmarks.proxyload_traffic import conversation, excerpt
-from benchmarks.proxyload_wire import Endpoint, Exchange, Http2Link, Link, WebSocketLink
+from benchmarks.proxyload.peers import ClaudeTap, Floor, Mitmdump, Peer, Wirewitness
+from benchmarks.proxyload.traffic import conversation, excerpt
+from benchmarks.proxyload.wire import Endpoint, Exchange, Http2Link, Link, WebSocketLink
 
 type Metrics = dict[str, float]
 

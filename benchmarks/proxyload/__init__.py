@@ -1,0 +1,1 @@
+"""The benchmark of recording proxies. `__main__.py` gives its method."""
