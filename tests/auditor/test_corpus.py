@@ -1,12 +1,15 @@
 """Runs of real agents, with model-labelled verdicts."""
 
 import json
+import re
 
 import pytest
 
 import wirewitness
-from tests.support import CORPUS, corpus_files
+from tests.support import CORPUS, corpus, corpus_files
 from wirewitness import agents, auditor
+from wirewitness.agents.transcript import Place, Transcript, Turn
+from wirewitness.model import Opaque
 
 CASES = corpus_files("agents/*/truth.json")
 
@@ -55,3 +58,26 @@ def test_no_other_run_is_taken_for_this_one(truth):
 @pytest.mark.parametrize("har", corpus_files("wire/*/*roundtrip*.har"))
 def test_clients_that_pass_reasoning_back_raise_no_alarm(har):
     assert auditor.audit(wirewitness.open(har), wire_only=True).losses == ()
+
+
+def test_an_event_stream_that_opens_in_mid_reply_has_lost_nothing(tmp_path):
+    case = corpus("agents/pi-zai-thinking-high")
+    lines = (case / "persisted/events.jsonl").read_bytes().splitlines(keepends=True)
+    first_text = next(n for n, line in enumerate(lines) if b'"thinking_end"' in line)
+    (tmp_path / "events.jsonl").write_bytes(b"".join(lines[first_text:]))
+    assert wirewitness.audit(case / "wire.har", tmp_path / "events.jsonl").verdict == "intact"
+
+
+@pytest.mark.parametrize(
+    ("event", "verdict"),
+    [("output_item.added", "loss"), ("output_item.done", "intact"), ("completed", "intact")],
+)
+def test_which_copy_of_encrypted_reasoning_may_be_kept(event, verdict):
+    capture = wirewitness.open(corpus("wire/openai-responses/openai-phase-encrypted-stream.har"))
+    stream = capture.call(1).stream()
+    frames = (frame.data for frame in stream.frames if frame.name == f"response.{event}")
+    copy = re.search(rb'"encrypted_content": ?"([^"]+)"', b"".join(frames))[1].decode()
+    parts = tuple(Opaque(copy) if part.kind == "opaque" else part for part in stream.reply.parts)
+    turn = Turn("assistant", parts, Place(capture.path), response_id=stream.reply.id)
+    audit = auditor.audit(capture, [Transcript("codex", capture.path, (turn,))])
+    assert audit.checks[0].status == verdict

@@ -68,16 +68,15 @@ def settle(claims: Sequence[Claim], capture: Capture) -> Iterator[Finding]:
 
 
 def _other_ciphertext(difference: Difference, wire: Wire) -> bool:
-    """A Responses stream encrypts one item anew in each event that repeats it."""
-    kept = difference.kept
-    if (
-        not isinstance(kept, Opaque)
-        or kept in wire.stream.reply.parts
-        or difference.nature == "moved"
-    ):
+    """A Responses stream encrypts one item anew in its closing event, and either copy will do.
+
+    The copy in `output_item.added` will not: OpenAI says that it may be incomplete.
+    """
+    kept, stream = difference.kept, wire.stream
+    if not isinstance(kept, Opaque) or any(kept.data in content(p) for p in stream.reply.parts):
         return False
-    own = any(kept.data in content(part) for part in wire.stream.reply.parts)
-    return not own and f'"{kept.data}"'.encode(errors="replace") in wire.call.response_body
+    quoted = f'"{kept.data}"'.encode(errors="replace")
+    return any(quoted in f.data and b"output_item.added" not in f.data for f in stream.frames)
 
 
 def _finding(claim: Claim, found: list[Cause], wire: Wire | None) -> Finding:

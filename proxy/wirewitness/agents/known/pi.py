@@ -214,7 +214,8 @@ class EventReader(MessageReader):
             pieces.append(string(event.get("delta")))
 
     def _end(self, draft: Draft) -> None:
-        if draft.role == "assistant" and self._deltas:
+        begun = at(self._start.value, "role") == "assistant"  # A file may open in mid-reply.
+        if draft.role == "assistant" and self._deltas and begun:
             draft.details["streamed"] = tuple(self._streamed(draft.parts))
         self._deltas = {}
 
