@@ -10,15 +10,16 @@ from wirewitness.agents.transcript import Transcript
 from wirewitness.auditor import accepting
 from wirewitness.auditor.checks import Checker, set_aside
 from wirewitness.auditor.claims import Claim, settle
+from wirewitness.auditor.conversation import Step
+from wirewitness.auditor.conversation.steps import StepReader
 from wirewitness.auditor.gateway import check_gateway, find_legs
 from wirewitness.auditor.layers import name_layers
 from wirewitness.auditor.passback import check_requests
 from wirewitness.auditor.period import own_transcripts, period_of
-from wirewitness.auditor.records import Records
 from wirewitness.auditor.remarks import remarks
 from wirewitness.auditor.result import Audit, Finding, Where
 from wirewitness.auditor.saved import View
-from wirewitness.auditor.steps import Step, StepReader
+from wirewitness.auditor.saved.records import Records
 from wirewitness.auditor.verdict import Summary
 from wirewitness.capture import Capture
 

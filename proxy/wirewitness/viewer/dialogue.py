@@ -11,7 +11,8 @@ from wirewitness import auditor, stats
 from wirewitness.agents.transcript import Record, Transcript
 from wirewitness.auditor import Audit
 from wirewitness.auditor.compare import pair_calls
-from wirewitness.auditor.steps import Step, StepReader
+from wirewitness.auditor.conversation import Step
+from wirewitness.auditor.conversation.steps import StepReader
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.stats import Sample

@@ -6,12 +6,10 @@ from dataclasses import replace
 from wirewitness import agents
 from wirewitness.agents import Agent
 from wirewitness.auditor.conversation import Step
-from wirewitness.auditor.linking import Linker, skip
+from wirewitness.auditor.conversation.linking import Linker, skip
 from wirewitness.capture import Call
 from wirewitness.capture.history import Prompts
 from wirewitness.model import Prompt, Reply
-
-__all__ = ["SIDE_CALL", "Step", "StepReader"]
 
 SIDE_CALL = "x-wirewitness-side-call"  # With this header our own provider marks such a call.
 _DROPPED = re.compile(rb'\{[^{}]*"thinking_dropped"[^{}]*\}')  # In `input_transformations`.

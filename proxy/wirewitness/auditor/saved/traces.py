@@ -9,7 +9,7 @@ from pathlib import Path
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import has_content, identifiers, is_unique, tool_calls
-from wirewitness.auditor.matching import Matching
+from wirewitness.auditor.saved.matching import Matching
 from wirewitness.model import text_of
 
 _TYPING = 30  # Seconds by which a question may be saved before the first call.

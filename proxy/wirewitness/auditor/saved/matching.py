@@ -9,7 +9,7 @@ from wirewitness.auditor.compare import compare, content
 from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import PROOF, Mark, contents, has_content, identifiers, is_unique
 from wirewitness.auditor.period import ALWAYS, Period
-from wirewitness.auditor.slots import Slot, ids_of, likeness, slots_of
+from wirewitness.auditor.saved.slots import Slot, ids_of, likeness, slots_of
 
 _NEAR = 6  # Among turns that are all alike, a call is weighed against this many to either side.
 _FEW = 200  # So many saved questions are each looked for inside every request.

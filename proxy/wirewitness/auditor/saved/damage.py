@@ -5,8 +5,8 @@ from wirewitness.agents.transcript import Place, Record
 from wirewitness.auditor.compare import content
 from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import PROOF, is_unique
-from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import Aside
+from wirewitness.auditor.saved.records import Records
 from wirewitness.auditor.searching import Haystack
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from wirewitness.agents.transcript import Place, Turn
-from wirewitness.auditor import arguments, damage
-from wirewitness.auditor.absence import judge_absent
+from wirewitness.auditor import arguments
 from wirewitness.auditor.claims import Claim, severity_of, starred
 from wirewitness.auditor.compare import Difference, compare, content, disordered, pair_calls
 from wirewitness.auditor.conversation import Step
-from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import WORDS, Aside, Evidence, Finding
+from wirewitness.auditor.saved import damage
+from wirewitness.auditor.saved.absence import judge_absent
+from wirewitness.auditor.saved.records import Records
 from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, ToolCall, Unknown
 
 type Outcome = Claim | Finding | Aside

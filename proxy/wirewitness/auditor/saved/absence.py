@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import replace
 
 from wirewitness.agents.transcript import Place
-from wirewitness.auditor import damage
 from wirewitness.auditor.claims import starred
 from wirewitness.auditor.compare import compare, content
 from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import answer_of, has_content, tool_calls
-from wirewitness.auditor.records import Records
 from wirewitness.auditor.result import Aside, Evidence, Finding
+from wirewitness.auditor.saved import damage
+from wirewitness.auditor.saved.records import Records
 from wirewitness.model import Opaque, text_of
 from wirewitness.text import count, one_line
 

@@ -11,10 +11,10 @@ from wirewitness.agents.transcript import Place, Record, Transcript, Turn
 from wirewitness.auditor.compare import content
 from wirewitness.auditor.conversation import Step
 from wirewitness.auditor.marks import PROOF
-from wirewitness.auditor.matching import Matching
 from wirewitness.auditor.period import Period
+from wirewitness.auditor.saved.matching import Matching
+from wirewitness.auditor.saved.traces import Traces
 from wirewitness.auditor.searching import Haystack, Search, take
-from wirewitness.auditor.traces import Traces
 from wirewitness.model import Part, Refusal
 
 
