@@ -13,6 +13,7 @@ from tests.agents.samples import parts, pi_reply, pi_session, read_one, text, un
 from tests.support import corpus
 from wirewitness import jsonio
 from wirewitness.agents import read_transcripts
+from wirewitness.agents.values import seconds
 from wirewitness.errors import UserError
 from wirewitness.model import Text, to_json
 
@@ -158,3 +159,17 @@ def test_any_bytes_at_the_end_leave_the_turns_alone(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "bytes"
     path.write_bytes(CLEAN.encode() + data)
     assert parts(read_one(path)) == [[Text(WORDS)], [Text("Two")]]
+
+
+@pytest.mark.parametrize("time", [1e308, 10**30, -1, float("nan"), "0001-01-01", "9999-12-31"])
+def test_a_time_that_no_clock_shows_is_no_time(time):
+    assert seconds(time) is None
+
+
+def test_the_deltas_of_a_reply_whose_start_is_cut_off_are_not_added_up(tmp_path):
+    message = pi_reply(text("Hello"))["message"]
+    start, end = ({"type": f"message_{kind}", "message": message} for kind in ("start", "end"))
+    delta = {"type": "text_delta", "contentIndex": 0, "delta": "lo"}
+    update = {"type": "message_update", "assistantMessageEvent": delta}
+    cut = read_one(write_lines(tmp_path / "tail.jsonl", [update, end, start, update, end]))
+    assert [turn.streamed for turn in cut.turns] == [None, (Text("lo"),)]

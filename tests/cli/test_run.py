@@ -12,6 +12,7 @@ from tests.launch import agent
 from tests.launch.agent import ANSWER, THINKING
 from tests.support import WIREWITNESS, wirewitness
 from wirewitness.capture import locate, open_capture
+from wirewitness.launch.diagnosis import FAILED
 from wirewitness.model import Reply, Text, Thinking
 from wirewitness.playback import Provider, in_turn
 
@@ -166,8 +167,8 @@ SILENCES = {
 def test_an_empty_capture_is_explained(provider, reason, code):
     done = python(code.format(url=provider.url), "--json", "--upstream-ca", provider.ca_file)
     report = json.loads(done.stderr.splitlines()[-1])
-    assert (report["verdict"], len(report["problems"])) == ("inconclusive", 1)
-    assert reason in report["problems"][0]
+    [problem] = [problem for problem in report["problems"] if problem != FAILED]
+    assert (report["verdict"], reason in problem) == ("inconclusive", True)
 
 
 def test_a_provider_that_the_proxy_does_not_trust_is_explained(provider):

@@ -9,6 +9,7 @@ from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, ToolCall, Usage
 
 MISFITS = (TypeError, LookupError, AttributeError, ValueError)
+_FAR_FUTURE = 1e11  # In seconds, the year 5138.
 _SIGNATURES = {"signature", "thoughtSignature", "thought_signature"}
 _ENCRYPTED = {
     "encrypted_content",
@@ -62,10 +63,12 @@ def opened(value: Json) -> Json:
 def seconds(value: Json) -> float | None:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
     with suppress(*MISFITS, OverflowError):
-        if not isinstance(value, str):
-            return float(value / 1000 if value > 1e11 else value)
-        moment = datetime.fromisoformat(value)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        else:
+            value = value / 1000 if value > _FAR_FUTURE else value
+        return float(value) if 0 <= value < _FAR_FUTURE else None
     return None
 
 
