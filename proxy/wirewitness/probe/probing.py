@@ -135,4 +135,4 @@ def _tools(results: Sequence[Result]) -> Iterator[str]:
         if tool == NO_SUCH_TOOL:
             yield f"No tool is clearly read-only, so calls named `{tool}`, which no tool has."
         else:
-            yield f"Tool calls named `{tool}`, on a file that does not exist."
+            yield f"Its tool calls were harmless: `{tool}`, on a file that does not exist."

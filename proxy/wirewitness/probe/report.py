@@ -12,8 +12,9 @@ _JUNIT = {"pass": None, "fail": "failure", "skipped": "skipped"}
 
 
 def setting(card: Scorecard) -> str:
-    """Such as "Answered as glm-5.1, in openai-chat."."""
-    return safe(f"Answered as {card.model or 'its model'}, in {card.dialect}.") * bool(card.dialect)
+    """Such as "The probe played glm-5.1 (openai-chat)."."""
+    played = f"The probe played {card.model or 'its model'} ({card.dialect})."
+    return safe(played) * bool(card.dialect)
 
 
 def evidence(result: Result) -> Iterator[tuple[str, str]]:
