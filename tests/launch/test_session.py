@@ -65,3 +65,16 @@ def test_only_our_variables_are_put_back(monkeypatch):
         assert os.environ["HTTPS_PROXY"] == wire.url
         monkeypatch.setenv("THEIRS", "1")
     assert dict(os.environ) == before | {"THEIRS": "1"}
+
+
+@pytest.mark.parametrize(
+    ("drop", "verdict"), [(None, "intact"), ("reasoning_content", "inconclusive")]
+)
+def test_an_earlier_run_in_the_log_does_not_hide_a_loss(log, tmp_path, drop, verdict):
+    for dropped in (None, drop):
+        with wirewitness.witness(script=SCRIPT) as wire:
+            converse(one := tmp_path / "one.jsonl", drop=dropped)
+        with log.open("a") as file:
+            file.write(one.read_text())
+    assert wire.audit(log).verdict == verdict
+    assert wirewitness.audit(wire.path, log).verdict == verdict

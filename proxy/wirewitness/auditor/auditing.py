@@ -17,11 +17,12 @@ from wirewitness.auditor.layers import name_layers
 from wirewitness.auditor.passback import check_requests
 from wirewitness.auditor.period import own_transcripts, period_of
 from wirewitness.auditor.remarks import remarks
-from wirewitness.auditor.result import Audit, Finding, Where
-from wirewitness.auditor.saved import View
+from wirewitness.auditor.result import Aside, Audit, Finding, Where
+from wirewitness.auditor.saved import View, reruns
 from wirewitness.auditor.saved.records import Records
 from wirewitness.auditor.verdict import Summary
 from wirewitness.capture import Capture
+from wirewitness.capture.exchange import STAND_IN
 
 
 def audit_run(
@@ -94,6 +95,10 @@ def _views(
     for (plain, *_), group in groupby(sorted(transcripts, key=_rank), _rank):
         owed = left if plain else steps
         view = View(owed, Records(owed, [*group], period, capture.about.live))
+        if plain and capture.about.mode == STAND_IN and not view.lacking:
+            last = list(reruns.last_run(owed, view.records.transcripts))
+            latest = View(owed, Records(owed, last, period, capture.about.live))
+            view.open |= dict.fromkeys(latest.lacking, Aside("unchecked", reruns.DOUBT))
         if view.about_this_run:
             left = [step for step in left if step in view.open]
             yield view

@@ -12,6 +12,9 @@ type Ending = Literal[
 ]
 
 
+STAND_IN = "stand-in"  # The mode in which a script or a recording plays the provider.
+
+
 class Read(NamedTuple):
     time: float  # Seconds since the epoch.
     data: bytes

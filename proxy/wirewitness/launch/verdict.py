@@ -34,7 +34,7 @@ def settled_audit(
 
     def without_earlier_copies(audit: Audit) -> Audit:
         """Where the logs would have passed before the run, only what it added can prove it."""
-        if not (before and audit.verdict == "intact"):
+        if not before or audit.verdict == "loss":
             return audit
         if auditor.audit(capture, before, accept).verdict != "intact":
             return audit

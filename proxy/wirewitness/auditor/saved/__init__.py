@@ -28,12 +28,14 @@ class View:
         self.results: list[Claim | Finding] = []
         self.compared: set[Step] = set()
         self.open: dict[Step, Aside] = {}
+        self.lacking: set[Step] = set()
         for step in (step for step in steps if step.owed):
             for outcome in _judge(step, records):
                 if isinstance(outcome, Aside):
                     self.open[step] = outcome
                 else:
                     self.results.append(outcome)
+                    self.lacking |= {step} if outcome.severity == "loss" else set()
             if step in records.turns or step not in self.open:
                 self.compared.add(step)
 

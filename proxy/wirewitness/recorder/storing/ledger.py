@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from wirewitness import credentials
-from wirewitness.capture.exchange import About, Ending, Traffic
+from wirewitness.capture.exchange import STAND_IN, About, Ending, Traffic
 from wirewitness.capture.store import Writer
 from wirewitness.masking import Masker
 from wirewitness.recorder.settings import Settings
@@ -31,7 +31,7 @@ class Ledger:
         self.secrets = credentials.in_environment(settings.environ)
         about = About(
             started=time.time(),
-            mode="reverse" if settings.reverse else "forward",
+            mode=STAND_IN if settings.stand_in else "reverse" if settings.reverse else "forward",
             command=tuple(
                 map(Masker(self.secrets).text, credentials.mask_command(settings.command))
             ),
