@@ -28,7 +28,8 @@ FAULTY = {
     "redacted-thinking": ("anthropic drop-data", "opaque", None),
     "encrypted-reasoning": ("responses drop-encrypted_content", "opaque", "signature-dropped"),
     "split-characters": ("chat decode-each-read", "text", "utf-8-split"),
-    "split-lines": ("chat no-line-buffer", "text", "event-split-across-reads"),
+    # This cause is proved only when the client's reads happen to be the recorder's.
+    "split-lines": ("chat no-line-buffer", "text", None),
     "line-separators": ("chat splitlines", "text", None),
     "whitespace-deltas": ("chat skip-blanks", "text", "blank-deltas-dropped"),
     "repeated-deltas": ("chat skip-repeats", "text", "repeats-removed"),
