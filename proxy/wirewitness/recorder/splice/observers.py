@@ -1,5 +1,6 @@
 """Reads the plaintext of a spliced tunnel after it was forwarded, and reports it to Taps."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any, Protocol
 
@@ -103,7 +104,7 @@ class Http1:
             self.waiting.popleft().end(time, ending)
 
 
-class _Messages:
+class _Messages(ABC):
     """One direction. httptools calls the methods whose names start with `on_`."""
 
     kind: Any
@@ -151,11 +152,11 @@ class _Messages:
             self.deliver(b"".join(self.body))
             self.body.clear()
 
-    def deliver(self, data: bytes) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def deliver(self, data: bytes) -> None: ...
 
-    def upgraded(self, rest: bytes) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def upgraded(self, rest: bytes) -> None: ...
 
 
 class _Requests(_Messages):
