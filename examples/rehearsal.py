@@ -11,22 +11,25 @@ import os
 import random
 import subprocess
 import sys
-from collections import Counter
+from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wirewitness import recorder
-from wirewitness.model import Reply, Text, Thinking, Usage
+from wirewitness.model import Reply, Text, Thinking, Usage, text_of
 from wirewitness.playback import Provider
 
-calls = Counter()
+trials = defaultdict(count)
 
 
 def model(request):
     prompt = request.prompt
     typical = 130 if prompt.system else 250 if prompt.tools else 2000
-    calls[kind := (bool(prompt.system), len(prompt.tools))] += 1
-    size = round(typical * random.Random(f"{kind} {calls[kind]}").lognormvariate(0, 0.25))
+    # The nth request of a kind always gets the same length, in whatever order trials are run.
+    tools, question = [tool.name for tool in prompt.tools], text_of(prompt.messages[-1].parts)
+    kind = f"{bool(prompt.system)} {tools} {prompt.thinking_mode} {question}"
+    size = round(typical * random.Random(f"{kind} {next(trials[kind])}").lognormvariate(0, 0.25))
     steps = "".join(f"Scripted step {step} of reply {request.number}. " for step in range(size))
     thinking = [] if prompt.thinking_mode == "off" else [Thinking(steps[:size])]
     usage = Usage(input=len(request.body) // 4, output=10 + len(thinking) * size // 4)
