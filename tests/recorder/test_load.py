@@ -53,8 +53,11 @@ def test_a_100_mb_request(rig):
 
 
 def run_long(rig, converse):
-    """A hundred calls at a time. The slower route gets a tenth as many."""
-    texts, sizes = [str(n) for n in range(20_000 if rig.route == "splice" else 2_000)], []
+    """A hundred calls at a time. The slower route gets far fewer.
+
+    Memory is judged on the second half: over the first, the compressor's 8 MB window fills.
+    """
+    texts, sizes = [str(n) for n in range(40_000 if rig.route == "splice" else 2_000)], []
     for batch in batched(texts, 100):
         converse(batch)
         if int(batch[0]) % 500 == 400:  # Let it catch up, so that its queue is not counted.
@@ -64,7 +67,7 @@ def run_long(rig, converse):
     return texts
 
 
-def test_20_000_calls(rig):
+def test_40_000_calls(rig):
     def answer(sock):
         while data := sock.recv(1 << 16):
             sock.sendall(s.streamed() * data.count(b"]"))
@@ -80,7 +83,7 @@ def test_20_000_calls(rig):
     assert [(call.request_body, call.response_body) for call in rig.finish()] == expected
 
 
-def test_20_000_turns_on_one_websocket(rig):
+def test_40_000_turns_on_one_websocket(rig):
     def last_event(request):
         return json.dumps({"type": "response.completed", "response": {"echo": request}})
 
