@@ -21,8 +21,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A page that fails its test on anything in the console, and on any dialog."""
+def page(browser, serve):
+    """A page that fails its test on anything in the console, and on any dialog.
+
+    It asks for `serve` so as to close first: a live page would report the server's going.
+    """
     context, problems = browser.new_context(viewport={"width": 1360, "height": 860}), []
     page = context.new_page()
     page.on("console", lambda message: problems.append(message.text))
