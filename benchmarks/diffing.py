@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import traffic
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.capture.exchange import About, Exchange
 from wirewitness.capture.store import Writer
 

@@ -19,9 +19,9 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from benchmarks import traffic
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, open_capture
-from wirewitness.jsonio import Json
 
 KEY = "sk-proj-" + "Zq7Lm2Vx9Rt4Kp8Wn3Yb6Hd1" * 2
 

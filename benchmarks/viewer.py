@@ -27,7 +27,7 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks import traffic
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.capture import open_capture
 
 SIZES = (6, 600)

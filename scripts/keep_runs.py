@@ -24,9 +24,10 @@ from scripts import install_agents
 from tests.agents import real
 from tests.agents.recipes import RECIPES
 from tests.support import ROOT, wirewitness
-from wirewitness import agents, jsonio
+from wirewitness import agents
 from wirewitness.agents.database import MAGIC, open_database
 from wirewitness.agents.reader import DatabaseReader
+from wirewitness.basics import jsonio
 from wirewitness.capture import open_capture
 
 RUNS = ROOT / "tests" / "agents" / "runs"

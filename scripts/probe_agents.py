@@ -23,7 +23,7 @@ from scripts.install_agents import PACKAGES, is_installed, search_path
 from tests.agents import real
 from tests.agents.recipes import write_files
 from tests.support import ROOT, wirewitness
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 
 READ_FILE = "def read_file(path: str, offset: int = 0): return open(path).read()[offset:]"
 SHIPIT = "tests/agents/shipit_client.py"

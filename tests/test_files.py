@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from wirewitness import files
-from wirewitness.errors import UserError
-from wirewitness.zstd import zstd
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 
 TEXT = '{"é": "抹茶"}\r\n'
 

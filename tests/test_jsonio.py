@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wirewitness import jsonio, text
+from wirewitness.basics import jsonio, text
 
 VALUES = st.recursive(
     st.none()

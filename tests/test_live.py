@@ -5,8 +5,7 @@ import pytest
 
 from tests.captures import ENDING, EVENTS, SSE, START, URL, chunk, exchange, request, stored, tool
 from tests.support import corpus_files
-from wirewitness import live
-from wirewitness.capture import Call, open_capture
+from wirewitness.capture import Call, live, open_capture
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
 from wirewitness.model import Refusal, Text, ToolCall, thinking_of

@@ -19,13 +19,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.traffic.shapes import SHAPES, Shape, Step
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import words as in_words
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.dialects import Style
-from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Usage
-from wirewitness.text import words as in_words
 
 SIZES = (6, 600, 6000)
 DIALECTS = tuple(SHAPES)

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 
 

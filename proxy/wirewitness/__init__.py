@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wirewitness.api import audit, open, watch
     from wirewitness.auditor.result import Audit, Finding
+    from wirewitness.basics.errors import UserError
     from wirewitness.capture import Call, Capture
-    from wirewitness.errors import UserError
     from wirewitness.launch.session import witness
     from wirewitness.model import (
         Citation,
@@ -71,7 +71,7 @@ _HOMES = {
     **dict.fromkeys(("open", "audit", "watch"), "api"),
     **dict.fromkeys(("Capture", "Call"), "capture"),
     **dict.fromkeys(("Audit", "Finding"), "auditor.result"),
-    "UserError": "errors",
+    "UserError": "basics.errors",
     "witness": "launch.session",
 }
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wirewitness import live
-from wirewitness.capture import Capture, locate, open_capture
-from wirewitness.errors import UserError
-from wirewitness.files import AnyPath
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import AnyPath
+from wirewitness.capture import Capture, live, locate, open_capture
 
 if TYPE_CHECKING:
     from wirewitness.auditor.result import Audit

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
-type Headers = tuple[tuple[str, str], ...]
 type Role = Literal["system", "user", "assistant", "tool"]
 
 

@@ -10,9 +10,9 @@ import msgpack
 
 from tests.agents.samples import write_lines, write_tables
 from wirewitness.agents.transcript import WireCall
+from wirewitness.basics.text import words
+from wirewitness.basics.zstd import zstd
 from wirewitness.model import Message, Opaque, Reply, Text, Thinking, ToolCall, ToolResult
-from wirewitness.text import words
-from wirewitness.zstd import zstd
 
 WORDS = (
     "shelf jar crème order stock price Zoë count list again first because twelve kitchen "

@@ -16,7 +16,8 @@ import pytest
 from scripts import install_agents
 from tests.agents.recipes import RECIPES, STOOD_IN_FOR, write_files
 from tests.support import wirewitness
-from wirewitness import agents, jsonio, launch
+from wirewitness import agents, launch
+from wirewitness.basics import jsonio
 from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, ToolResult, Usage
 from wirewitness.playback import Provider
 from wirewitness.recorder import Settings

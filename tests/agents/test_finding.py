@@ -9,8 +9,8 @@ from tests.agents.samples import SECONDS, pi_reply, pi_session, text, write_line
 from wirewitness import agents
 from wirewitness.agents import finding, traces
 from wirewitness.agents.transcript import WireCall
+from wirewitness.basics.zstd import zstd
 from wirewitness.model import Message, Reply, Text
-from wirewitness.zstd import zstd
 
 QUESTION, ANSWER = "Which drink is the cheapest?", '"抹茶ラテがいちばん安いです"'
 WIRE = [WireCall((Message("user", (Text(QUESTION),)),), Reply((Text(ANSWER),)))]

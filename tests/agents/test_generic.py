@@ -19,9 +19,9 @@ from tests.support import corpus
 from wirewitness.agents import read_transcripts
 from wirewitness.agents.generic import unpacking
 from wirewitness.agents.transcript import WireCall
+from wirewitness.basics.text import words
+from wirewitness.basics.zstd import zstd
 from wirewitness.model import Citation, Media, Message, Reply, Text, Thinking, text_of
-from wirewitness.text import words
-from wirewitness.zstd import zstd
 
 ASK = "How many jars are left?"
 THOUGHT = 'Count the "jars" first.\nThen the crème pots, which stand behind them.'

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from wirewitness import agents
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Message, Prompt, Text
 
 DIARY = """

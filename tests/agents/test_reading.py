@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from tests.agents import invented
 from tests.agents.samples import parts, pi_reply, pi_session, read_one, text, write_lines
 from tests.support import corpus
-from wirewitness import jsonio
 from wirewitness.agents import read_transcripts
 from wirewitness.agents.reading import file_strings
 from wirewitness.agents.values import seconds
-from wirewitness.errors import UserError
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Text, to_json
 
 WORDS = "Crème\u2028brûlée\x85 🍵"

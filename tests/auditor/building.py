@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import wirewitness
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.text import words
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.dialects import Style
 from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, Usage, text_of, thinking_of
-from wirewitness.text import words
 
 CHAT = "https://llm.example.test/v1/chat/completions"
 ANTHROPIC = "https://api.anthropic.com/v1/messages"

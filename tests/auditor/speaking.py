@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import wirewitness
 from tests.auditor.building import START, chat_message
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.text import words
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
 from wirewitness.dialects import Style
 from wirewitness.model import Media, Message, Reply, Text, ToolCall, ToolResult, Usage
-from wirewitness.text import words
 
 PATHS = {
     "chat": "/v1/chat/completions",

@@ -10,7 +10,8 @@ import pytest
 
 import wirewitness
 from tests.support import NO_CORPUS, corpus_files
-from wirewitness import agents, jsonio
+from wirewitness import agents
+from wirewitness.basics import jsonio
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
 from wirewitness.conversation.signs import tool_results

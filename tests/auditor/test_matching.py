@@ -6,8 +6,9 @@ import pytest
 
 import wirewitness
 from tests.auditor.building import ANTHROPIC, START, Run, losses, tool_call
-from wirewitness import agents, jsonio
+from wirewitness import agents
 from wirewitness.auditor.compare import compare
+from wirewitness.basics import jsonio
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
 from wirewitness.model import Opaque, Refusal, Text, Thinking

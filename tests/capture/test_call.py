@@ -5,9 +5,9 @@ import zlib
 import pytest
 
 from tests.captures import ENDING, EVENTS, SSE, USAGE, chunk, exchange, request
+from wirewitness.basics.zstd import zstd
 from wirewitness.capture import Call
 from wirewitness.model import Prompt, Reply, text_of
-from wirewitness.zstd import zstd
 
 JSON = (("content-type", "application/json"),)
 WHOLE = {"choices": [{"message": {"content": "391"}, "finish_reason": "stop"}], "usage": USAGE}

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 
 from tests.captures import EVENTS, SSE, START, URL, exchange, request, stored
 from tests.support import cli
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Traffic
 from wirewitness.capture.folder.log import Batch, Lane
 from wirewitness.capture.store import Writer
-from wirewitness.errors import UserError
 from wirewitness.model import Text, Thinking
-from wirewitness.zstd import zstd
 
 RELEASED = Path(__file__).parent / "format-1"
 

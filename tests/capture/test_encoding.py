@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 from wirewitness.capture.encoding import Decoder
-from wirewitness.errors import UserError
-from wirewitness.zstd import zstd
 
 BODY = b"".join(b"data: %d\n\n" % random.Random(n).randrange(10**6) for n in range(100))
 ENCODED = {

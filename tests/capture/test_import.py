@@ -17,9 +17,9 @@ from mitmproxy.test import tflow
 
 from tests.captures import ENDING, EVENTS, URL, chunk, har, har_entry, request
 from tests.support import corpus
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import is_recording, open_capture
 from wirewitness.capture.exchange import Traffic
-from wirewitness.errors import UserError
 from wirewitness.model import text_of
 
 BODY = b"".join([chunk(content="crème 抹茶 \u0085"), *ENDING])

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from tests.captures import stored
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate, open_capture
-from wirewitness.errors import UserError
 
 
 def test_new_paths_are_distinct_and_stay_in_the_captures_folder():

@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 
 from benchmarks import traffic
 from tests.captures import EVENTS, SSE, START, URL, exchange, stored
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
 from wirewitness.capture.folder.appending import Appender
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.store import Writer, amend
-from wirewitness.errors import UserError
 
 times = st.integers(0, 2_000_000_000 * 10**6).map(lambda microseconds: microseconds / 1e6)
 headers = st.lists(st.tuples(st.text(), st.text(st.characters())), max_size=3).map(tuple)

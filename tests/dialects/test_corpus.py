@@ -8,8 +8,8 @@ import pytest
 from tests.dialects.helpers import read
 from tests.support import corpus_files
 from wirewitness import dialects
+from wirewitness.basics.text import join
 from wirewitness.model import Opaque, Refusal, ToolCall, Unknown, text_of, thinking_of
-from wirewitness.text import join
 
 RECORDINGS = corpus_files("wire/*/*.har")
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.dialects.helpers import encode, read, sse
 from wirewitness import dialects
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import (
     Citation,
     Opaque,

@@ -9,7 +9,7 @@ import pytest
 from tests.dialects.helpers import encode, read
 from tests.support import DIALECTS
 from wirewitness import dialects
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import (
     Media,
     Message,

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from tests import captures
 from tests.support import DIALECTS, cli, corpus, corpus_files
 from tests.trials import SYSTEM, TOOLS, asking, call, exchange, recording
-from wirewitness import diff, jsonio
+from wirewitness import diff
+from wirewitness.basics import jsonio
 from wirewitness.capture import open_capture
 from wirewitness.diff.text import Printer
 from wirewitness.model import Tool

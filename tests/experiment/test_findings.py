@@ -10,7 +10,7 @@ from benchmarks import false_claims
 from tests.support import ROOT, cli, corpus
 from tests.trials import asking, model, recording, thinks
 from wirewitness import experiment, replay
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.experiment import narrow, plot
 from wirewitness.playback import Provider
 

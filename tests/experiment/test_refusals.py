@@ -8,7 +8,7 @@ import pytest
 from tests.support import cli
 from tests.trials import asking, recording, thinks
 from wirewitness import experiment, replay
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.experiment.spec import read_spec
 from wirewitness.playback import Provider, failure
 

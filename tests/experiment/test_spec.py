@@ -6,7 +6,7 @@ import pytest
 from tests.support import ROOT, cli
 from tests.trials import SYSTEM, recording, thinks
 from wirewitness import experiment
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.experiment.spec import configs, read_spec
 from wirewitness.model import Reply, Text, Thinking
 from wirewitness.playback import Provider

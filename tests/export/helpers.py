@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tests import captures
 from tests.support import DIALECTS
-from wirewitness import dialects, export, jsonio
+from wirewitness import dialects, export
+from wirewitness.basics import jsonio
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import Read
 from wirewitness.dialects import Style

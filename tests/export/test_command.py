@@ -8,8 +8,8 @@ from tests.captures import exchange, stored
 from tests.export.helpers import KEY, called, exported
 from tests.support import wirewitness
 from wirewitness import export
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
-from wirewitness.errors import UserError
 from wirewitness.export import target
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.model import Reply, Text, Thinking

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.launch.agent import wait_for
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.launch import child
 
 STUBBORN = """

@@ -11,7 +11,7 @@ import pytest
 from tests.agents import real
 from tests.agents.screen import Screen
 from tests.support import WIREWITNESS
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.launch.daemons import without_daemon
 from wirewitness.model import Reply, Text, text_of
 from wirewitness.playback import Provider

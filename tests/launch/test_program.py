@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.launch.program import resolve
 
 SHIMS = {

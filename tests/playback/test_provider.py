@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from wirewitness import dialects
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, text_of
 from wirewitness.playback import Provider, Response, encoded, failure, in_turn
 

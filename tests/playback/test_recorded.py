@@ -6,10 +6,10 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.support import corpus_files
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
-from wirewitness.errors import UserError
 from wirewitness.playback import Playback, Request, recorded
 
 URL = "https://api.example.test/v1/chat/completions"

@@ -14,7 +14,7 @@ import pytest
 
 from tests.launch.agent import wait_for
 from tests.support import WIREWITNESS
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.probe import Target, probe
 from wirewitness.probe.originals import SPARE, Originals
 

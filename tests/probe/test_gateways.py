@@ -9,7 +9,7 @@ import pytest
 
 from scripts import probe_agents
 from tests.agents import real
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.probe import GATEWAY_CHECKS, Target, probe
 from wirewitness.probe.gateway.process import answers
 

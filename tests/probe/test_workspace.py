@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from wirewitness import agents
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.probe import Target, workspace
 from wirewitness.probe.environment import KEY, environment
 

@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from tests.recorder import servers as s
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.launch.diagnosis import explain
 from wirewitness.recorder import environment, hosts, trust
 

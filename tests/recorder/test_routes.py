@@ -14,7 +14,7 @@ import pytest
 
 from tests.recorder import servers as s
 from tests.recorder.rig import Rig
-from wirewitness.zstd import zstd
+from wirewitness.basics.zstd import zstd
 
 REPLY = b"".join(s.EVENTS)
 PACKERS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstd.compress}

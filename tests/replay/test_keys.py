@@ -10,10 +10,10 @@ from tests.agents import real
 from tests.support import cli
 from tests.trials import asking, recording, thinks
 from wirewitness import replay
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
-from wirewitness.errors import UserError
 from wirewitness.playback import Provider, Response, failure
 from wirewitness.providers import KEY_VARIABLES
 from wirewitness.recorder import Proxy, Settings

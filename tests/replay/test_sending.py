@@ -10,8 +10,8 @@ from tests import captures
 from tests.support import DIALECTS, cli, corpus, corpus_files
 from tests.trials import SYSTEM, asking, exchange, recording, thinks
 from wirewitness import replay
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
-from wirewitness.errors import UserError
 from wirewitness.model import thinking_of
 from wirewitness.playback import Provider, encoded
 

@@ -9,7 +9,7 @@ from tests.captures import ENDING, EVENTS, chunk, exchange, stored
 from tests.support import corpus_files
 from wirewitness import stats
 from wirewitness.agents.transcript import Place, Transcript, Turn
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Opaque, Text, Thinking, Usage
 from wirewitness.providers import prices
 

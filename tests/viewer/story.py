@@ -6,6 +6,7 @@ import random
 
 from tests.captures import SSE, START, URL
 from wirewitness import dialects, experiment
+from wirewitness.basics.text import words
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Exchange, Read
 from wirewitness.capture.store import Writer
@@ -14,7 +15,6 @@ from wirewitness.dialects import Style
 from wirewitness.model import Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Provider
 from wirewitness.replay import Destination, Edits, recorded
-from wirewitness.text import words
 from wirewitness.viewer import standalone
 
 MODEL = "scripted-coder"

@@ -11,9 +11,9 @@ from tests import captures
 from tests.support import corpus, corpus_files
 from tests.trials import asking, recording
 from tests.viewer import story
+from wirewitness.basics.units import moment
 from wirewitness.capture import open_capture
 from wirewitness.replay import curl, recorded
-from wirewitness.units import moment
 
 PAGES = [
     *(

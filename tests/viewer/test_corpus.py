@@ -12,10 +12,10 @@ from tests.support import corpus, corpus_files
 from tests.viewer.story import one_file
 from wirewitness import agents, audit
 from wirewitness.auditor import Evidence, Finding
+from wirewitness.basics.text import printable
 from wirewitness.capture import open_capture
 from wirewitness.conversation.signs import leaves
 from wirewitness.model import ToolResult
-from wirewitness.text import printable
 from wirewitness.viewer import findings
 from wirewitness.viewer.application import application
 from wirewitness.viewer.dialogue import Recorded, Saved

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from benchmarks import traffic
 from tests.captures import START, chunk, exchange, request
 from wirewitness.agents.transcript import Place, Transcript, Turn
+from wirewitness.basics.text import printable
 from wirewitness.capture import Call, open_capture
 from wirewitness.model import Media, Opaque, Text, ToolCall, ToolResult
-from wirewitness.text import printable
 from wirewitness.viewer import anatomy, charts, markup, search
 from wirewitness.viewer.application import application
 from wirewitness.viewer.dialogue import Recorded

@@ -12,7 +12,8 @@ from wirewitness.agents.reader import Reader
 from wirewitness.agents.rewrites import Rewrite, reproduce
 from wirewitness.agents.signs import Sign, header
 from wirewitness.agents.transcript import Transcript
-from wirewitness.model import Headers, Part, Prompt
+from wirewitness.basics.headers import Headers
+from wirewitness.model import Part, Prompt
 
 
 class Agent:

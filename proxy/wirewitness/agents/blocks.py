@@ -13,7 +13,7 @@ from wirewitness.agents.values import (
     tool_call,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, ToolResult, Unknown
 
 _GEMINI_SERVER_TOOLS = words("executableCode codeExecutionResult toolCall toolResponse")

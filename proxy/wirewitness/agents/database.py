@@ -9,8 +9,8 @@ from pathlib import Path
 
 from wirewitness.agents.log import Entry
 from wirewitness.agents.transcript import Place
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 
 MAGIC = b"SQLite format 3\0"
 _WAL_VERSION = 2  # At offset 18 of the header.

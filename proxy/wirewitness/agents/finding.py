@@ -14,8 +14,8 @@ from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.registry import all_agents, named, of_command, of_path, of_request
 from wirewitness.agents.traces import Holds, Traces
 from wirewitness.agents.transcript import WireCall
-from wirewitness.files import last_change
-from wirewitness.model import Headers
+from wirewitness.basics.files import last_change
+from wirewitness.basics.headers import Headers
 
 GLANCE = 10_000  # The entries of folders that are always looked at.
 ENTRY_LIMIT = 300_000  # And those that are looked at beyond them, if there is reason to.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from wirewitness import files, jsonio
-from wirewitness.errors import UserError
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.errors import UserError
 
 # What may stand before the agent's own name: a launcher, an option, a number or a variable.
 _PREAMBLE = re.compile(

@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from wirewitness import files, jsonio
 from wirewitness.agents.transcript import Place
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 
 LINE_LIMIT = 5_000_000
 VALUE_LIMIT = 64 << 20  # Bytes of one binary value, once it is decompressed.

@@ -6,13 +6,13 @@ from copy import copy
 from importlib import import_module
 from pathlib import Path
 
-from wirewitness import toml
 from wirewitness.agents import known
 from wirewitness.agents.base import Agent
 from wirewitness.agents.places import PLACE
 from wirewitness.agents.rewrites import REWRITES, Rewrite
 from wirewitness.agents.signs import FEATURES, Sign
-from wirewitness.toml import Keys, Table
+from wirewitness.basics import toml
+from wirewitness.basics.toml import Keys, Table
 
 _PLACES = ("saves", "copies")
 _NAMES = (

@@ -7,16 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from wirewitness import jsonio
 from wirewitness.agents import generic
 from wirewitness.agents.database import Database
 from wirewitness.agents.log import Entry, is_torn
 from wirewitness.agents.transcript import Place, Record, Transcript, Turn
 from wirewitness.agents.values import MISFITS, items, label, string, words
 from wirewitness.agents.window import Window
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.model import Part, Text, Unknown, text_of
-from wirewitness.text import join
 
 type Role = Literal["system", "user", "assistant", "tool", "meta"]
 

@@ -17,8 +17,8 @@ from wirewitness.agents.registry import all_agents, named, of_path
 from wirewitness.agents.transcript import GENERIC, Place, Record, Transcript, Turn, WireCall
 from wirewitness.agents.values import at
 from wirewitness.agents.window import Window
-from wirewitness.errors import UserError
-from wirewitness.files import changed_since
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import changed_since
 
 FILE_LIMIT = 50_000  # In one folder, with its subfolders.
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}

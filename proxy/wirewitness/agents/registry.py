@@ -13,8 +13,8 @@ from wirewitness.agents.base import Agent
 from wirewitness.agents.invocation import program_of
 from wirewitness.agents.profile import read_profile
 from wirewitness.agents.signs import header
-from wirewitness.errors import UserError
-from wirewitness.model import Headers
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers
 
 ENTRY_POINTS = "wirewitness.agents"
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wirewitness.agents.values import as_text, opened
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking, ToolCall
 from wirewitness.secrets.masks import is_masked_form
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from wirewitness.agents.values import as_text
-from wirewitness.model import Headers, Prompt, Text, text_of
+from wirewitness.basics.headers import Headers
+from wirewitness.model import Prompt, Text, text_of
 
 
 def header(headers: Headers, *names: str) -> str | None:

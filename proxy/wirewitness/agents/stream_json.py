@@ -6,7 +6,7 @@ from pathlib import Path
 from wirewitness.agents.blocks import anthropic_block
 from wirewitness.agents.reader import Draft, Reader, Role
 from wirewitness.agents.values import at, label, output, seconds, usage, words
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import ToolResult, Usage, text_of
 
 _MESSAGE = words(

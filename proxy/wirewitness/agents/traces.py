@@ -16,7 +16,7 @@ from typing import NamedTuple
 from wirewitness.agents.database import MAGIC
 from wirewitness.agents.reading import file_strings
 from wirewitness.agents.transcript import WireCall
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 
 TAIL = 1 << 24  # What is read of a larger file: its end, where a run's records are.

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Opaque, ToolCall, Usage
 
 MISFITS = (TypeError, LookupError, AttributeError, ValueError)

@@ -7,7 +7,7 @@ from typing import get_args
 from wirewitness.auditor.causes import NAMES
 from wirewitness.auditor.facts import NOTES, Fact
 from wirewitness.auditor.result import PARTS, Where
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 
 PLACES = get_args(Where.__value__)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json, Precise
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json, Precise
 from wirewitness.model import ToolCall
 
 _EMPTY: tuple[Json, ...] = (None, "", [])

@@ -5,13 +5,13 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from wirewitness import jsonio
 from wirewitness.agents.transcript import Place
 from wirewitness.auditor import arguments
 from wirewitness.auditor.causes import Wire
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.facts import Comparison
 from wirewitness.auditor.result import Evidence
+from wirewitness.basics import jsonio
 from wirewitness.model import Delta, Opaque, ToolCall
 from wirewitness.secrets.comparing import hide_in_both
 

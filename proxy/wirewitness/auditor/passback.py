@@ -19,11 +19,11 @@ from wirewitness.auditor.compare import (
 from wirewitness.auditor.facts import Cause, Comparison, Fact, differing
 from wirewitness.auditor.result import Severity
 from wirewitness.auditor.rules import Rule, find_rule
+from wirewitness.basics.text import listed
 from wirewitness.conversation import SentBack, Step
 from wirewitness.conversation.signs import leaves
 from wirewitness.dialects.shapes import as_text, dig
 from wirewitness.model import Opaque, Part, ServerTool, Text, Thinking, ToolCall
-from wirewitness.text import listed
 
 type SavedWhole = Callable[[Step, str], bool]
 

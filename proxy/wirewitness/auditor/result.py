@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, Self
 
 from wirewitness.agents.transcript import Place, Turn
+from wirewitness.basics.jsonio import Json
 from wirewitness.conversation import Step
-from wirewitness.jsonio import Json
 
 type Verdict = Literal["intact", "loss", "inconclusive"]
 type Severity = Literal["loss", "benign", "note"]

@@ -10,10 +10,10 @@ from importlib.resources import files
 from typing import Literal
 
 from wirewitness import providers
+from wirewitness.basics.jsonio import Json
 from wirewitness.conversation import Step
 from wirewitness.conversation.signs import tool_calls
 from wirewitness.dialects.shapes import dig
-from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Prompt, Thinking, thinking_of
 
 

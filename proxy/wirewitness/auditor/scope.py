@@ -17,15 +17,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from wirewitness import agents, files
+from wirewitness import agents
 from wirewitness.agents import Agent
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.auditor.compare import content
 from wirewitness.auditor.result import Where
+from wirewitness.basics import files
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.exchange import About
 from wirewitness.conversation import Step
 from wirewitness.conversation.signs import contents, identifiers, is_unique
-from wirewitness.jsonio import Json
 from wirewitness.model import text_of
 
 # A HAR file begins with the first request. An agent stamps a reply as it prepares that request,

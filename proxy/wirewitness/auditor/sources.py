@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wirewitness import agents
 from wirewitness.agents.transcript import Transcript
 from wirewitness.auditor.scope import Before, period_of
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, wire_of
-from wirewitness.errors import UserError
 
 
 class Sources(NamedTuple):

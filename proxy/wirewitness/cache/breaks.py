@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from wirewitness import providers
+from wirewitness.basics.jsonio import Json
 from wirewitness.cache.prefix import PrefixChange, comparable_prompts, first_change, system_change
 from wirewitness.capture import Call
 from wirewitness.dialects import Caching
 from wirewitness.dialects.shapes import as_list, as_object, dig
-from wirewitness.jsonio import Json
 from wirewitness.model import Prompt, Usage
 
 type Reason = Literal[

@@ -13,11 +13,11 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.dialects.caching import BILLING_LINE, Caching
 from wirewitness.dialects.shapes import as_object, dig
-from wirewitness.jsonio import Json
 from wirewitness.model import Message, Part, Prompt, Tool, ToolCall, text_of, to_json
 from wirewitness.secrets.comparing import hide, hide_in_both
 from wirewitness.secrets.masks import MASK

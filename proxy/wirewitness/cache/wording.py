@@ -2,9 +2,9 @@
 
 import re
 
+from wirewitness.basics.text import count, printable
 from wirewitness.cache.breaks import USUAL_LIFETIME, CacheBreak
 from wirewitness.cache.prefix import PrefixChange
-from wirewitness.text import count, printable
 
 _DIGITS = re.compile(r"\d")
 _CLOCK = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d")

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import AnyPath
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call, Outcome
 from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.capture.locate import is_capture, is_recording
-from wirewitness.errors import UserError
-from wirewitness.files import AnyPath
 
 __all__ = ["Call", "Capture", "Outcome", "is_recording", "open_capture"]
 

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import count
 from wirewitness.capture.call import Call
 from wirewitness.capture.exchange import About
-from wirewitness.errors import UserError
-from wirewitness.text import count
 
 
 class Capture(ABC):

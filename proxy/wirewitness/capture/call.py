@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers, header
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Exchange, Read
-from wirewitness.errors import UserError
-from wirewitness.headers import header
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Reply, Stream, Usage, to_json
+from wirewitness.model import Prompt, Reply, Stream, Usage, to_json
 
 if TYPE_CHECKING:  # Listing captures decodes nothing, and starts sooner without the dialects.
     from wirewitness.dialects import Dialect, ReplyReader

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from wirewitness.errors import UserError
-from wirewitness.zstd import zstd
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 
 BODY_LIMIT = 256 << 20
 _STEP = 1 << 20

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 
 # "complete" is HTTP's view. Whether the reply is whole is for its dialect to say.
 type Ending = Literal[

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.call import Call
 from wirewitness.dialects import Dialect
-from wirewitness.jsonio import Json
 from wirewitness.model import Message, Prompt
 
 CONVERSATIONS = 32  # How many are remembered at once.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.call import Call
 from wirewitness.capture.history import Prompts
-from wirewitness.jsonio import Json
 from wirewitness.model import Message, to_json
 
 _REMEMBERED_MESSAGES = 5000

@@ -10,10 +10,10 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import append_private, open_bytes
 from wirewitness.capture.folder.index import INDEX
 from wirewitness.capture.folder.log import LOG, starts_as_log
-from wirewitness.errors import UserError
-from wirewitness.files import append_private, open_bytes
 
 FLOW_FILE = re.compile(rb"[0-9]{3,12}:[0-9]{1,2}:[a-z_]+[;,]")  # A tnetstring and its first key.
 _HAR_FILE = re.compile(rb'\W*"log"\s*:\s*\{')

@@ -6,7 +6,8 @@ from pathlib import Path
 from time import time as now
 from typing import Self
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers
 from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import About, Ending, Exchange
 from wirewitness.capture.folder.appending import (
@@ -19,7 +20,6 @@ from wirewitness.capture.folder.appending import (
 from wirewitness.capture.folder.index import Index, merge_facts
 from wirewitness.capture.folder.records import Kind, pack, pack_reads
 from wirewitness.capture.locate import is_capture
-from wirewitness.model import Headers
 
 _PIECE_SIZE = 4 << 20
 

@@ -7,9 +7,9 @@ tool servers often carry a whole conversation further down.
 
 import re
 
+from wirewitness.basics.headers import header, is_websocket
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.exchange import Exchange
-from wirewitness.headers import header, is_websocket
-from wirewitness.jsonio import Json
 
 _QUESTION_KEYS = {"prompt", "input", "inputs", "messages", "message", "contents"}
 _MODEL_KEYS = {"model", "model_id", "modelId", "max_tokens", "n_predict", "temperature"}

@@ -7,8 +7,8 @@ import sys
 
 import click
 
-from wirewitness.errors import UserError
-from wirewitness.text import printable
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import printable
 
 COMMANDS = {
     "Start here": {

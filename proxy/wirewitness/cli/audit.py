@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from wirewitness import files
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import Capture, is_recording, locate, open_capture
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.auditing import (
@@ -16,7 +17,6 @@ from wirewitness.cli.options.auditing import (
     verbose_option,
 )
 from wirewitness.cli.output import echo, print_json
-from wirewitness.errors import UserError
 
 
 def _opened(path: Path) -> Capture:

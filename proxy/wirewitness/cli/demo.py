@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wirewitness.basics.text import printable
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli.options import FOLDER
 from wirewitness.cli.output import echo, styled, wrapped
-from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.launch import Run

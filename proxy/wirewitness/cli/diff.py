@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 import click
 
 from wirewitness import diff
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import warn_of_gaps
 from wirewitness.diff.text import Printer, captures_summary
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
 from wirewitness.model import to_json
 
 _COLOURS = {"added": "green", "removed": "red", "changed": "yellow"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.cli.options.recording import ca_dir_option
 from wirewitness.recorder import environment, standing, trust
 from wirewitness.recorder.proxy import proxy_url

@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from wirewitness import export
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.interrupts import like_ctrl_c
+from wirewitness.basics.text import count, listed
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli.options import PATH
 from wirewitness.cli.output import say
-from wirewitness.errors import UserError
 from wirewitness.export import keys, target
 from wirewitness.export.masked_capture import MaskedCapture
-from wirewitness.interrupts import like_ctrl_c
-from wirewitness.text import count, listed
 
 _URL = ("http://", "https://")
 _LISTED_CALLS = 8

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from wirewitness import units
+from wirewitness.basics import units
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import one_line, printable
 from wirewitness.capture import locate
 from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.cli import output
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
-from wirewitness.text import one_line, printable
 
 _FIXED = 52  # The width of a row without its command and its name.
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
+from wirewitness.basics.text import count
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import record
 from wirewitness.cli.options import FOLDER
 from wirewitness.cli.options.recording import ca_dir_option
 from wirewitness.cli.output import say
 from wirewitness.playback import Playback
-from wirewitness.text import count
 
 
 @click.command()

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wirewitness import files
+from wirewitness.basics import files
+from wirewitness.basics.interrupts import like_ctrl_c
+from wirewitness.basics.text import printable
 from wirewitness.capture import locate
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.auditing import accept_option, agent_option, report_options
 from wirewitness.cli.output import echo, print_json, say, styled, table
-from wirewitness.interrupts import like_ctrl_c
-from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.probe import Result, Scorecard

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
+from wirewitness.basics.text import count
+from wirewitness.basics.units import MISSING, seconds, size
 from wirewitness.capture import locate
 from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output.outlet import Outlet
 from wirewitness.recorder import Proxy, Recorded, Settings, standing
 from wirewitness.recorder.proxy import proxy_url
 from wirewitness.secrets.credentials import mask_url
-from wirewitness.text import count
-from wirewitness.units import MISSING, seconds, size
 
 
 @click.command()

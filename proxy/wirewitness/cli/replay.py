@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from wirewitness import files, replay
+from wirewitness import replay
+from wirewitness.basics import files
+from wirewitness.basics.text import count
 from wirewitness.cli import output
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.trials import Asked, carry_out, chosen_call, trial_options
 from wirewitness.experiment import Cell, Name, Plan
 from wirewitness.model import thinking_of
-from wirewitness.text import count
 
 
 @click.command("replay")

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wirewitness import files, jsonio
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.text import printable
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.auditing import accept_option, agent_option, verbose_option
 from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output import say
-from wirewitness.text import printable
 
 if TYPE_CHECKING:
     from wirewitness.launch import Run

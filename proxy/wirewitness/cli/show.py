@@ -4,11 +4,11 @@ import sys
 
 import click
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import printable
 from wirewitness.capture import Call, Capture, locate, open_capture
 from wirewitness.cli import output
 from wirewitness.cli.output import capture_text
-from wirewitness.errors import UserError
-from wirewitness.text import printable
 
 
 @click.command("show")

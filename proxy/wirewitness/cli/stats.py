@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from wirewitness import stats
+from wirewitness.basics.text import one_line
+from wirewitness.basics.units import MISSING, number, seconds
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import warn_of_gaps
 from wirewitness.providers import prices
 from wirewitness.stats import ModelStats
-from wirewitness.text import one_line
-from wirewitness.units import MISSING, number, seconds
 
 _THINKING = ">turns", ">with thinking", ">empty or encrypted", ">mean", ">median", ">range"
 _TOKENS = ">input", ">output", ">reasoning", ">cache hits", ">first token", ">took", ">failed"

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import click
 
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate
-from wirewitness.errors import UserError
 
 
 @click.command("view")

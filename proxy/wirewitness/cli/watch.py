@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from wirewitness import jsonio, live, units
-from wirewitness.capture import locate, open_capture
+from wirewitness.basics import jsonio, units
+from wirewitness.basics.text import one_line, printable
+from wirewitness.capture import live, locate, open_capture
+from wirewitness.capture.live import Event
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, warn_of_gaps
-from wirewitness.live import Event
-from wirewitness.text import one_line, printable
 
 
 @click.command("watch")

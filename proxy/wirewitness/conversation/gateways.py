@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from wirewitness.basics.headers import header
 from wirewitness.conversation.signs import (
     DISTINCTIVE,
     answer_of,
@@ -16,7 +17,6 @@ from wirewitness.conversation.signs import (
     tool_calls,
 )
 from wirewitness.conversation.step import Step
-from wirewitness.headers import header
 from wirewitness.model import Part, Text, ToolResult, thinking_of
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from operator import attrgetter
 from urllib.parse import urlsplit
 
-from wirewitness import agents, jsonio
+from wirewitness import agents
 from wirewitness.agents import Agent
+from wirewitness.basics import jsonio
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.history import Prompts
 from wirewitness.conversation.changes import run_start

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rapidfuzz.distance import Indel
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import (
     Message,
     Opaque,

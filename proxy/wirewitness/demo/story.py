@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from wirewitness import experiment, launch, replay
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate, open_capture
 from wirewitness.demo.model import ScriptedModel
-from wirewitness.errors import UserError
 from wirewitness.playback import Provider
 from wirewitness.recorder import Settings
 

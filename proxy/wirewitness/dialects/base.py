@@ -9,7 +9,9 @@ from types import EllipsisType
 from typing import ClassVar
 from urllib.parse import quote, unquote
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.caching import CACHE_MARKERS, Caching, markers_in
 from wirewitness.dialects.common import function_fields, function_tool, with_options
 from wirewitness.dialects.editing import last_question, reworded, without_system
@@ -33,10 +35,8 @@ from wirewitness.dialects.shapes import (
     dig,
     without,
 )
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Frame,
-    Headers,
     Media,
     Message,
     Part,

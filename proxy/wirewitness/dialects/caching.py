@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.shapes import dig
-from wirewitness.jsonio import Json
 
 CACHE_MARKERS = ("cache_control", "cachePoint", "copilot_cache_control", "prompt_cache_breakpoint")
 # Claude Code opens its system prompt with this line, which is different in every call.

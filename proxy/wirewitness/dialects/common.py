@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.caching import CACHE_MARKERS
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
@@ -14,7 +15,6 @@ from wirewitness.dialects.shapes import (
     present,
     without,
 )
-from wirewitness.jsonio import Json
 from wirewitness.model import Media, Text, Tool, ToolResult, text_of
 
 

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from itertools import count, repeat
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.dialects import think_tags
 from wirewitness.dialects.shapes import as_object
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Delta,
     Media,
@@ -18,7 +19,6 @@ from wirewitness.model import (
     Thinking,
     ToolCall,
 )
-from wirewitness.text import join
 
 _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import takewhile
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.shapes import as_list, as_object
-from wirewitness.jsonio import Json
 from wirewitness.model import Message, text_of
 
 type ReadItem = Callable[[Json], Message]

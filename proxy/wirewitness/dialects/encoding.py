@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.shapes import as_text
 from wirewitness.dialects.think_tags import closing
-from wirewitness.jsonio import Json
 from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall
 
 JSON, SSE = "application/json", "text/event-stream"

@@ -3,10 +3,11 @@
 from collections.abc import Set
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.dialects.drafts import Draft, Drafts, FirstText
 from wirewitness.dialects.shapes import Object, as_object, as_string, as_text, dig
 from wirewitness.dialects.usage import tally
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     ExtraWork,
     Media,
@@ -20,7 +21,6 @@ from wirewitness.model import (
     Unknown,
     Usage,
 )
-from wirewitness.text import join
 
 TEXT, REFUSAL = Text(""), Refusal("")
 

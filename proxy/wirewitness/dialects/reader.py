@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from itertools import chain
 
 from wirewitness import framing
+from wirewitness.basics.jsonio import Json, loads
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.runs import Runs
 from wirewitness.dialects.shapes import MISSHAPEN
 from wirewitness.framing.sse import ServerEvents
-from wirewitness.jsonio import Json, loads
 from wirewitness.model import Delta, Frame, Reply, Stream
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import import_module
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import known
 from wirewitness.dialects.base import Dialect, ends_with, path_of
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
 
 # Tried first, so that a command on the usual traffic imports and searches for nothing else.
 _USUAL = ("openai_chat", "anthropic", "openai_responses", "gemini", "ollama")

@@ -12,7 +12,7 @@ from collections import defaultdict, deque
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.dialects.drafts import Draft
 from wirewitness.framing.sse import RepeatedEvents, ServerEvents
 

@@ -6,8 +6,8 @@ The tables serve every dialect, because hosts and gateways borrow each other's s
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.shapes import Object, as_list, dig, without
-from wirewitness.jsonio import Json
 
 # Names are compared in lower case and without underscores.
 _GROUPS = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 
 type Object = dict[str, Json]
 

@@ -2,8 +2,8 @@
 
 import re
 
+from wirewitness.basics.jsonio import loads_or_none
 from wirewitness.dialects.shapes import as_text, dig
-from wirewitness.jsonio import loads_or_none
 
 _LAST_TYPES = r"response\.(?:completed|done|failed|incomplete|cancelled)|error"
 _LAST_EVENT = re.compile(f'"(?:{_LAST_TYPES})"'.encode())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Usage
 
 

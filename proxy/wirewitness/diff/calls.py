@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from wirewitness import cache
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.diff import meaning
 from wirewitness.diff.content import MessageChange, message_changes, tool_changes
@@ -15,7 +16,6 @@ from wirewitness.diff.spelling import spelling_changes
 from wirewitness.diff.summary import summary
 from wirewitness.diff.values import Change, changes
 from wirewitness.diff.words import word_diff
-from wirewitness.jsonio import Json
 from wirewitness.model import to_json
 
 

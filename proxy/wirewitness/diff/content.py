@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.diff.align import align
 from wirewitness.diff.meaning import common_schema
 from wirewitness.diff.values import Change, Kind, canonical, changes
 from wirewitness.diff.words import Span, word_diff
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Media,
     Message,

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import cache
 
 from wirewitness.agents import all_agents
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
+from wirewitness.model import Prompt
 
 MARKERS = "cache markers"
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from wirewitness import cache
+from wirewitness.basics.text import count
 from wirewitness.dialects import Caching, Dialect
 from wirewitness.model import Message, Prompt
-from wirewitness.text import count
 
 HELD = "The server holds the history. Only what was sent is compared."
 

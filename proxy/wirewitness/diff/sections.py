@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.cache import CacheBreak
 from wirewitness.capture import Call
 from wirewitness.diff.content import MessageChange, ToolChange
 from wirewitness.diff.prefix import Prefix
 from wirewitness.diff.values import Change
 from wirewitness.diff.words import Span
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, ToolCall, text_of, thinking_of
+from wirewitness.model import Prompt, ToolCall, text_of, thinking_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from wirewitness import dialects
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import Dialect
 from wirewitness.diff import meaning
 from wirewitness.diff.align import align
 from wirewitness.diff.content import MessageChange, message_content, tool_content
 from wirewitness.diff.sections import Side
 from wirewitness.diff.values import Change, changes, located_changes, with_change
-from wirewitness.jsonio import Json
 
 TRIED = 500  # Of the differences within one message, or in the rest, this many are tried.
 

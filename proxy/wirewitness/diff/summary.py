@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+from wirewitness.basics.text import count, listed, one_line
 from wirewitness.diff.content import MessageChange
 from wirewitness.diff.meaning import MARKERS
 from wirewitness.diff.sections import Sections, Sizes
 from wirewitness.diff.values import Change
 from wirewitness.diff.words import Span
-from wirewitness.text import count, listed, one_line
 
 _VERBS = {"added": "adds", "removed": "drops", "changed": "changes", "moved": "reorders"}
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 
 from wirewitness import cache
+from wirewitness.basics.text import count, one_line
+from wirewitness.basics.units import MISSING
 from wirewitness.diff.calls import Diff
 from wirewitness.diff.captures import Pair, Succession
 from wirewitness.diff.content import MessageChange, ToolChange
@@ -11,8 +13,6 @@ from wirewitness.diff.sections import Sizes
 from wirewitness.diff.summary import summary
 from wirewitness.diff.values import Change
 from wirewitness.diff.words import Span, spelt_out, word_diff
-from wirewitness.text import count, one_line
-from wirewitness.units import MISSING
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~", "moved": "↕"}
 _MARKS = {"added": "{{+{}+}}", "removed": "[-{}-]"}

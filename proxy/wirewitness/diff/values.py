@@ -7,10 +7,10 @@ from typing import Literal
 
 from rapidfuzz.distance import Prefix
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.diff.align import align
 from wirewitness.diff.words import spelt_out
-from wirewitness.jsonio import Json
 
 type Kind = Literal["added", "removed", "changed"]
 type Keys = tuple[str | int, ...]  # The way to a place in the first value.

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from wirewitness.basics.text import printable
 from wirewitness.diff.align import runs
-from wirewitness.text import printable
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # Chinese and Japanese have no spaces, so each of their characters is a word.

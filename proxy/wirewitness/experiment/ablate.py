@@ -3,9 +3,8 @@
 from dataclasses import replace
 from math import expm1
 
-from wirewitness import significance
-from wirewitness.errors import UserError
-from wirewitness.experiment import wording
+from wirewitness.basics.errors import UserError
+from wirewitness.experiment import significance, wording
 from wirewitness.experiment.plan import TRIALS, Cell, Name, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wirewitness import significance
-from wirewitness.experiment import wording
+from wirewitness.experiment import significance, wording
 from wirewitness.experiment.plan import Family, Name
 from wirewitness.experiment.results import CellResult, Comparison, Results
 

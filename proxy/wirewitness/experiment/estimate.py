@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.experiment import sent, wording
 from wirewitness.experiment.narrow import Narrowing
 from wirewitness.experiment.plan import Cell, Command, Plan
 from wirewitness.experiment.runner import Runner
-from wirewitness.jsonio import Json
 from wirewitness.replay import Destination, Request
 from wirewitness.secrets import credentials
 

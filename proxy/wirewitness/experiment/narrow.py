@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import count, one_line
 from wirewitness.experiment import wording
 from wirewitness.experiment.ablate import BARE, FULL, SYSTEM, TOOLS
 from wirewitness.experiment.plan import Cell, Name, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES
 from wirewitness.replay import Edits, Request
-from wirewitness.text import count, one_line
 
 BUDGET = 60
 # A system prompt is cut at the first of these that gives several sections.

@@ -7,9 +7,9 @@ from functools import cached_property
 from math import ceil
 from typing import NamedTuple, Self
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
 from wirewitness.diff.content import content_of
-from wirewitness.errors import UserError
 from wirewitness.replay import Destination, Request, urls, without_bound_thinking
 
 TRIALS = 5

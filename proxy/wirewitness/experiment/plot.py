@@ -6,10 +6,10 @@ from html import escape
 from itertools import count, groupby, takewhile
 from math import log
 
+from wirewitness.basics.text import one_line
 from wirewitness.experiment.results import CellResult, Results
 from wirewitness.experiment.trial import MEASURES, Trial
 from wirewitness.experiment.wording import amount
-from wirewitness.text import one_line
 
 _WIDTH, _ROW, _TOP, _BOTTOM, _RIGHT = 520, 38, 60, 40, 150
 _ZERO = 60

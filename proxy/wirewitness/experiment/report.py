@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wirewitness import files, jsonio
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.text import one_line
+from wirewitness.basics.units import number
 from wirewitness.experiment import plot, tables
 from wirewitness.experiment.results import CONFIGS, SUMMARY, Results
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.text import one_line
-from wirewitness.units import number
 
 REPORT = "results.md"
 PLOT = "plot.svg"

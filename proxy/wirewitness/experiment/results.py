@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from statistics import fmean, median
 
-from wirewitness import files, jsonio
-from wirewitness.errors import UserError
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.experiment.plan import Name
 from wirewitness.experiment.trial import MEASURES, Trial
-from wirewitness.jsonio import Json
 
 SUMMARY = "summary.json"
 CONFIGS = "configs.json"

@@ -9,13 +9,13 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, open_capture
 from wirewitness.diff import Side, compare
 from wirewitness.diff.meaning import system_of
-from wirewitness.errors import UserError
 from wirewitness.experiment.plan import Cell, Command, Name, Plan
 from wirewitness.experiment.trial import Trial
-from wirewitness.jsonio import Json
 from wirewitness.model import Prompt, text_of, to_json
 from wirewitness.secrets import credentials
 

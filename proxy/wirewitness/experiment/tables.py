@@ -3,10 +3,10 @@
 from statistics import median
 from typing import NamedTuple
 
+from wirewitness.basics.units import MISSING
 from wirewitness.experiment import wording
 from wirewitness.experiment.results import CellResult, Comparison, Results
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.units import MISSING
 
 _HEADINGS = {
     "thinking_chars": "thinking",

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
 
-from wirewitness import files, jsonio
+from wirewitness.basics import files, jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import one_line
 from wirewitness.capture import Call
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
 from wirewitness.stats import samples_of_calls
-from wirewitness.text import one_line
 
 JOURNAL = "trials.jsonl"
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from math import log10
 
+from wirewitness.basics.text import count, listed
 from wirewitness.experiment.results import Comparison, Results
+from wirewitness.experiment.significance import MOST_TRIALS
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.significance import MOST_TRIALS
-from wirewitness.text import count, listed
 
 
 def percent(change: float, sign: bool = True) -> str:

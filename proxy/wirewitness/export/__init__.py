@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 
 FORMATS = ("files", "har", "html", "jsonl", "parquet", "otlp")
 AUDITED = ("html", "parquet", "otlp")

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.files import write_private
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.masking import is_aws
-from wirewitness.files import write_private
 from wirewitness.framing import Body
 from wirewitness.framing.sse import FIELDS
-from wirewitness.jsonio import Json
 
 _PADDING = b"\xef\xbb\xbf \t\r\n"
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from wirewitness.auditor import Finding
+from wirewitness.basics.jsonio import Json
 from wirewitness.export.masked_capture import MaskedCapture
-from wirewitness.jsonio import Json
 
 
 class Findings:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from wirewitness import jsonio, providers
+from wirewitness import providers
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Media,
     Part,

@@ -9,12 +9,12 @@ from importlib.metadata import version
 from typing import BinaryIO
 from urllib.parse import parse_qsl
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.exchange import Exchange, Read
 from wirewitness.capture.imported.har import OURS
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers
 
 # The HTTP version and the headers' size are not recorded, and cookies are masked.
 _UNRECORDED = {"httpVersion": "", "cookies": [], "headersSize": -1}

@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from wirewitness import viewer
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.export.masked_capture import MaskedCapture
 
 

@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.capture import Capture
 from wirewitness.capture.listing import json_objects
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
 from wirewitness.capture import Call
 from wirewitness.capture.masking import texts_of_reply
 from wirewitness.model import Opaque, Part, ToolCall

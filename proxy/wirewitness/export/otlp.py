@@ -20,16 +20,16 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import count, one_line
 from wirewitness.capture import Call
 from wirewitness.capture.listing import with_prompts
-from wirewitness.errors import UserError
 from wirewitness.export import genai
 from wirewitness.export.findings import Findings
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.values import storable
 from wirewitness.secrets.credentials import mask_url
 from wirewitness.stats import Sample, samples_of_calls
-from wirewitness.text import count, one_line
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _FINDING = "wirewitness.finding"

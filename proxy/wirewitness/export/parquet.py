@@ -7,13 +7,13 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.capture.listing import with_prompts
 from wirewitness.export.findings import Findings
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.values import storable
-from wirewitness.jsonio import Json
 from wirewitness.model import ToolCall, text_of, thinking_of, to_json
 
 ROW_GROUP_BYTES = 16 << 20

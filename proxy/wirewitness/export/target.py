@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from wirewitness.errors import UserError
-from wirewitness.files import create_private, is_vacant
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import create_private, is_vacant
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Recorded values, made fit for formats that are stricter than JSON."""
 
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
 
 def storable(value: Json) -> Json:

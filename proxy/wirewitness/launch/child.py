@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 
 GRACE = 2.0  # Seconds for the processes of an unattended run to end before they are killed.
 

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
-from wirewitness import files
-from wirewitness.errors import UserError
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
 
 # The line of an npm shim that hands the arguments on: "%dp0%\node_modules\pi\cli.js" %*
 _NPM_TARGET = re.compile(r'"%~?dp0%?\\([^"]+)"\s+%\*')

@@ -9,9 +9,9 @@ from typing import Any
 
 from wirewitness import recorder
 from wirewitness.auditor import Audit, report
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import AnyPath
 from wirewitness.capture import Capture, locate, open_capture
-from wirewitness.errors import UserError
-from wirewitness.files import AnyPath
 from wirewitness.launch.diagnosis import explain
 from wirewitness.launch.survivors import standby
 from wirewitness.launch.verdict import settled_audit, with_problems

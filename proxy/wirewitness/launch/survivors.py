@@ -23,7 +23,7 @@ from typing import Any
 import psutil
 
 from wirewitness import recorder
-from wirewitness.interrupts import like_ctrl_c
+from wirewitness.basics.interrupts import like_ctrl_c
 from wirewitness.recorder import Settings
 
 POLL = 2.0  # Seconds between the standby's looks at the processes.

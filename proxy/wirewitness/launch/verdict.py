@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import changed_since
 from wirewitness.capture import Capture, open_capture
 from wirewitness.capture.store import amend
-from wirewitness.errors import UserError
-from wirewitness.files import changed_since
 from wirewitness.recorder import Settings
 
 if TYPE_CHECKING:

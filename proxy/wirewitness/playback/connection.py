@@ -9,9 +9,8 @@ import h11
 import wsproto
 from wsproto import events
 
+from wirewitness.basics.headers import Headers, as_headers, is_websocket
 from wirewitness.capture.encoding import Decoder
-from wirewitness.headers import as_headers, is_websocket
-from wirewitness.model import Headers
 from wirewitness.playback.script import Request, Response
 
 READ_SIZE = 1 << 16

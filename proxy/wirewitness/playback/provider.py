@@ -12,7 +12,7 @@ from typing import Self
 import h11
 from wsproto.utilities import ProtocolError
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.model import Reply
 from wirewitness.playback import routine
 from wirewitness.playback.connection import Connection

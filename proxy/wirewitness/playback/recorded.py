@@ -11,18 +11,19 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from wirewitness import diff
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.text import one_line
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.history import Prompts
 from wirewitness.dialects import Dialect
 from wirewitness.diff.text import Printer
-from wirewitness.errors import UserError
-from wirewitness.model import Headers, Prompt, Text, ToolResult
+from wirewitness.model import Prompt, Text, ToolResult
 from wirewitness.playback.provider import Provider
 from wirewitness.playback.routine import answer as routine_answer
 from wirewitness.playback.script import Request, Response, failure
 from wirewitness.recorder.hosts import is_loopback
 from wirewitness.secrets import credentials
-from wirewitness.text import one_line
 
 # These describe the recorded connection and its coding, or the recording user's session.
 NOT_SERVED = {

@@ -2,8 +2,8 @@
 
 from urllib.parse import urlsplit
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Reply, Usage
 from wirewitness.playback.script import Request, Response, encoded
 

@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers, header
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import words
 from wirewitness.dialects import Dialect, Style
-from wirewitness.headers import header
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Reply
-from wirewitness.text import words
+from wirewitness.model import Prompt, Reply
 
 JSON: Headers = (("content-type", "application/json"),)
 

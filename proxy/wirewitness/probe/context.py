@@ -12,13 +12,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from wirewitness.basics.text import words
 from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Request, Response, encoded
 from wirewitness.playback.routine import BYTES_PER_TOKEN
 from wirewitness.probe import hosts, tools
 from wirewitness.probe.target import Target
 from wirewitness.probe.tools import NamedCall
-from wirewitness.text import words
 
 PAUSE = 0.05  # Seconds between writes that the agent is to read apart.
 UNICODE = " Crème brûlée costs 6 € and 抹茶 costs 4 🍵. "

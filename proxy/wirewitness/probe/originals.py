@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.probe.target import Target
 from wirewitness.probe.workspace import SPARE, files_at, with_sidecars
 

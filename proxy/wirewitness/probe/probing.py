@@ -10,9 +10,9 @@ from pathlib import Path
 from wirewitness import agents
 from wirewitness.agents.transcript import GENERIC
 from wirewitness.auditor import accepting
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import is_vacant
 from wirewitness.capture import open_capture
-from wirewitness.errors import UserError
-from wirewitness.files import is_vacant
 from wirewitness.launch import program
 from wirewitness.probe import wording, workspace
 from wirewitness.probe.checks import PLAIN, Check, chosen

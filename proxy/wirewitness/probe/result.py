@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from wirewitness.auditor import Finding
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import count
 from wirewitness.probe.checks import Check
 from wirewitness.probe.target import Target
-from wirewitness.text import count
 
 type Outcome = Literal["pass", "fail", "crash", "skipped"]
 

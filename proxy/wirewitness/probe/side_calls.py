@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from rapidfuzz import fuzz
 
-from wirewitness import agents, jsonio
+from wirewitness import agents
+from wirewitness.basics import jsonio
 from wirewitness.conversation import SIDE_CALL
 from wirewitness.model import Prompt, Reply, Text, text_of
 from wirewitness.playback import Request, Response, encoded

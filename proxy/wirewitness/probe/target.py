@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wirewitness import agents
 from wirewitness.agents import Agent
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.secrets.credentials import mask_command, mask_text
 
 TIMEOUT = 60.0

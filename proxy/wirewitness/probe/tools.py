@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_text, dig
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
 from wirewitness.model import Tool, ToolCall
 
 WORDS = "A short probe"

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wirewitness import agents, auditor, files, recorder
+from wirewitness import agents, auditor, recorder
 from wirewitness.auditor import Audit
+from wirewitness.basics import files
 from wirewitness.capture import open_capture
 from wirewitness.capture.store import amend
 from wirewitness.conversation import read_steps, wire_of

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from wirewitness.auditor import Audit, Finding
+from wirewitness.basics.text import one_line
 from wirewitness.secrets.credentials import mask_text
-from wirewitness.text import one_line
 
 QUOTE_LIMIT = 300
 

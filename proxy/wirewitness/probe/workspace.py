@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from wirewitness.basics.errors import UserError
 from wirewitness.capture.locate import captures_folder, data_folder
-from wirewitness.errors import UserError
 from wirewitness.probe import environment
 from wirewitness.probe.target import Target
 

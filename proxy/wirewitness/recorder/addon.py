@@ -5,9 +5,8 @@ from typing import Any
 from mitmproxy import connection, http, tls
 
 from wirewitness import dialects
+from wirewitness.basics.headers import Headers, as_headers
 from wirewitness.capture.exchange import Ending
-from wirewitness.headers import as_headers
-from wirewitness.model import Headers
 from wirewitness.recorder import hosts
 from wirewitness.recorder.storing.backlog import Backlog
 from wirewitness.recorder.storing.ledger import Ledger

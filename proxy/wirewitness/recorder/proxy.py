@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.recorder import hosts, trust
 from wirewitness.recorder.routes import Routes
 from wirewitness.recorder.settings import Settings

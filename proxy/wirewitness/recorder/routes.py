@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
 from wirewitness.secrets import credentials

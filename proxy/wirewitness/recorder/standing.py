@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import publish
 from wirewitness.capture import open_capture
 from wirewitness.capture.locate import data_folder
-from wirewitness.errors import UserError
-from wirewitness.files import publish
 
 
 class Standing(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 from mitmproxy import addonmanager, connection, ctx, http, tls
 
 from wirewitness import dialects
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate
-from wirewitness.errors import UserError
 from wirewitness.recorder import hosts, standing, tools, trust
 from wirewitness.recorder.addon import Recorder
 from wirewitness.recorder.settings import IDLE_TIMEOUT, Settings

@@ -11,9 +11,9 @@ from pathlib import Path
 import certifi
 
 from wirewitness.agents import all_agents
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import publish, read_bytes, read_text
 from wirewitness.capture.locate import data_folder
-from wirewitness.errors import UserError
-from wirewitness.files import publish, read_bytes, read_text
 
 # mitmproxy's names, so that stock mitmdump can share the folder.
 KEY_FILE = "mitmproxy-ca.pem"

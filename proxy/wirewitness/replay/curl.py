@@ -3,11 +3,11 @@
 import json
 import re
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import printable
 from wirewitness.replay.keys import Destination, Key
 from wirewitness.replay.request import Request
 from wirewitness.secrets import credentials
-from wirewitness.text import printable
 
 _PLACE = "\0"  # No header holds it, so it can mark where the variable goes.
 _UNNAMED = Key("WIREWITNESS_KEY")  # For a host that we don't know: nobody has it set by chance.

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import EllipsisType
 
-from wirewitness import jsonio
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import count, one_line
 from wirewitness.model import Tool
 from wirewitness.replay.history import without_bound_thinking
 from wirewitness.replay.request import Request
-from wirewitness.text import count, one_line
 
 _PATH = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[-?\d{1,9}\])*")
 _STEP = re.compile(r"[^.\[\]]+")

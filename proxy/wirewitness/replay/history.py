@@ -8,10 +8,10 @@ platform.claude.com/docs/build-with-claude/preserved-thinking.
 
 from dataclasses import replace
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import Dialect
 from wirewitness.dialects.shapes import Object, dig
-from wirewitness.jsonio import Json
 from wirewitness.replay.request import Request
 
 _THINKING = {"thinking", "opaque"}

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, unquote
 
 from wirewitness import providers
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import one_line
 from wirewitness.replay import urls
 from wirewitness.replay.request import Request
 from wirewitness.secrets.credentials import MASK, is_secret_header, mask_text
-from wirewitness.text import one_line
 
 _SCHEMES = {"authorization": "Bearer ", "api-key": "", "x-api-key": "", "x-goog-api-key": ""}
 

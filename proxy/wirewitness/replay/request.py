@@ -6,18 +6,18 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers, header
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import one_line
 from wirewitness.capture import Call, Capture
 from wirewitness.dialects import Dialect
 from wirewitness.dialects.shapes import dig, without
-from wirewitness.errors import UserError
-from wirewitness.headers import header
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt
+from wirewitness.model import Prompt
 from wirewitness.replay.subscriptions import Subscription, subscription_of
 from wirewitness.secrets.credentials import is_secret_header
 from wirewitness.secrets.masks import MASK, has_mask
-from wirewitness.text import one_line
 
 # Headers of the recorded connection or signature, those that would make a repeat get the stored
 # answer, and those with which a capture could have a gateway or a CDN pass the key on.

@@ -12,13 +12,13 @@ from typing import NamedTuple, Self
 
 import httpx
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import as_headers
 from wirewitness.capture import Call
 from wirewitness.capture.encoding import BODY_LIMIT, Decoder
 from wirewitness.capture.exchange import About, Ending, Exchange, Read
 from wirewitness.capture.masking import ReplyMasker
 from wirewitness.capture.store import Writer
-from wirewitness.errors import UserError
-from wirewitness.headers import as_headers
 from wirewitness.replay.keys import Key
 from wirewitness.replay.request import Request
 from wirewitness.secrets import credentials

@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from wirewitness.headers import header
-from wirewitness.model import Headers
+from wirewitness.basics.headers import Headers, header
 
 _BETA = "anthropic-beta"
 

@@ -5,11 +5,11 @@ from urllib.parse import unquote
 
 from httpx import URL, InvalidURL
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import one_line
 from wirewitness.dialects import for_path
-from wirewitness.errors import UserError
 from wirewitness.replay.request import Request
 from wirewitness.secrets.credentials import is_secret_header, mask_url
-from wirewitness.text import one_line
 
 _ORIGIN = re.compile(r"^\w+://[^/?#]*")
 _VERSION = re.compile(r"v\d\w*")

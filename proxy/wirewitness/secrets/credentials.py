@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
-from wirewitness import jsonio
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.secrets.masks import MASK as MASK
 from wirewitness.secrets.masks import has_mask
 from wirewitness.secrets.spelling import unescaped

@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from wirewitness.model import Headers
+from wirewitness.basics.headers import Headers
 from wirewitness.secrets import credentials
 from wirewitness.secrets.masks import MASK, PART_MASK
 from wirewitness.secrets.spelling import Edit, as_spelled, edited, unescaped

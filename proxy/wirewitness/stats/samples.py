@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from wirewitness.agents.transcript import Transcript, Turn
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call, Capture, is_recording, open_capture
-from wirewitness.errors import UserError
 from wirewitness.model import Opaque, Part, Thinking, ToolCall, Usage, text_of, thinking_of
 
 UNKNOWN_MODEL = "(unknown)"

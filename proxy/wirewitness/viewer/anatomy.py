@@ -8,9 +8,9 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.dialects.shapes import as_object, without
-from wirewitness.jsonio import Json
 from wirewitness.model import Delta, Prompt, Reply, Stream, Text, ToolCall, ToolResult
 from wirewitness.viewer import context
 from wirewitness.viewer.context import Filling

@@ -4,7 +4,7 @@ from flask import Flask, Response, abort, g
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.viewer import call_pages, experiment_pages, pages, rendering, web  # noqa: F401
 from wirewitness.viewer.library import Library
 

@@ -3,8 +3,8 @@
 from flask import Response, abort, g, request
 
 from wirewitness import diff
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call
-from wirewitness.errors import UserError
 from wirewitness.viewer import anatomy, findings
 from wirewitness.viewer.sources import Recording, Source
 from wirewitness.viewer.web import page_of, pages, recorded, render, source_at

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from operator import add
 from typing import NamedTuple
 
+from wirewitness.basics.jsonio import compact
 from wirewitness.conversation import Step
 from wirewitness.conversation.changes import shared_length
 from wirewitness.conversation.signs import DISTINCTIVE, answer_of, parts_of
 from wirewitness.diff.content import content_of
-from wirewitness.jsonio import compact
 from wirewitness.model import (
     Media,
     Message,

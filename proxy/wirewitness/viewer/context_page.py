@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from wirewitness import providers
 from wirewitness.auditor import Audit, Finding
+from wirewitness.basics.text import listed
 from wirewitness.conversation import Step
 from wirewitness.model import Part
-from wirewitness.text import listed
 from wirewitness.viewer.charts import ticks_to
 from wirewitness.viewer.context import CATEGORIES, Filling, Life, Thread
 from wirewitness.viewer.rounds import Said

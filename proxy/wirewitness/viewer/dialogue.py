@@ -11,11 +11,11 @@ from wirewitness import agents, auditor, stats
 from wirewitness.agents import Agent
 from wirewitness.agents.transcript import Place, Record, Transcript
 from wirewitness.auditor import Audit
+from wirewitness.basics.text import count
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.conversation import Step
 from wirewitness.stats import Sample
-from wirewitness.text import count
 from wirewitness.viewer import anatomy
 from wirewitness.viewer.context import Filling, Thread
 from wirewitness.viewer.rounds import Round

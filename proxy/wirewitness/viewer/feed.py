@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from wirewitness import jsonio, live
-from wirewitness.capture import Call, open_capture
-from wirewitness.errors import UserError
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.capture import Call, live, open_capture
 
 _HEARTBEAT = 15  # Seconds. Only a write finds out that a page has gone.
 _RECENT = 16  # A page that connects is told of the calls in flight, and of this many others.

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from wirewitness.auditor import Audit, Evidence, Finding
 from wirewitness.auditor.report import Group, sections
+from wirewitness.basics.jsonio import compact
 from wirewitness.conversation import Step
 from wirewitness.conversation.signs import tool_calls
 from wirewitness.diff import word_diff
 from wirewitness.diff.content import content_of
 from wirewitness.diff.values import changes
-from wirewitness.jsonio import compact
 from wirewitness.model import Part, ToolCall
 from wirewitness.secrets.comparing import hide_in_both
 

@@ -8,9 +8,9 @@ from typing import Self
 
 from wirewitness import agents, conversation
 from wirewitness.agents.transcript import WireCall
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import is_recording, locate, open_capture
 from wirewitness.capture.folder.log import LOG
-from wirewitness.errors import UserError
 from wirewitness.viewer.saved_rounds import split_conversations
 from wirewitness.viewer.sources import SUMMARY, Experiment, Recording, Session, Source
 

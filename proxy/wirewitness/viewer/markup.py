@@ -9,10 +9,10 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import printable
 from wirewitness.diff.words import spelt_out
-from wirewitness.jsonio import Json
-from wirewitness.text import printable
 
 MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import jinja2
 
+from wirewitness.basics.jsonio import Json, compact
+from wirewitness.basics.text import count, one_line, printable
+from wirewitness.basics.units import moment, number, seconds
+from wirewitness.capture.live import state_of
 from wirewitness.diff.content import content_of
-from wirewitness.jsonio import Json, compact
-from wirewitness.live import state_of
 from wirewitness.model import Media, Opaque, Part, ToolCall, text_of, thinking_of, to_json
-from wirewitness.text import count, one_line, printable
-from wirewitness.units import moment, number, seconds
 from wirewitness.viewer import anatomy, markup, rounds, tools
 
 _STATIC = Path(__file__).parent / "static"

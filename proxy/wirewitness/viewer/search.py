@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from wirewitness.jsonio import Json, compact
+from wirewitness.basics.jsonio import Json, compact
 from wirewitness.model import Citation, Part, ServerTool, ToolCall, Unknown, thinking_of
 from wirewitness.viewer.rounds import Round
 

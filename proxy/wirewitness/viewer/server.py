@@ -10,7 +10,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
 from wsgiref.util import setup_testing_defaults, shift_path_info
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.viewer.application import application
 from wirewitness.viewer.library import Library
 from wirewitness.viewer.sources import Recording

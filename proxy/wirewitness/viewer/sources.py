@@ -12,11 +12,11 @@ from typing import ClassVar
 
 from wirewitness import agents
 from wirewitness.agents.transcript import Transcript, WireCall
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.text import count
 from wirewitness.capture import open_capture
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG
-from wirewitness.errors import UserError
-from wirewitness.text import count
 from wirewitness.viewer.dialogue import Dialogue, Recorded, Saved
 from wirewitness.viewer.feed import Feed
 from wirewitness.viewer.saved_rounds import split_conversations

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from wirewitness.jsonio import Json, compact
+from wirewitness.basics.jsonio import Json, compact
 from wirewitness.model import ToolCall
 
 _SUBJECTS = (

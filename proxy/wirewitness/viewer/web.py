@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import jinja2
 from flask import Blueprint, abort, current_app, g, request, url_for
 
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.viewer import rendering
 from wirewitness.viewer.dialogue import Dialogue, Recorded
 from wirewitness.viewer.library import Library

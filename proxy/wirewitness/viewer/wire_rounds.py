@@ -6,13 +6,13 @@ from itertools import groupby
 from wirewitness.agents import Agent
 from wirewitness.auditor import Check
 from wirewitness.capture import Call
+from wirewitness.capture.live import state_of
 from wirewitness.conversation import Step, StepReader
 from wirewitness.conversation.changes import shared_length
 from wirewitness.conversation.signs import parts_of, tool_calls
 from wirewitness.conversation.threads import RECENT
 from wirewitness.diff.content import tool_content
 from wirewitness.diff.meaning import system_of
-from wirewitness.live import state_of
 from wirewitness.model import Message, text_of
 from wirewitness.viewer.context import Thread, summaries_in
 from wirewitness.viewer.rounds import Results, Round, Said, number_turns

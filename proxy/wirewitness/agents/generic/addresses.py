@@ -10,7 +10,7 @@ from wirewitness.agents.generic.sources import Source
 from wirewitness.agents.generic.unpacking import Unopened
 from wirewitness.agents.generic.wire import DISTINCT, Value
 from wirewitness.agents.transcript import Record
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
 type Tags = tuple[tuple[str, str], ...]
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from wirewitness.agents.generic.names import split
 from wirewitness.agents.generic.unpacking import spelled
 from wirewitness.agents.values import label, seconds, words
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Usage
 
 _KEYS = {

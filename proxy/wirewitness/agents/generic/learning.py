@@ -21,7 +21,7 @@ from wirewitness.agents.generic.wire import (
 from wirewitness.agents.log import is_torn
 from wirewitness.agents.transcript import Place, Record
 from wirewitness.agents.values import label
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
 _OWN_IDS = ("id", "hash", "uuid")
 

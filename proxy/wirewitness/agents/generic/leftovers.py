@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from wirewitness import jsonio
 from wirewitness.agents.generic.addresses import ITEM, Address, Format
 from wirewitness.agents.generic.copies import Copy
 from wirewitness.agents.generic.logs import begins_log
@@ -13,7 +12,8 @@ from wirewitness.agents.generic.names import Meaning
 from wirewitness.agents.generic.unpacking import Unopened, spelled, strings, unpack
 from wirewitness.agents.generic.wire import DISTINCT, Value, Wire, letters_of
 from wirewitness.agents.transcript import Record, Turn
-from wirewitness.jsonio import Json
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Text, Thinking
 
 _PARTS: tuple[Meaning, ...] = ("thinking", "opaque", "text", "arguments")

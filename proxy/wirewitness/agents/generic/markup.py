@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from wirewitness import jsonio
 from wirewitness.agents.generic.names import Meaning
 from wirewitness.agents.generic.wire import DISTINCT, Wire
+from wirewitness.basics import jsonio
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 
 _THINKING = re.compile(r"\s*<((?:think|thought|reasoning)[\w-]*)>(.*?)(?:</\1>|\Z)", re.DOTALL)

@@ -15,7 +15,7 @@ from wirewitness.agents.generic.unpacking import Unopened, spelled, unpack
 from wirewitness.agents.generic.wire import Value, Wire, standard_base64, unescaped
 from wirewitness.agents.transcript import Place
 from wirewitness.agents.values import as_text, label, tool_call
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Opaque, Part, Text, Thinking, ToolCall, ToolResult
 
 # The fields of one object have no order, so they are given in the one in which they came about.

@@ -7,7 +7,7 @@ from itertools import combinations
 from wirewitness.agents.generic import names
 from wirewitness.agents.generic.addresses import Address, tag_word
 from wirewitness.agents.generic.names import Meaning
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
 # The values that are looked at for each meaning of an address. A tag is the same beside them all.
 _SAMPLE = 50

@@ -12,8 +12,8 @@ from wirewitness.agents.generic.names import REPLIES, Meaning, Speaker
 from wirewitness.agents.generic.pieces import Message, Piece, part_of
 from wirewitness.agents.generic.wire import Value, Wire, squeeze
 from wirewitness.agents.transcript import Turn
+from wirewitness.basics.text import join
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolResult
-from wirewitness.text import join
 
 type Role = Speaker | Literal["meta"]
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import msgpack
 
-from wirewitness import jsonio
 from wirewitness.agents.log import VALUE_LIMIT
-from wirewitness.jsonio import Json
-from wirewitness.zstd import zstd
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.zstd import zstd
 
 _OPENINGS = ("{", "[", '"{', '"[')
 _ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")

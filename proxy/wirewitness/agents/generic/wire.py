@@ -11,7 +11,7 @@ import orjson
 from wirewitness.agents.generic.names import Meaning
 from wirewitness.agents.generic.unpacking import spelled
 from wirewitness.agents.transcript import WireCall
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Opaque, Part, Refusal, Text, Thinking, ToolCall, ToolResult
 
 DISTINCT = 12  # Characters. A shorter string can stand in a file by chance.

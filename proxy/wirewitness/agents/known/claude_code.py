@@ -11,8 +11,9 @@ from wirewitness.agents.signs import header, last_words
 from wirewitness.agents.stream_json import MessageReader, StreamJsonReader, is_local
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import at, items, label, output, seconds, string, words
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Text
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
+from wirewitness.model import Prompt, Text
 
 _BOOKKEEPING = words(
     "cost-state mode permission-mode tools-used atis-latch "

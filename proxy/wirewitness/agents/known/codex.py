@@ -24,10 +24,10 @@ from wirewitness.agents.values import (
     usage,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import (
     Citation,
-    Headers,
     Part,
     Prompt,
     Refusal,

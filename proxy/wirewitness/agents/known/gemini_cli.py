@@ -21,7 +21,7 @@ from wirewitness.agents.values import (
     usage,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking, ToolCall, ToolResult, Usage, text_of
 
 _MESSAGE = words("id timestamp type content displayContent thoughts toolCalls tokens model")

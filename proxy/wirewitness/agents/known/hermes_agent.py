@@ -10,7 +10,7 @@ from wirewitness.agents.database import Database
 from wirewitness.agents.log import Entry
 from wirewitness.agents.reader import DatabaseReader, Draft
 from wirewitness.agents.values import at, label, opened, output, payloads, seconds, string, words
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking
 
 _COLUMNS = words(

@@ -24,7 +24,7 @@ from wirewitness.agents.values import (
     usage,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Part, Refusal, ServerTool, Text, Thinking, ToolResult, Usage
 
 _PAYLOAD = words(

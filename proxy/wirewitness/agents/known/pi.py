@@ -19,7 +19,8 @@ from wirewitness.agents.values import (
     usage,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.model import (
     Media,
     Opaque,
@@ -29,7 +30,6 @@ from wirewitness.model import (
     ToolCall,
     Usage,
 )
-from wirewitness.text import join
 
 _FIELD_NAMES = words("reasoning reasoning_content reasoning_text thinking")
 _REPLY = words(

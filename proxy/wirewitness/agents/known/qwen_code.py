@@ -9,7 +9,7 @@ from wirewitness.agents.reader import Draft, Reader
 from wirewitness.agents.stream_json import StreamJsonReader
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import at, label, seconds, string, usage, words
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 from wirewitness.model import Text, Usage, text_of
 
 _ENVELOPE = words(

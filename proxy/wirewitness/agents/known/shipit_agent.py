@@ -19,7 +19,8 @@ from wirewitness.agents.values import (
     usage,
     words,
 )
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.model import (
     Citation,
     Part,
@@ -29,7 +30,6 @@ from wirewitness.model import (
     ToolResult,
     Usage,
 )
-from wirewitness.text import join
 
 _MESSAGE = words("role content name tool_calls tool_call_id metadata")
 _METADATA = words(

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from wirewitness import jsonio
 from wirewitness.auditor import arguments, harmless
 from wirewitness.auditor.causes import caps
 from wirewitness.auditor.causes.replays import fitting
 from wirewitness.auditor.causes.wire import Wire
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.facts import Cause
+from wirewitness.basics import jsonio
+from wirewitness.basics.text import join
 from wirewitness.conversation.signs import tool_calls
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall, text_of, thinking_of
 from wirewitness.secrets.masks import is_masked_form
-from wirewitness.text import join
 
 _BLOCKS = "blocks-merged-moved-or-filtered"
 _TAGS = re.compile(r"</?(?:think|thinking|thought|reasoning)>")

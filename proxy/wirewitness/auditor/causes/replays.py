@@ -6,15 +6,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise, product
 
-from wirewitness import jsonio
 from wirewitness.auditor.causes import caps
 from wirewitness.auditor.causes.wire import Wire
 from wirewitness.auditor.compare import unmasked
 from wirewitness.auditor.facts import Cause
+from wirewitness.basics import jsonio
+from wirewitness.basics.text import join
 from wirewitness.model import Delta
 from wirewitness.secrets.comparing import could_be, differ_only_by_masks, hide_in_both
 from wirewitness.secrets.masks import MASK, has_mask
-from wirewitness.text import join
 
 type Replay = tuple[Cause, str]  # A bug, and the text that it leaves.
 

@@ -3,8 +3,8 @@
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.evidence import edits
 from wirewitness.auditor.report.sentences import HARMLESS
+from wirewitness.basics.text import count, one_line
 from wirewitness.model import Opaque, ToolCall
-from wirewitness.text import count, one_line
 
 
 def describe(difference: Difference, holder: str) -> str:

@@ -9,10 +9,10 @@ from wirewitness.auditor.report import phrases
 from wirewitness.auditor.report.sentences import NOUNS
 from wirewitness.auditor.summary import Summary
 from wirewitness.auditor.views.inputs import count_inputs
+from wirewitness.basics.text import count, listed
 from wirewitness.capture import locate
 from wirewitness.conversation import Step
 from wirewitness.model import thinking_of
-from wirewitness.text import count, listed
 
 SHORT_THINKING = 500  # Characters for each reply. Below this, people tend to suspect a loss.
 _OTHER_TROUBLE = set(NOTES) - {"rewritten"}

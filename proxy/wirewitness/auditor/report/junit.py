@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from wirewitness.auditor.facts import NOTES
 from wirewitness.auditor.report.groups import Group, safe
 from wirewitness.auditor.result import Audit, Finding
-from wirewitness.text import printable
+from wirewitness.basics.text import printable
 
 
 class Case(NamedTuple):

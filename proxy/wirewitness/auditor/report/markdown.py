@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wirewitness.auditor.report.groups import Group, safe, sections
 from wirewitness.auditor.result import Audit
-from wirewitness.text import count
+from wirewitness.basics.text import count
 
 _SPECIAL = re.compile(r"[\\`*_<>\[\]|~&@#!$]")
 

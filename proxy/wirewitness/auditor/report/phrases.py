@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wirewitness import jsonio
 from wirewitness.agents.transcript import GENERIC
 from wirewitness.auditor.facts import Fact
 from wirewitness.auditor.report.sentences import NOUNS, REASONS, fill
 from wirewitness.auditor.summary import Outcome
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import count, listed, one_line
 from wirewitness.conversation import Step
 from wirewitness.conversation.signs import tool_calls
-from wirewitness.jsonio import Json
 from wirewitness.secrets.comparing import hide
-from wirewitness.text import count, listed, one_line
 
 
 def quoted(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from rich.text import Text
 from wirewitness.auditor.facts import NOTES
 from wirewitness.auditor.report.groups import Group, safe, sections
 from wirewitness.auditor.result import Audit
-from wirewitness.text import count, listed
+from wirewitness.basics.text import count, listed
 
 _COLOURS = {"intact": "green", "loss": "red", "inconclusive": "yellow"}
 # So that a long run's report fits a screen: losses in full, further ones by title, and other lines.

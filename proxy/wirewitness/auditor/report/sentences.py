@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from string import Formatter
 from typing import Any
 
-from wirewitness.text import count
+from wirewitness.basics.text import count
 
 _ADVICE = "{rule.provider} advises otherwise: {rule.says} ({rule.source})"
 

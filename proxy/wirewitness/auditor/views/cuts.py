@@ -8,11 +8,11 @@ from typing import Literal
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from wirewitness import jsonio
 from wirewitness.auditor.compare import unmasked
 from wirewitness.auditor.result import Evidence
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.conversation.signs import DISTINCTIVE, leaves, resembles
-from wirewitness.jsonio import Json
 from wirewitness.secrets.comparing import differ_only_by_masks, hide_in_both
 
 type Arrival = Literal["whole", "cut", "garbled", "announced", "reworded"]

@@ -12,6 +12,7 @@ from wirewitness.auditor.facts import Comparison, Fact, differing, note
 from wirewitness.auditor.passback import is_refused_for, rule_for
 from wirewitness.auditor.views import cuts
 from wirewitness.auditor.views.notes import is_other_model, thinking_budget
+from wirewitness.basics.jsonio import Json
 from wirewitness.conversation import Step
 from wirewitness.conversation.signs import (
     DISTINCTIVE,
@@ -22,7 +23,6 @@ from wirewitness.conversation.signs import (
     tool_results,
 )
 from wirewitness.conversation.step import SentBack
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Media,
     Opaque,

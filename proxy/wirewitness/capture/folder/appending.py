@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import is_vacant
+from wirewitness.basics.zstd import zstd
 from wirewitness.capture.folder.index import read_index
 from wirewitness.capture.folder.locks import is_locked, lock, unlock
 from wirewitness.capture.folder.log import LOG, Batch, Lane
 from wirewitness.capture.folder.records import Piece
-from wirewitness.errors import UserError
-from wirewitness.files import is_vacant
-from wirewitness.zstd import zstd
 
 _BATCHES_PER_INDEX = 1024  # A reader of a live capture walks no more than these.
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import BinaryIO
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.files import publish
 from wirewitness.capture.exchange import About, Traffic
 from wirewitness.capture.folder.log import LOG, Batch, Lane, batches
-from wirewitness.files import publish
 
 INDEX = "index"
 

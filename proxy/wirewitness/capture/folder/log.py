@@ -7,9 +7,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 from wirewitness.capture.encoding import BODY_LIMIT
-from wirewitness.errors import UserError
-from wirewitness.zstd import zstd
 
 LOG = "log"
 VERSION = 1

@@ -8,10 +8,10 @@ from itertools import accumulate, pairwise, repeat
 from operator import truediv
 from typing import Any, NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.headers import Headers
 from wirewitness.capture.encoding import BODY_LIMIT
 from wirewitness.capture.exchange import Ending, Exchange, Read
-from wirewitness.model import Headers
 
 _RECORD = struct.Struct("<BIqI")  # Kind, call, microseconds since the epoch, size.
 _PIECE = struct.Struct("<QQ")

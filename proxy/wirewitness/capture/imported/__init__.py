@@ -6,7 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import open_unpacked
+from wirewitness.basics.headers import Headers, header, is_websocket
+from wirewitness.basics.text import count
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
 from wirewitness.capture.encoding import Decoder
@@ -18,13 +23,8 @@ from wirewitness.capture.locate import FLOW_FILE
 from wirewitness.capture.masking import with_masked_reply
 from wirewitness.capture.unread import looks_like_call
 from wirewitness.dialects.sockets import interrupts_turn
-from wirewitness.errors import UserError
-from wirewitness.files import open_unpacked
-from wirewitness.headers import header, is_websocket
-from wirewitness.model import Headers
 from wirewitness.secrets.credentials import in_head, mask_foreign_url
 from wirewitness.secrets.known import Secrets
-from wirewitness.text import count
 
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?(\[[^]]*]|[^:/?#]+)")
 _PLAIN_START = re.compile(rb'\s*(\[?\s*\{\s*"|data:|event:)')

@@ -8,11 +8,11 @@ from typing import BinaryIO, cast
 from mitmproxy import http
 from mitmproxy.io import FlowReader
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.text import count
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.capture.imported.entry import Entry, ending_of, sane_time
-from wirewitness.errors import UserError
-from wirewitness.model import Headers
-from wirewitness.text import count
 
 
 def flow_entries(path: Path, file: BufferedIOBase, gaps: list[str]) -> Iterator[Entry]:

@@ -11,13 +11,13 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import get_args
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 from wirewitness.capture.exchange import Ending, Exchange, Read
 from wirewitness.capture.imported.entry import Entry, Omissions, ending_of, sane_time
 from wirewitness.capture.imported.json_stream import JsonStream
 from wirewitness.capture.locate import is_recording
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers
 
 OURS = "_wirewitness"  # The field in which our own exports keep what HAR has no place for.
 

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from wirewitness.jsonio import Json
+from wirewitness.basics.jsonio import Json
 
 VALUE_LIMIT = 512 << 20  # In characters.
 _STEP = 1 << 20

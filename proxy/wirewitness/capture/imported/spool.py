@@ -5,8 +5,8 @@ import threading
 import weakref
 from tempfile import SpooledTemporaryFile
 
+from wirewitness.basics.errors import UserError
 from wirewitness.capture.exchange import Exchange
-from wirewitness.errors import UserError
 
 _IN_MEMORY = 32 << 20
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wirewitness import framing, jsonio
+from wirewitness import framing
+from wirewitness.basics import jsonio
 from wirewitness.capture.call import Call
 from wirewitness.capture.exchange import Read
 from wirewitness.capture.masking.events import WRAPPED, Event, unwrapped

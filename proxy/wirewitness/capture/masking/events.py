@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from wirewitness import jsonio
+from wirewitness.basics import jsonio
+from wirewitness.basics.jsonio import Json
 from wirewitness.framing import aws, sse
-from wirewitness.jsonio import Json
 from wirewitness.model import Frame
 from wirewitness.secrets.known import Secrets
 

@@ -7,17 +7,17 @@ from pathlib import Path
 import click
 
 from wirewitness import experiment, replay
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.interrupts import like_ctrl_c
+from wirewitness.basics.text import count
 from wirewitness.capture import Capture, locate, open_capture
 from wirewitness.cli import output
 from wirewitness.cli.options import PATH, Decorator, stacked
 from wirewitness.cli.output import trial_text
-from wirewitness.errors import UserError
 from wirewitness.experiment import Narrowing, Options, Plan, Results, Runner
 from wirewitness.experiment.estimate import Estimate, estimate
 from wirewitness.experiment.plan import MOST_TRIALS
 from wirewitness.experiment.runner import INTERRUPTED
-from wirewitness.interrupts import like_ctrl_c
-from wirewitness.text import count
 
 _DEFAULTS = Options()
 

@@ -13,8 +13,8 @@ from unicodedata import combining, east_asian_width
 
 import click
 
-from wirewitness import jsonio
-from wirewitness.text import printable
+from wirewitness.basics import jsonio
+from wirewitness.basics.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 

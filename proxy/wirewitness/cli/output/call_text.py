@@ -5,11 +5,12 @@ from itertools import takewhile
 
 import click
 
-from wirewitness import jsonio, units
+from wirewitness.basics import jsonio, units
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import count, one_line, printable
 from wirewitness.capture import Call
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, status
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Media,
@@ -26,7 +27,6 @@ from wirewitness.model import (
     Unknown,
     to_json,
 )
-from wirewitness.text import count, one_line, printable
 
 _PREVIEW_LINES, _PREVIEW_SIZE = 8, 800
 _MODES = {"on": "on", "off": "off", "default": "the provider's default"}

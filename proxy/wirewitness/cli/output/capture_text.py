@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from wirewitness import units
+from wirewitness.basics import units
+from wirewitness.basics.text import count, one_line, printable
 from wirewitness.capture import Call, Capture, locate
 from wirewitness.capture.exchange import About
 from wirewitness.cli import output
-from wirewitness.text import count, one_line, printable
 
 OUTCOME_COLOURS = {"complete": None, "error": "red", "cut": "yellow", "in_flight": "cyan"}
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from queue import Full, Queue
 from typing import TextIO
 
-from wirewitness.text import printable
+from wirewitness.basics.text import printable
 
 BACKLOG = 10_000  # Lines that may wait. Further ones are dropped.
 PATIENCE = 1.0  # Seconds for which closing waits for them.

@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from wirewitness import auditor, units
+from wirewitness import auditor
 from wirewitness.auditor import Audit
 from wirewitness.auditor.report import safe
+from wirewitness.basics import units
+from wirewitness.basics.text import one_line
 from wirewitness.capture import Call, Capture
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, status
 from wirewitness.conversation import Step
 from wirewitness.model import Opaque, ToolCall, text_of, thinking_of
-from wirewitness.text import one_line
 
 _HEADINGS = (
     *(">call", "time", "model", "effort", "status", ">thinking", ">text"),

@@ -8,13 +8,13 @@ from typing import Self
 
 import click
 
-from wirewitness import units
+from wirewitness.basics import units
+from wirewitness.basics.text import count, one_line, printable
 from wirewitness.capture import locate
 from wirewitness.cli import output
 from wirewitness.experiment import Cell, Name, Plan, Progress, Results, Trial, tables
 from wirewitness.experiment.estimate import LONGER_WHEN_CHANGED, Estimate
 from wirewitness.experiment.report import REPORT
-from wirewitness.text import count, one_line, printable
 
 _BAR = 24
 

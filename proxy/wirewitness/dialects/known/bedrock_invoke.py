@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json, loads
 from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.encoding import Encoded, Style
 from wirewitness.dialects.fold import TEXT, Fold
@@ -19,10 +21,8 @@ from wirewitness.dialects.known.openai_chat import OpenAIChat
 from wirewitness.dialects.known.openai_chat import encoding as chat_encoding
 from wirewitness.dialects.known.openai_chat.decoding import ChatDecoder
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, pick, without
-from wirewitness.errors import UserError
 from wirewitness.framing import aws
 from wirewitness.framing.documents import DOCUMENT
-from wirewitness.jsonio import Json, loads
 from wirewitness.model import Message, Prompt, Reply
 
 _CLAUDE, _NOVA, _CHAT = Anthropic(), BedrockConverse(), OpenAIChat()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.caching import Caching
 from wirewitness.dialects.common import media, put_result
@@ -20,7 +21,6 @@ from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.known.openai_chat import OpenAIChat
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.framing import sse
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Refusal,

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder, Dialect, ends_with
 from wirewitness.dialects.encoding import Encoded, Sends, Style, mix, stop_reason, with_tags
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.known.openai_chat import OpenAIChat
 from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig, present, without
-from wirewitness.jsonio import Json
 from wirewitness.model import Media, Refusal, Reply, Text, Thinking, ToolCall, ToolResult
 
 _THINKING = Thinking("", "thinking")

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Dialect, ends_with
 from wirewitness.dialects.encoding import SSE, Encoded, Sends, Style, new_id, stop_reason, with_tags
 from wirewitness.dialects.fold import TEXT, Fold
@@ -10,9 +12,7 @@ from wirewitness.dialects.known.openai_chat.decoding import ChatDecoder
 from wirewitness.dialects.known.openai_chat.encoding import chat_usage, openai_error, write_chat
 from wirewitness.dialects.shapes import Object, as_text
 from wirewitness.dialects.think_tags import THINK
-from wirewitness.errors import UserError
 from wirewitness.framing import sse
-from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Thinking, text_of
 
 _ONE_TEXT = "This API takes one text, with no system prompt or tools."

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wirewitness.basics.text import one_line
 from wirewitness.capture import Call, open_capture
 from wirewitness.experiment.plan import Command
 from wirewitness.experiment.trial import Trial, failure_of, is_refusal
 from wirewitness.providers import KEY_VARIABLES
 from wirewitness.replay.keys import Key
 from wirewitness.secrets import credentials
-from wirewitness.text import one_line
 
 if TYPE_CHECKING:  # Most experiments run no agent, and start sooner without the auditor.
     from wirewitness.launch import Child, Run

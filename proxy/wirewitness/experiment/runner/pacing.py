@@ -8,9 +8,9 @@ from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+from wirewitness.basics.text import count
 from wirewitness.capture import Call
 from wirewitness.replay.sender import Sent
-from wirewitness.text import count
 
 ATTEMPTS = 5
 LONGEST_WAIT = 300.0

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wirewitness import toml
+from wirewitness.basics import toml
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.toml import Keys, Table
 from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, Family, Name, Plan
 from wirewitness.experiment.spec import configs
 from wirewitness.experiment.spec.sources import Sources
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.jsonio import Json
 from wirewitness.replay import Request
-from wirewitness.toml import Keys, Table
 
 _SPEC: Keys = {
     "name": (str,),

@@ -11,15 +11,16 @@ from math import prod
 from pathlib import Path
 from types import EllipsisType
 
-from wirewitness import dialects, jsonio, replay, toml
+from wirewitness import dialects, replay
+from wirewitness.basics import jsonio, toml
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.toml import Keys, Table
 from wirewitness.dialects.common import function_tool
-from wirewitness.errors import UserError
 from wirewitness.experiment.plan import Command
 from wirewitness.experiment.spec.sources import Sources
-from wirewitness.jsonio import Json
 from wirewitness.model import Tool
 from wirewitness.replay import Edits, Request, urls
-from wirewitness.toml import Keys, Table
 
 MOST_CELLS = 1000
 _ESCAPE = "" if sys.platform == "win32" else "\\"  # On Windows a backslash belongs to a path.

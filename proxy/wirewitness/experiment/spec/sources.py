@@ -9,9 +9,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from wirewitness import files, replay
+from wirewitness import replay
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate, open_capture
-from wirewitness.errors import UserError
 from wirewitness.secrets import credentials
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wirewitness.errors import UserError
+from wirewitness.basics.errors import UserError
 from wirewitness.probe.checks import agents, gateways, replies
 from wirewitness.probe.checks.base import Check
 

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import Dialect, ReplyReader
 from wirewitness.dialects.shapes import as_list
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
 from wirewitness.model import Tool, ToolCall
 from wirewitness.probe.context import UNICODE, Inapplicable, picture, sentences
 from wirewitness.probe.environment import KEY

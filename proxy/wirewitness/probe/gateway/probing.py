@@ -19,6 +19,7 @@ import httpx
 
 from wirewitness import auditor, recorder
 from wirewitness.auditor import Audit, Finding
+from wirewitness.basics.text import one_line
 from wirewitness.capture import open_capture
 from wirewitness.launch.survivors import ProxyUsers
 from wirewitness.playback import Provider, Request, Response, failure
@@ -33,7 +34,6 @@ from wirewitness.probe.player import Player, why_not
 from wirewitness.probe.result import Outcome, Result, Scorecard
 from wirewitness.probe.side_calls import Survey
 from wirewitness.probe.target import Target
-from wirewitness.text import one_line
 
 _OF_REQUESTS = ("request", "input", "tool_result", "history")  # Values of Finding.part.
 

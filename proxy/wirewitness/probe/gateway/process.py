@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wirewitness import files
-from wirewitness.errors import UserError
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
 from wirewitness.launch import Child, child, program
 from wirewitness.launch.child import Exit
 from wirewitness.launch.survivors import ProxyUsers

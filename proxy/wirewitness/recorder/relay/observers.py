@@ -6,9 +6,8 @@ from typing import Any, Literal, Protocol
 
 import httptools
 
+from wirewitness.basics.headers import Headers, as_headers, header, is_websocket
 from wirewitness.capture.exchange import Ending
-from wirewitness.headers import as_headers, header, is_websocket
-from wirewitness.model import Headers
 from wirewitness.recorder import hosts
 from wirewitness.recorder.relay.frames import Http2, Unreadable, WebSocket
 from wirewitness.recorder.routes import Origin

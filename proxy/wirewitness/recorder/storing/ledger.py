@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.text import printable
 from wirewitness.capture.exchange import STAND_IN, About, Ending, Traffic
 from wirewitness.capture.store import Writer
-from wirewitness.model import Headers
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, Recorded
 from wirewitness.secrets import credentials
 from wirewitness.secrets.known import Secrets
-from wirewitness.text import printable
 
 ROW_LIMIT = 1000  # In each of the capture's tables. What comes later is summed as OTHERS.
 OTHERS = "(others)"

@@ -3,7 +3,8 @@
 import re
 from itertools import islice
 
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
 
 _FIRST_LOOK = 2048
 _TOKEN_LIMIT = 100_000

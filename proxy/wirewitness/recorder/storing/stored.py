@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from wirewitness import dialects
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers, header
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Ending, Read
 from wirewitness.capture.masking import ReplyMasker
-from wirewitness.errors import UserError
-from wirewitness.headers import header
-from wirewitness.model import Headers
 from wirewitness.recorder.status import Recorded
 from wirewitness.recorder.storing.ledger import Ledger
 from wirewitness.secrets import credentials

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from wirewitness import dialects, jsonio
+from wirewitness import dialects
+from wirewitness.basics import jsonio
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers, header, is_websocket
 from wirewitness.capture.encoding import Decoder
 from wirewitness.capture.exchange import Ending, Exchange
 from wirewitness.capture.unread import looks_like_call
 from wirewitness.dialects.sockets import interrupts_turn
-from wirewitness.errors import UserError
-from wirewitness.headers import header, is_websocket
-from wirewitness.model import Headers
 from wirewitness.recorder import hosts
 from wirewitness.recorder.storing import sniff
 from wirewitness.recorder.storing.ledger import Ledger

@@ -1,5 +1,6 @@
 """Anthropic messages, direct and on Vertex."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect
 from wirewitness.dialects.caching import CLAUDE_CACHING
 from wirewitness.dialects.common import function_fields
@@ -9,7 +10,6 @@ from wirewitness.dialects.known.anthropic.decoding import AnthropicDecoder, read
 from wirewitness.dialects.known.anthropic.encoding import error_body, events, whole_message
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, dig, without
 from wirewitness.framing import sse
-from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Stream, Tool
 
 

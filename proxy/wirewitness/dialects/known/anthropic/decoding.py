@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
@@ -9,7 +10,6 @@ from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.runs import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.dialects.usage import tally
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     ExtraWork,

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 from urllib.parse import quote
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Decoder, Dialect, ends_with
 from wirewitness.dialects.caching import CLAUDE_CACHING
 from wirewitness.dialects.common import function_fields
@@ -13,7 +14,6 @@ from wirewitness.dialects.known.bedrock_converse.decoding import ConverseDecoder
 from wirewitness.dialects.known.bedrock_converse.encoding import event_stream, events, whole_reply
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_text, assign, dig, without
 from wirewitness.framing import aws
-from wirewitness.jsonio import Json
 from wirewitness.model import Prompt, Reply, Tool
 
 

@@ -1,11 +1,11 @@
 """Converse's events, and the content blocks that replies and requests share."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, without
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Media,

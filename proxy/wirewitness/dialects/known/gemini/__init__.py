@@ -1,5 +1,6 @@
 """Gemini: the API, Vertex, and the envelope of Code Assist."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect, ends_with
 from wirewitness.dialects.caching import Caching
 from wirewitness.dialects.common import function_fields
@@ -18,7 +19,6 @@ from wirewitness.dialects.shapes import (
     dig,
     pick,
 )
-from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Tool
 
 

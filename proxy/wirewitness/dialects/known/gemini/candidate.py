@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, first
-from wirewitness.jsonio import Json
 from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, ToolCall, ToolResult
 
 _THOUGHT = Thinking("", "thought")

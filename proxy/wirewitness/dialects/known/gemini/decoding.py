@@ -1,11 +1,11 @@
 """Gemini's chunks, or its whole response."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.gemini.candidate import Candidate
 from wirewitness.dialects.shapes import Object, dig, without
 from wirewitness.framing.documents import DOCUMENT
-from wirewitness.jsonio import Json
 
 _BODY_FIELDS = (
     "candidates",

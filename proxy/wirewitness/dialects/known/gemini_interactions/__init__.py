@@ -1,5 +1,6 @@
 """Gemini's Interactions API, in which a conversation is a list of steps."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect
 from wirewitness.dialects.caching import Caching
 from wirewitness.dialects.common import function_fields
@@ -13,7 +14,6 @@ from wirewitness.dialects.known.gemini_interactions.decoding import (
 )
 from wirewitness.dialects.known.gemini_interactions.encoding import steps, write_interaction
 from wirewitness.dialects.shapes import Object, as_string, assign, dig, without
-from wirewitness.jsonio import Json
 from wirewitness.model import Reply, Role, Stream, Tool
 
 _ROLES: dict[Json, Role] = {

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
-from wirewitness.jsonio import Json
 from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, ToolResult, Unknown
 
 CONTENT_TYPES = ("text", "image", "audio", "video", "document")

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from wirewitness.basics.jsonio import Json, loads_or_none
 from wirewitness.dialects.base import Decoder, Dialect
 from wirewitness.dialects.caching import OPENAI_CACHING
 from wirewitness.dialects.common import put_result
@@ -15,7 +16,6 @@ from wirewitness.dialects.known.openai_chat.encoding import (
     write_chat,
 )
 from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig
-from wirewitness.jsonio import Json, loads_or_none
 from wirewitness.model import Frame, Reply, ToolResult
 
 

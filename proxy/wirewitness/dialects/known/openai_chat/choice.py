@@ -1,13 +1,13 @@
 """One choice of a chat completion: its deltas, its whole message, or that message sent back."""
 
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.dialects.common import media
 from wirewitness.dialects.drafts import Draft, parse_arguments
 from wirewitness.dialects.fold import REFUSAL, TEXT, Fold
 from wirewitness.dialects.runs import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
-from wirewitness.jsonio import Json
 from wirewitness.model import Citation, Media, Opaque, Part, ServerTool, Thinking, ToolCall, Unknown
-from wirewitness.text import join
 
 PLAIN_THINKING = {
     name: Thinking("", name)

@@ -1,11 +1,11 @@
 """The chunks of a chat completion, or its whole body."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_chat.choice import Choice
 from wirewitness.dialects.runs import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, dig, first
-from wirewitness.jsonio import Json
 from wirewitness.model import Citation
 
 _CHOICE_FIELDS = {

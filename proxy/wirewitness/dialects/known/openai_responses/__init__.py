@@ -1,5 +1,6 @@
 """OpenAI Responses, over HTTP and over a WebSocket."""
 
+from wirewitness.basics.jsonio import Json, loads
 from wirewitness.dialects.base import Dialect, ends_with
 from wirewitness.dialects.caching import OPENAI_CACHING
 from wirewitness.dialects.common import function_fields
@@ -10,7 +11,6 @@ from wirewitness.dialects.known.openai_responses.decoding import ResponsesDecode
 from wirewitness.dialects.known.openai_responses.encoding import write_response
 from wirewitness.dialects.known.openai_responses.items import Item, is_result, kind_of
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, without
-from wirewitness.jsonio import Json, loads
 from wirewitness.model import Reply, Role, Stream, Thinking, Tool
 
 

@@ -2,13 +2,13 @@
 
 import re
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_responses.items import Item, kind_of
 from wirewitness.dialects.runs import Continuation
 from wirewitness.dialects.shapes import Object, as_list, dig, pick
-from wirewitness.jsonio import Json
 
 # The events that carry text: the item that they belong to, and the kind of text.
 _TEXTS = {

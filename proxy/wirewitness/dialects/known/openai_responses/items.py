@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.dialects.common import media, put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import REFUSAL, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_string, as_text, dig, first, without
-from wirewitness.jsonio import Json
 from wirewitness.model import (
     Citation,
     Media,
@@ -18,7 +19,6 @@ from wirewitness.model import (
     ToolResult,
     Unknown,
 )
-from wirewitness.text import join
 
 # Calls that the client runs, and the field that holds their arguments.
 _CLIENT_CALLS = {

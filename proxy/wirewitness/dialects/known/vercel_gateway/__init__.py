@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.headers import Headers, header
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields
 from wirewitness.dialects.encoding import Encoded, Sends, Style
@@ -9,10 +12,7 @@ from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.vercel_gateway.decoding import Content, GatewayDecoder
 from wirewitness.dialects.known.vercel_gateway.encoding import error_body, write_result
 from wirewitness.dialects.shapes import Object, as_list
-from wirewitness.errors import UserError
-from wirewitness.headers import header
-from wirewitness.jsonio import Json
-from wirewitness.model import Headers, Prompt, Reply, Tool
+from wirewitness.model import Prompt, Reply, Tool
 
 
 class VercelGateway(Dialect):

@@ -1,11 +1,11 @@
 """The AI SDK's stream parts, and the content that its results and prompts share."""
 
+from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.common import media, put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, pick
-from wirewitness.jsonio import Json
 from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, ToolResult, Unknown
 
 _THINKING = Thinking("", "reasoning")

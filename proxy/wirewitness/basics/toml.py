@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from math import isfinite
 from pathlib import Path
 
-from wirewitness import files
-from wirewitness.errors import UserError
-from wirewitness.jsonio import Json
-from wirewitness.text import one_line
+from wirewitness.basics import files
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import one_line
 
 type Keys = Mapping[str, tuple[type, ...]]
 

@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.support import corpus
-from wirewitness.significance import contrast, difference, holm, t_beyond, t_tail, trials_needed
+from wirewitness.experiment.significance import (
+    contrast,
+    difference,
+    holm,
+    t_beyond,
+    t_tail,
+    trials_needed,
+)
 
 SIZES = st.lists(st.integers(0, 100_000), max_size=8)
 

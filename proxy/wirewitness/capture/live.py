@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
+from wirewitness.basics.text import join
 from wirewitness.capture import Call, open_capture
 from wirewitness.dialects import ReplyReader
-from wirewitness.jsonio import Json
-from wirewitness.model import Delta, Headers, Part, ToolCall, thinking_of, to_json
-from wirewitness.text import join
+from wirewitness.model import Delta, Part, ToolCall, thinking_of, to_json
 
 type Event = dict[str, Json]
 

@@ -11,8 +11,8 @@ from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
-from wirewitness.errors import UserError
-from wirewitness.zstd import zstd
+from wirewitness.basics.errors import UserError
+from wirewitness.basics.zstd import zstd
 
 type AnyPath = str | os.PathLike[str]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from wirewitness.model import Headers
+type Headers = tuple[tuple[str, str], ...]
 
 
 def as_headers(fields: Iterable[tuple[bytes, bytes]]) -> Headers:

@@ -1,0 +1,1 @@
+"""Small tools that know nothing of models or agents: JSON, files, text, headers and errors."""
