@@ -1,4 +1,4 @@
-"""Probe the real agents and gateways, and print the scorecard of docs/probe.md.
+"""Probe the real agents and gateways, and print the scorecard of docs/scorecard.md.
 
     python scripts/install_agents.py
     python -m scripts.probe_agents                    # all that are installed
