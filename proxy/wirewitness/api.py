@@ -38,7 +38,7 @@ def audit(
     return auditor.audit(_opened(capture), accept=accepted, wire_only=True)
 
 
-def watch(capture: Capture | AnyPath | None = None) -> Iterator[live.Event]:
+def watch(capture: Capture | AnyPath | None = None) -> Iterator[live.LiveEvent]:
     """The events of `wirewitness watch --json`, from the first call until the recorder stops."""
     return live.follow(_opened(capture).path)
 

@@ -160,7 +160,7 @@ def test_one_oversized_request_costs_only_its_call(tmp_path, monkeypatch):
 
 
 def test_a_body_that_unpacks_past_the_limit_costs_only_its_call(tmp_path, monkeypatch):
-    monkeypatch.setattr("wirewitness.capture.encoding.BODY_LIMIT", 1000)
+    monkeypatch.setattr("wirewitness.capture.compression.BODY_LIMIT", 1000)
     bomb, packed = gzip.compress(request("a" * 1000)), (("Content-Encoding", "gzip"),)
     both = exchange([bomb], request=bomb, request_headers=packed, response_headers=packed)
     first, second = open_capture(stored(tmp_path, both, exchange()))

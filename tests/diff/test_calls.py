@@ -102,7 +102,7 @@ def test_a_tools_other_fields_are_reported_once(system):
     found = between(asking(), (url, body))
     assert not found.same
     assert (found.tools[0].options, found.spelling) == (
-        (diff.Change("strict", "added", b=True),),
+        (diff.ValueChange("strict", "added", b=True),),
         (),
     )
 
@@ -225,7 +225,9 @@ def test_the_order_of_properties_counts_and_a_second_tool_of_one_name_too():
         return [Tool("a", "", {"properties": {name: {} for name in names}}), Tool("a", "Twin.")]
 
     (change,) = between(asking(tools=tools("x", "y")), asking(tools=tools("y", "x"))).tools
-    assert change.schema == (diff.Change("order of properties", "changed", ["x", "y"], ["y", "x"]),)
+    assert change.schema == (
+        diff.ValueChange("order of properties", "changed", ["x", "y"], ["y", "x"]),
+    )
 
 
 def test_messages_that_are_only_grouped_in_another_way_are_not_the_same():

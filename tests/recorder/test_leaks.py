@@ -8,7 +8,7 @@ import pytest
 
 from tests.recorder import servers as s
 from tests.recorder.test_routes import PACKERS
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.secrets.credentials import MASK
 
 KEY, MASKED = s.KEY.encode(), MASK.encode()
@@ -103,7 +103,7 @@ def test_a_key_in_a_prompt_and_echoed_in_an_error(rig, name):
     headers = {"Content-Encoding": name} if name else {}
     options = {"content": pack(s.ask(s.KEY)), "headers": headers}
     with rig.start().client().stream("POST", server.url + s.PATH, **options) as response:
-        assert Decoder(name).feed(b"".join(response.iter_raw())) == error
+        assert Decompressor(name).feed(b"".join(response.iter_raw())) == error
     assert KEY not in rig.stored()
     [call] = rig.calls()
     assert (call.request_body, call.response_body) == (s.ask(MASK), error.replace(KEY, MASKED))
@@ -134,7 +134,7 @@ def test_a_key_split_across_reads_in_the_middle_of_a_stream(rig, compressed):
 
 
 def test_a_compression_bomb_costs_only_its_call(rig, monkeypatch):
-    monkeypatch.setattr("wirewitness.capture.encoding.BODY_LIMIT", 1 << 20)
+    monkeypatch.setattr("wirewitness.capture.compression.BODY_LIMIT", 1 << 20)
     bomb = gzip.compress(s.ask("0" * (4 << 20)))
     server = rig.serve(s.Http1(s.whole(bomb, 200, b"Content-Encoding: gzip\r\n")))
     rig.start().post(server)

@@ -18,7 +18,7 @@ from wirewitness.conversation.signs import leaves
 from wirewitness.model import ToolResult
 from wirewitness.viewer import findings
 from wirewitness.viewer.application import application
-from wirewitness.viewer.dialogue import Recorded, Saved
+from wirewitness.viewer.dialogue import CaptureSnapshot, Saved
 from wirewitness.viewer.library import Library
 
 RUNS = corpus_files("agents/*/truth.json") + corpus_files("cases/long/*/truth.json")
@@ -29,7 +29,7 @@ def paths_of(truth):
 
 
 def rounds_of(path):
-    return Recorded(open_capture(corpus(path))).rounds()
+    return CaptureSnapshot(open_capture(corpus(path))).rounds()
 
 
 def page_of(name, address):

@@ -15,9 +15,9 @@ from wirewitness.agents.transcript import Place, Transcript, Turn
 from wirewitness.basics.text import printable
 from wirewitness.capture import Call, open_capture
 from wirewitness.model import Media, Opaque, Text, ToolCall, ToolResult
-from wirewitness.viewer import anatomy, charts, markup, search
+from wirewitness.viewer import breakdown, charts, markup, search
 from wirewitness.viewer.application import application
-from wirewitness.viewer.dialogue import Recorded
+from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.library import Library
 from wirewitness.viewer.rounds import injected
 from wirewitness.viewer.saved_rounds import of_transcripts, split_conversations
@@ -94,7 +94,7 @@ def test_a_slow_model_has_no_stalls_but_a_pause_is_one():
     def stalls(*times):
         call = exchange([chunk(content="x")] * len(times))
         reads = [read._replace(time=START + at) for read, at in zip(call.reads, times, strict=True)]
-        return anatomy.timeline_of(Call(1, replace(call, reads=reads)).stream()).stalls
+        return breakdown.timeline_of(Call(1, replace(call, reads=reads)).stream()).stalls
 
     assert stalls(1, 3, 5, 7, 9, 11, 13) == []
     assert stalls(1, 1.125, 1.25, 1.375, 4, 4.125, 4.25) == [(1.375, 4)]
@@ -185,12 +185,12 @@ def test_search_looks_at_text_and_a_tool_filter_at_that_tool():
 def test_a_picture_weighs_by_its_tokens_and_not_by_its_base64():
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}
     asked = [{"role": "user", "content": [picture, {"type": "text", "text": "word " * 8000}]}]
-    filling = anatomy.filling_of(Call(1, exchange(request=request(messages=asked))))
+    filling = breakdown.filling_of(Call(1, exchange(request=request(messages=asked))))
     assert (filling.tokens, filling.shares["media"]) == (100, 13)
 
 
 def test_a_bar_is_the_providers_count_and_unchanged_tools_keep_their_share(report):
     capture = open_capture(report)
-    (thread,) = Recorded(capture).threads
+    (thread,) = CaptureSnapshot(capture).threads
     assert [it.tokens for it in thread.fillings] == [it.reply.usage.prompt_tokens for it in capture]
     assert len({it.shares["tools"] for it in thread.fillings}) == 1

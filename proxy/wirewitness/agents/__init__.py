@@ -1,7 +1,7 @@
 """What agents save: reading it, finding it, and what is particular to each agent."""
 
 from wirewitness.agents.base import Agent
-from wirewitness.agents.finding import Search, find_transcripts
+from wirewitness.agents.finding import FoundFiles, find_transcripts
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.reader import DatabaseReader, Reader
 from wirewitness.agents.reading import each_transcript, read_transcripts
@@ -10,9 +10,9 @@ from wirewitness.agents.registry import all_agents, named, of_command, of_path, 
 __all__ = [
     "Agent",
     "DatabaseReader",
+    "FoundFiles",
     "Invocation",
     "Reader",
-    "Search",
     "all_agents",
     "each_transcript",
     "find_transcripts",

@@ -8,9 +8,9 @@ from typing import Self
 
 from wirewitness.agents import places
 from wirewitness.agents.invocation import Invocation
+from wirewitness.agents.patterns import RequestPattern, header
 from wirewitness.agents.reader import Reader
 from wirewitness.agents.rewrites import Rewrite, reproduce
-from wirewitness.agents.signs import Sign, header
 from wirewitness.agents.transcript import Transcript
 from wirewitness.basics.headers import Headers
 from wirewitness.model import Part, Prompt
@@ -38,8 +38,8 @@ class Agent:
 
     thread_headers: Sequence[str] = ()  # The first that is present names the thread.
     subagent_headers: Sequence[str] = ()
-    subagents: Sequence[Sign] = ()  # For sub-agents that no header marks.
-    side_calls: Sequence[Sign] = ()  # The first that fits gives the kind.
+    subagents: Sequence[RequestPattern] = ()  # For sub-agents that no header marks.
+    side_calls: Sequence[RequestPattern] = ()  # The first that fits gives the kind.
     label_line: str = ""  # How a first line of its system prompt begins that only labels the call.
     kept_summary: re.Pattern[str] | None = None  # Its group is what it keeps of a compaction.
     rewrites: Sequence[Rewrite] = ()

@@ -45,7 +45,7 @@ _SKIPPED = {
 _CAPTURE = {"log", "index"}  # The files of a capture.
 
 
-class Period(NamedTuple):
+class FileTimes(NamedTuple):
     since: float
     until: float
 
@@ -53,7 +53,7 @@ class Period(NamedTuple):
 class Walk:
     """The changed files in one program's folder, as far as it has been looked through."""
 
-    def __init__(self, top: str, period: Period, skipped: Collection[str]) -> None:
+    def __init__(self, top: str, period: FileTimes, skipped: Collection[str]) -> None:
         self.changed: list[Path] = []
         self.finished = False
         self._entries = _walk(top, period, skipped, self.changed)
@@ -66,7 +66,7 @@ class Walk:
 
 
 def _walk(
-    top: str, period: Period, skipped: Collection[str], changed: list[Path]
+    top: str, period: FileTimes, skipped: Collection[str], changed: list[Path]
 ) -> Iterator[os.DirEntry[str]]:
     """Each entry below a folder, once it has been looked at. Changed files go into `changed`."""
     folders = [(0.0, top)]  # A heap, with the latest change first.
@@ -82,10 +82,10 @@ def _walk(
             yield entry
 
 
-class Changes:
+class ChangedFiles:
     """The files that changed in the working folder, and wherever programs keep data."""
 
-    def __init__(self, run: Invocation, period: Period, ours: Iterable[Path]) -> None:
+    def __init__(self, run: Invocation, period: FileTimes, ours: Iterable[Path]) -> None:
         self.roots = _roots(run)
         self.walks: list[Walk] = []
         self._loose: list[Path] = []  # Changed files that lie directly in a root.
@@ -144,6 +144,6 @@ def _is_skipped(entry: os.DirEntry[str], paths: Collection[str]) -> bool:
     return entry.name in _SKIPPED or entry.path in paths or entry.name.startswith("com.apple.")
 
 
-def _has_changed(entry: os.DirEntry[str], period: Period) -> bool:
+def _has_changed(entry: os.DirEntry[str], period: FileTimes) -> bool:
     is_file = entry.is_file(follow_symlinks=False)
     return is_file and period.since <= entry.stat().st_mtime <= period.until

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from wirewitness.agents.log import Entry
+from wirewitness.agents.log import LogEntry
 from wirewitness.agents.transcript import Place
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
@@ -39,10 +39,10 @@ class Database:
         names = [column[0] for column in cursor.description]
         return (dict(zip(names, row, strict=True)) for row in cursor)
 
-    def entry(self, table: str, key: object, row: Json) -> Entry:
-        return Entry(Place(self.path, row=f"{table} row {key}"), row)
+    def entry(self, table: str, key: object, row: Json) -> LogEntry:
+        return LogEntry(Place(self.path, row=f"{table} row {key}"), row)
 
-    def rows(self, table: str) -> Iterator[Entry]:
+    def rows(self, table: str) -> Iterator[LogEntry]:
         quoted = table.replace('"', '""')
         for number, row in enumerate(self.query(f'select * from "{quoted}"'), 1):
             yield self.entry(table, number, row)

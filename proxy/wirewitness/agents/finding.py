@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wirewitness.agents.base import Agent
-from wirewitness.agents.changes import Changes, Period
+from wirewitness.agents.changes import ChangedFiles, FileTimes
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.registry import all_agents, named, of_command, of_path, of_request
 from wirewitness.agents.traces import Holds, Traces
@@ -26,7 +26,7 @@ _LOG = re.compile(r"debug|trace|telemetry|^(?!.*(chat|conversation|transcript)).
 _NUMBERED = re.compile(r"[\w-]*\d[\w-]*")
 
 
-class Search(NamedTuple):
+class FoundFiles(NamedTuple):
     paths: list[Path]
     looked: Sequence[Path] = ()  # The folders that were searched, if the profiles did not suffice.
     complete: bool = True  # False if a limit ended the search.
@@ -43,7 +43,7 @@ def find_transcripts(
     wire: Sequence[WireCall] = (),
     ours: Iterable[Path] = (),
     agent: str | None = None,
-) -> Search:
+) -> FoundFiles:
     """The files that changed during a run and hold some of `wire`, leaving out those in `ours`.
 
     A known agent is looked for where its profile says. If nothing there holds the run, or the
@@ -52,21 +52,21 @@ def find_transcripts(
     run = Invocation(command, Path(cwd or Path.cwd()), env)
     told = [named(agent)] if agent else [of_command(command), of_request(headers)]
     known = [each for each in all_agents() if each in told]
-    period = Period(since - _EARLY, math.inf if until is None else until + _LATE)
+    period = FileTimes(since - _EARLY, math.inf if until is None else until + _LATE)
     usual = _in_usual_places(known or all_agents(), run, period.since)
     # Whatever a known agent wrote meanwhile is evidence, even if it has nothing of the run.
     meanwhile = [path for path in usual if last_change(path) <= period.until]
     if not wire:
-        return Search(sorted(meanwhile))
+        return FoundFiles(sorted(meanwhile))
     judge = _Judge(Traces(wire), known)
     if known and (held := judge.holding(usual)):
-        return Search(sorted(held.union(meanwhile)))
+        return FoundFiles(sorted(held.union(meanwhile)))
 
-    search = _search(Changes(run, period, ours), judge, usual)
+    search = _search(ChangedFiles(run, period, ours), judge, usual)
     return search if search.paths else search._replace(paths=meanwhile)
 
 
-def _search(changes: Changes, judge: "_Judge", usual: list[Path]) -> Search:
+def _search(changes: ChangedFiles, judge: "_Judge", usual: list[Path]) -> FoundFiles:
     """Glance everywhere. Then finish the folders that have replies, or all of them if none has."""
     changes.look(changes.walks, GLANCE)
     held = judge.holding(usual + _candidates(changes))
@@ -80,7 +80,7 @@ def _search(changes: Changes, judge: "_Judge", usual: list[Path]) -> Search:
     complete = all(walk.finished for walk in further) and len(judge.holds) < FILE_LIMIT
     if not (complete or judge.has_reply(held)):
         held = set()  # The question alone would prove a loss, and the replies may lie further on.
-    return Search(_with_related(held, files, changes.roots), changes.roots, complete)
+    return FoundFiles(_with_related(held, files, changes.roots), changes.roots, complete)
 
 
 def _in_usual_places(agents: Iterable[Agent], run: Invocation, since: float) -> list[Path]:
@@ -95,7 +95,7 @@ def _main_file(path: Path) -> Path:
     return Path(re.sub(r"(?<=[^/\\])-(wal|shm|journal)$", "", str(path)))
 
 
-def _candidates(changes: Changes) -> list[Path]:
+def _candidates(changes: ChangedFiles) -> list[Path]:
     return [path for path in dict.fromkeys(map(_main_file, changes.files)) if not _is_output(path)]
 
 

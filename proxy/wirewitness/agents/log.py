@@ -25,7 +25,7 @@ _JSON = re.compile(rb'\s*[{\[]\s*["{]')
 _REMAINS_OF_JSON = re.compile(r'^[{\[]\s*["{]|\{"type":|[]}"]\}\r?$|\x00')
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     place: Place
     value: Json  # An object, the text of a line that is none, or the bytes of a binary file.
 
@@ -79,9 +79,9 @@ class Log:
         kinds = [isinstance(value, str) for _, value in islice(self, SAMPLE)]
         return sum(kinds) * 2 > len(kinds)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[LogEntry]:
         if self.is_binary:
-            yield Entry(Place(self.path), self.read(VALUE_LIMIT + 1))
+            yield LogEntry(Place(self.path), self.read(VALUE_LIMIT + 1))
             return
         for index, (line, chunk) in enumerate(self._chunks()):
             value = _parse(chunk)
@@ -124,13 +124,13 @@ class Log:
         if document:
             yield start, bytes(document)
 
-    def _entries(self, value: Json, line: int) -> Iterator[Entry]:
+    def _entries(self, value: Json, line: int) -> Iterator[LogEntry]:
         if not isinstance(value, list):
-            yield Entry(Place(self.path, line), value)
+            yield LogEntry(Place(self.path, line), value)
             return
         for index, item in enumerate(value):
             record = item if isinstance(item, dict) else {"item": item}
-            yield Entry(Place(self.path, row=f"[{index}]"), record)
+            yield LogEntry(Place(self.path, row=f"[{index}]"), record)
 
 
 def _parse(chunk: bytes) -> Json:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from wirewitness.agents.generic import strings
-from wirewitness.agents.log import Entry
+from wirewitness.agents.log import LogEntry
 from wirewitness.agents.transcript import WireCall
 from wirewitness.model import Citation, Media, ServerTool, Unknown
 
@@ -22,7 +22,7 @@ def shapeless_strings(calls: Sequence[WireCall]) -> frozenset[str]:
     return frozenset(found)
 
 
-def mentioned(wanted: frozenset[str], entries: Iterable[Entry]) -> frozenset[str]:
+def mentioned(wanted: frozenset[str], entries: Iterable[LogEntry]) -> frozenset[str]:
     """Those that the records have as a value, as a link in one, or as the data of a URL."""
     found: set[str] = set()
     for _, record in entries if wanted else []:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from wirewitness.agents import known
 from wirewitness.agents.base import Agent
+from wirewitness.agents.patterns import FEATURES, RequestPattern
 from wirewitness.agents.places import PLACE
 from wirewitness.agents.rewrites import REWRITES, Rewrite
-from wirewitness.agents.signs import FEATURES, Sign
 from wirewitness.basics import toml
-from wirewitness.basics.toml import Keys, Table
+from wirewitness.basics.toml import Schema, TomlTable
 
 _PLACES = ("saves", "copies")
 _NAMES = (
@@ -26,16 +26,16 @@ _NAMES = (
 )
 _TEXTS = ("format", "label_line", "harmless_tool", "final_tool")
 _ANY_CASE = ("commands", "user_agents", "thread_headers", "subagent_headers")
-_KEYS: Keys = {
+_KEYS: Schema = {
     **dict.fromkeys(_PLACES + _NAMES + _ANY_CASE, (list,)),
     **dict.fromkeys(("side_calls", "subagents", "rewrites"), (list,)),
     **dict.fromkeys((*_TEXTS, "kept_summary"), (str,)),
 }
-_SIGN_KEYS: Keys = {"stream": (bool,), "headers": (dict,), **dict.fromkeys(FEATURES, (str,))}
+_SIGN_KEYS: Schema = {"stream": (bool,), "headers": (dict,), **dict.fromkeys(FEATURES, (str,))}
 
 
 def read_profile(path: Path) -> Agent:
-    profile = Table(toml.read(path), str(path), _KEYS)
+    profile = TomlTable(toml.read(path), str(path), _KEYS)
     agent = _with_format(profile)
     agent.name = path.stem.lower()
     for key in _PLACES:
@@ -57,7 +57,7 @@ def read_profile(path: Path) -> Agent:
     return agent
 
 
-def _with_format(profile: Table) -> Agent:
+def _with_format(profile: TomlTable) -> Agent:
     """A format is a module in `known`, whose AGENT has the code that reads it."""
     if "format" not in profile:
         return Agent()
@@ -69,7 +69,7 @@ def _with_format(profile: Table) -> Agent:
     return copy(agent)
 
 
-def _place(profile: Table, text: str) -> str:
+def _place(profile: TomlTable, text: str) -> str:
     if not PLACE.fullmatch(text):
         starts = "~/, ./, $VARIABLE, --option or {FILE#key}"
         raise profile.error(f"the place {text!r} must begin with {starts}.")
@@ -78,18 +78,18 @@ def _place(profile: Table, text: str) -> str:
     return text
 
 
-def _rewrite(profile: Table, name: str) -> Rewrite:
+def _rewrite(profile: TomlTable, name: str) -> Rewrite:
     if name not in REWRITES:
         raise profile.error(f"there is no rewrite {name!r}. {toml.choices(name, REWRITES)}")
     return REWRITES[name]
 
 
-def _signs(profile: Table, key: str, keys: Keys) -> tuple[Sign, ...]:
+def _signs(profile: TomlTable, key: str, keys: Schema) -> tuple[RequestPattern, ...]:
     signs = []
     for number, value in enumerate(profile.get(key, ()), 1):
-        table = Table(value, f"{profile.where}, item {number} of {key}", keys)
+        table = TomlTable(value, f"{profile.where}, item {number} of {key}", keys)
         headers = dict(table.texts("headers"))
-        sign = Sign(
+        sign = RequestPattern(
             table.need("kind") if "kind" in keys else "",
             table.get("stream"),
             {name.lower(): _pattern(table, text) for name, text in headers.items()},
@@ -101,7 +101,7 @@ def _signs(profile: Table, key: str, keys: Keys) -> tuple[Sign, ...]:
     return tuple(signs)
 
 
-def _pattern(table: Table, text: str) -> re.Pattern[str]:
+def _pattern(table: TomlTable, text: str) -> re.Pattern[str]:
     try:
         return re.compile(text, re.DOTALL)
     except re.error as error:

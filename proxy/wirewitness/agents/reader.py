@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 
 from wirewitness.agents import generic
 from wirewitness.agents.database import Database
-from wirewitness.agents.log import Entry, is_torn
-from wirewitness.agents.transcript import Place, Record, Transcript, Turn
+from wirewitness.agents.log import LogEntry, is_torn
+from wirewitness.agents.transcript import OtherRecord, Place, Transcript, Turn
 from wirewitness.agents.values import MISFITS, items, label, string, words
 from wirewitness.agents.window import Window
 from wirewitness.basics import jsonio
@@ -18,17 +18,17 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import join
 from wirewitness.model import Part, Text, Unknown, text_of
 
-type Role = Literal["system", "user", "assistant", "tool", "meta"]
+type SavedRole = Literal["system", "user", "assistant", "tool", "meta"]
 
 _THREAD = ("thread", "subagent")
 UNENDED = "never ended"  # The stop reason of a reply of which an event stream has only deltas.
 
 
 @dataclass(slots=True)
-class Draft:
+class OpenTurn:
     """A turn to which later records may add."""
 
-    role: Role
+    role: SavedRole
     parts: list[Part]
     place: Place
     details: dict[str, Any]  # The other fields of Turn.
@@ -56,12 +56,12 @@ class Reader:
         self.path = path
         self.place = Place(path)  # Of the record that is being read.
         self.context: dict[str, Any] = {}  # Fields of Turn that hold for the turns that follow.
-        self.drafts: list[Draft] = []
-        self.unread: list[Record] = []
-        self.asides: list[Record] = []
-        self.damaged: list[Record] = []
+        self.drafts: list[OpenTurn] = []
+        self.unread: list[OtherRecord] = []
+        self.asides: list[OtherRecord] = []
+        self.damaged: list[OtherRecord] = []
         self._window = Window()
-        self._gone = Draft("meta", [], self.place, {})  # Stands for each draft that is forgotten.
+        self._gone = OpenTurn("meta", [], self.place, {})  # Stands for each forgotten turn.
         self._typed: dict[str, Place] = {}
         self._standing: list[int] = []  # The numbers of the drafts that no rewind has passed.
         self._lengths: dict[str | None, int] = {None: 0}  # How many drafts each record follows.
@@ -79,7 +79,7 @@ class Reader:
         """Called after the last record."""
 
     def read(
-        self, agent: str, entries: Iterable[Entry], window: Window | None = None
+        self, agent: str, entries: Iterable[LogEntry], window: Window | None = None
     ) -> Transcript:
         self._window = window or self._window
         self.feed(entries, self.add)
@@ -119,35 +119,37 @@ class Reader:
         if label(text):
             self._typed.setdefault(text, self.place)
 
-    def _typed_records(self) -> Iterator[Record]:
+    def _typed_records(self) -> Iterator[OtherRecord]:
         """Those that became part of a note, such as a command's arguments, are left out."""
         spoken = {text_of(draft.parts) for draft in self.drafts if draft.role == "user"}
         notes = [d for d in self.drafts if d.role == "meta" and not d.details.get("event")]
         noted = "\0".join(text_of(draft.parts) for draft in notes)
         for text, place in self._typed.items():
             if text in spoken or text not in noted:
-                yield Record((text,), place, "user")
+                yield OtherRecord((text,), place, "user")
 
-    def feed(self, entries: Iterable[Entry], read: Callable[[Json], None]) -> None:
+    def feed(self, entries: Iterable[LogEntry], read: Callable[[Json], None]) -> None:
         """In captured output, a line that was never JSON is a log message and no damage."""
         for self.place, record in entries:
             try:
                 if not isinstance(record, str):
                     read(record)
                 elif self.view == "disk" or is_torn(record):
-                    self.damaged.append(Record((record,), self.place))
+                    self.damaged.append(OtherRecord((record,), self.place))
             except MISFITS:
                 self.unknown(record)
 
     def members(self, name: str, records: Json, read: Callable[[Json], None]) -> None:
         """Read the records that one document holds in a list."""
         rows = enumerate(items(records))
-        self.feed((Entry(Place(self.path, row=f"{name}[{n}]"), record) for n, record in rows), read)
+        self.feed(
+            (LogEntry(Place(self.path, row=f"{name}[{n}]"), record) for n, record in rows), read
+        )
 
-    def turn(self, role: Role, parts: Iterable[Part] = (), **details: Any) -> Draft:
+    def turn(self, role: SavedRole, parts: Iterable[Part] = (), **details: Any) -> OpenTurn:
         self._weigh()
         self._standing.append(len(self.drafts))
-        self.drafts.append(Draft(role, list(parts), self.place, self.context | details))
+        self.drafts.append(OpenTurn(role, list(parts), self.place, self.context | details))
         return self.drafts[-1]
 
     def user_message(
@@ -163,7 +165,7 @@ class Reader:
         if own:
             self.turn("user", own, **details)
 
-    def compaction(self, summary: Json, **details: Any) -> Draft:
+    def compaction(self, summary: Json, **details: Any) -> OpenTurn:
         self.aside(summary)
         return self.turn("meta", [Text(string(summary))], event="compaction", **details)
 
@@ -177,7 +179,7 @@ class Reader:
         if any(draft.role in ("user", "assistant") for draft in passed):
             self.take_back(passed, **details)
 
-    def take_back(self, drafts: Iterable[Draft], **details: Any) -> None:
+    def take_back(self, drafts: Iterable[OpenTurn], **details: Any) -> None:
         """Mark turns as no longer part of the conversation, and record that as a rewind."""
         for draft in drafts:
             draft.details["undone"] = True
@@ -211,7 +213,7 @@ class Reader:
     def unknown(self, value: Json, role: str | None = None) -> None:
         """Keep what the reader doesn't know, for the audit to search."""
         if found := tuple(generic.strings(value)):
-            self.unread.append(Record(found, self.place, role))
+            self.unread.append(OtherRecord(found, self.place, role))
 
     def rest(self, reply: Mapping[str, Json], known: Set[str]) -> None:
         """Keep the fields of a reply that the reader doesn't know."""
@@ -221,7 +223,7 @@ class Reader:
     def aside(self, *values: Json) -> None:
         """Keep what a side call left behind, such as a title."""
         if found := tuple(generic.strings(list(values))):
-            self.asides.append(Record(found, self.place))
+            self.asides.append(OtherRecord(found, self.place))
 
 
 class DatabaseReader(Reader):
@@ -234,7 +236,7 @@ class DatabaseReader(Reader):
     def fits(cls, database: Database) -> bool:
         return all(need <= database.tables.get(name, set()) for name, need in cls.schema.items())
 
-    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+    def rows(self, database: Database, since: float) -> Iterator[LogEntry]:
         """What to pass to `add`, for the conversations that went on after `since`."""
         raise NotImplementedError
 
@@ -243,7 +245,7 @@ class DatabaseReader(Reader):
         try:
             return jsonio.loads(text) if text else None
         except (ValueError, AttributeError):
-            self.damaged.append(Record((str(text),), self.place))
+            self.damaged.append(OtherRecord((str(text),), self.place))
             return None
 
     def read_database(

@@ -10,11 +10,11 @@ from pathlib import Path
 from wirewitness.agents import generic
 from wirewitness.agents.base import Agent
 from wirewitness.agents.database import MAGIC, Database, open_database
-from wirewitness.agents.log import SAMPLE, Entry, Log
+from wirewitness.agents.log import SAMPLE, Log, LogEntry
 from wirewitness.agents.mentions import mentioned, shapeless_strings
 from wirewitness.agents.reader import DatabaseReader
 from wirewitness.agents.registry import all_agents, named, of_path
-from wirewitness.agents.transcript import GENERIC, Place, Record, Transcript, Turn, WireCall
+from wirewitness.agents.transcript import GENERIC, OtherRecord, Place, Transcript, Turn, WireCall
 from wirewitness.agents.values import at
 from wirewitness.agents.window import Window
 from wirewitness.basics.errors import UserError
@@ -145,7 +145,7 @@ class _Shelf:
             except NotATranscript:
                 continue
             except UserError as error:
-                damage = (Record((str(error),), Place(path)),)
+                damage = (OtherRecord((str(error),), Place(path)),)
                 yield Transcript(GENERIC, path, damaged=damage)
 
     def read_unknown(self) -> Iterator[Transcript]:
@@ -206,7 +206,7 @@ def _open(path: Path, database: ExitStack) -> Log | Database:
     return database.enter_context(open_database(path, unpacked))
 
 
-def _entries(content: Log | Database) -> Iterator[Entry]:
+def _entries(content: Log | Database) -> Iterator[LogEntry]:
     if isinstance(content, Database):
         for table in content.tables:
             yield from content.rows(table)

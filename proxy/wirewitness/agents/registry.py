@@ -11,8 +11,8 @@ import platformdirs
 from wirewitness.agents import known, places
 from wirewitness.agents.base import Agent
 from wirewitness.agents.invocation import program_of
+from wirewitness.agents.patterns import header
 from wirewitness.agents.profile import read_profile
-from wirewitness.agents.signs import header
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers
 

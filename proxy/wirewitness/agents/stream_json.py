@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from wirewitness.agents.blocks import anthropic_block
-from wirewitness.agents.reader import Draft, Reader, Role
+from wirewitness.agents.reader import OpenTurn, Reader, SavedRole
 from wirewitness.agents.values import at, label, output, seconds, usage, words
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import ToolResult, Usage, text_of
@@ -31,7 +31,7 @@ class MessageReader(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._replies: dict[str | None, Draft] = {}
+        self._replies: dict[str | None, OpenTurn] = {}
 
     def assistant(self, record: Json) -> None:
         """Add a line to the reply that has the same id. Tool results may lie between the two."""
@@ -42,7 +42,7 @@ class MessageReader(Reader):
             draft.details["response_id"] = id
             self._replies[id] = draft
 
-    def reply(self, record: Json, begun: Draft | None) -> Draft:
+    def reply(self, record: Json, begun: OpenTurn | None) -> OpenTurn:
         """Usage repeats on each line of a reply, so the last counts."""
         message = record["message"]
         parts = self.blocks(message["content"], anthropic_block, "assistant")
@@ -59,7 +59,7 @@ class MessageReader(Reader):
             draft.details["usage"] = _usage(message.get("usage"))
         return draft
 
-    def message(self, role: Role, record: Json) -> None:
+    def message(self, role: SavedRole, record: Json) -> None:
         """Any line that is no reply of the model."""
         parts = self.blocks(record["message"]["content"], anthropic_block, "user")
         time = seconds(record.get("timestamp"))

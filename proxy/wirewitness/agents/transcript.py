@@ -9,7 +9,7 @@ from wirewitness.model import Message, Part, Reply, Usage
 GENERIC = "generic"
 
 # What changes a conversation on purpose. A compaction's turn holds its summary.
-type Event = Literal["compaction", "rewind", "cancellation"]
+type SessionEvent = Literal["compaction", "rewind", "cancellation"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Turn:
     time: float | None = None
     streamed: tuple[Part, ...] | None = None  # In an event stream: what its deltas add up to.
     places: tuple[Place, ...] = ()  # Where each part stands, if they are not all at `place`.
-    event: Event | None = None  # What a "meta" turn records.
+    event: SessionEvent | None = None  # What a "meta" turn records.
     error: str | None = None  # What the agent saved of why it failed.
     undone: bool = False  # A later rewind took it out of the conversation.
     effort: str | None = None  # The level of thinking that the agent had been told to ask for.
@@ -53,7 +53,7 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class OtherRecord:
     """The strings of a record that is no turn, nested JSON strings included."""
 
     strings: tuple[str, ...]
@@ -67,11 +67,11 @@ class Transcript:
     path: Path
     turns: tuple[Turn, ...] = ()
     view: Literal["disk", "events"] = "disk"
-    unread: tuple[Record, ...] = ()  # Records and fields that the reader doesn't know.
-    asides: tuple[Record, ...] = ()  # Titles and summaries: what side calls leave behind.
-    damaged: tuple[Record, ...] = ()  # Lines that don't parse, each as one string.
-    unopened: tuple[Record, ...] = ()  # Values that we cannot decode, each with the reason.
-    typed: tuple[Record, ...] = ()  # The user's words as a second record shows them, one each.
+    unread: tuple[OtherRecord, ...] = ()  # Records and fields that the reader doesn't know.
+    asides: tuple[OtherRecord, ...] = ()  # Titles and summaries: what side calls leave behind.
+    damaged: tuple[OtherRecord, ...] = ()  # Lines that don't parse, each as one string.
+    unopened: tuple[OtherRecord, ...] = ()  # Values that we cannot decode, each with the reason.
+    typed: tuple[OtherRecord, ...] = ()  # The user's words as a second record shows them, one each.
     # Files of an unknown format may hold the conversation more than once. This names the copy,
     # such as "messages[].content". Transcripts that share a name are parts of one copy.
     copy: str = ""

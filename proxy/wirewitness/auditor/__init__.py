@@ -2,13 +2,13 @@
 
 from wirewitness.auditor import accepting
 from wirewitness.auditor.auditing import audit, audit_run
-from wirewitness.auditor.result import Audit, Check, Evidence, Finding
+from wirewitness.auditor.result import Audit, CallCheck, Evidence, Finding
 from wirewitness.auditor.scope import Before, look_at
 
 __all__ = [
     "Audit",
     "Before",
-    "Check",
+    "CallCheck",
     "Evidence",
     "Finding",
     "accepting",

@@ -11,7 +11,7 @@ from wirewitness.model import ToolCall
 _EMPTY: tuple[Json, ...] = (None, "", [])
 
 
-class Change(NamedTuple):
+class ArgumentChange(NamedTuple):
     """One value that differs. An absent value is None."""
 
     path: str
@@ -19,7 +19,7 @@ class Change(NamedTuple):
     kept: Json
 
 
-def changes(wire: Json, kept: Json, path: str = "") -> Iterator[Change]:
+def changes(wire: Json, kept: Json, path: str = "") -> Iterator[ArgumentChange]:
     if isinstance(wire, dict) and isinstance(kept, dict):
         for key in wire | kept:
             yield from changes(wire.get(key), kept.get(key), f"{path}.{key}".lstrip("."))
@@ -27,7 +27,7 @@ def changes(wire: Json, kept: Json, path: str = "") -> Iterator[Change]:
         for index, (left, right) in enumerate(zip(wire, kept, strict=True)):
             yield from changes(left, right, f"{path}[{index}]")
     elif not _equal(wire, kept):
-        yield Change(path, wire, kept)
+        yield ArgumentChange(path, wire, kept)
 
 
 def _equal(wire: Json, kept: Json) -> bool:
@@ -42,7 +42,7 @@ def exact(value: Json) -> Json:
     return value
 
 
-def rounded(change: Change) -> bool:
+def rounded(change: ArgumentChange) -> bool:
     """Whether a 64-bit float on the way gives the kept number, in its shortest or exact form."""
     if not all(type(value) in (int, float, Precise) and abs(value) < 1e308 for value in change[1:]):
         return False
@@ -50,7 +50,7 @@ def rounded(change: Change) -> bool:
     return exact(change.kept) in (exact(through), Decimal(through))
 
 
-def cut_short(change: Change) -> bool:
+def cut_short(change: ArgumentChange) -> bool:
     """Whether a value is gone, or only the beginning of a text or a list is left."""
     wire, kept = change.wire, change.kept
     shorter = (

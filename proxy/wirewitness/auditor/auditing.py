@@ -16,7 +16,7 @@ from wirewitness.auditor.passback import check_requests
 from wirewitness.auditor.report.wording import word
 from wirewitness.auditor.result import Audit
 from wirewitness.auditor.scope import Before, Copy, scope
-from wirewitness.auditor.sources import Sources, found_sources, named_sources
+from wirewitness.auditor.sources import AuditSources, found_sources, named_sources
 from wirewitness.auditor.summary import Summary, outcomes_of
 from wirewitness.auditor.views import notes
 from wirewitness.auditor.views.cache import check_cache
@@ -39,7 +39,7 @@ def audit(
 ) -> Audit:
     """Audit against transcripts that are read already. `wire_only` asks only what needs none."""
     steps = read_steps(capture, _known_agent(transcripts))
-    return _audit(capture, steps, None if wire_only else Sources(transcripts), accept)
+    return _audit(capture, steps, None if wire_only else AuditSources(transcripts), accept)
 
 
 def audit_run(
@@ -81,10 +81,10 @@ def _names_its_agent(capture: Capture, steps: Sequence[Step]) -> bool:
 
 
 def _audit(
-    capture: Capture, steps: Sequence[Step], sources: Sources | None, accept: Iterable[str]
+    capture: Capture, steps: Sequence[Step], sources: AuditSources | None, accept: Iterable[str]
 ) -> Audit:
     accepted = accepting.parse(accept)
-    sources_given = sources or Sources(())
+    sources_given = sources or AuditSources(())
     own = [step for step in steps if not step.serves and step.exchange.ending != "damaged"]
 
     # Scope: which saved turns are this run's.
@@ -170,7 +170,7 @@ def _notes(
         yield from notes.notes_on_saved(run)
 
 
-def _why_unjudged(sources: Sources | None) -> Aside | None:
+def _why_unjudged(sources: AuditSources | None) -> Aside | None:
     if sources is None:
         return None
     named = sources.named and sources.transcripts

@@ -14,8 +14,10 @@ from wirewitness.secrets.masks import has_mask
 
 type Excuse = Callable[[Part, Part], str | None]
 type Nature = Literal["harmless", "rewritten", "added", "missing", "altered", "moved", "unlabelled"]
-type Reason = Literal["white-space", "masked", "surrounded", "mended", "defaults", "profile"]
-type Ruling = tuple[Nature, Reason | None, str]
+type HarmlessReason = Literal[
+    "white-space", "masked", "surrounded", "mended", "defaults", "profile"
+]
+type Ruling = tuple[Nature, HarmlessReason | None, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,7 @@ class Difference:
     indexes: tuple[int, ...]  # Of the wire's parts.
     wire: Part
     kept: Part | None
-    reason: Reason | None = None  # Why it loses nothing.
+    reason: HarmlessReason | None = None  # Why it loses nothing.
     detail: str = ""  # The added arguments, or what the agent's profile calls its rewrite.
 
     @property
@@ -101,7 +103,7 @@ def _texts(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
             yield Difference(nature, tuple(sent), replace(first, text=whole), counterpart, reason)
 
 
-def _judge(blocks: list[str], saved: list[str]) -> tuple[Nature, Reason | None]:
+def _judge(blocks: list[str], saved: list[str]) -> tuple[Nature, HarmlessReason | None]:
     whole, other = "".join(blocks), "".join(saved)
     if harmless.regrouped(blocks, saved):
         return "harmless", "white-space"

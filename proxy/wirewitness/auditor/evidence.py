@@ -7,9 +7,9 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from wirewitness.agents.transcript import Place
 from wirewitness.auditor import arguments
-from wirewitness.auditor.causes import Wire
+from wirewitness.auditor.causes import WireReply
 from wirewitness.auditor.compare import Difference, content
-from wirewitness.auditor.facts import Comparison
+from wirewitness.auditor.facts import Mismatch
 from wirewitness.auditor.result import Evidence
 from wirewitness.basics import jsonio
 from wirewitness.model import Delta, Opaque, ToolCall
@@ -20,7 +20,7 @@ type Spans = tuple[tuple[int, int], ...]
 _LONGEST_ALIGNED = 20_000  # Aligning takes the square of this. A longer difference is one span.
 
 
-def evidence_of(comparison: Comparison, wire: Wire) -> tuple[Evidence, Place | None]:
+def evidence_of(comparison: Mismatch, wire: WireReply) -> tuple[Evidence, Place | None]:
     """The evidence, and the place of the saved value that it quotes."""
     difference = comparison.difference
     deltas = sorted(wire.deltas(difference.indexes), key=lambda delta: delta.part)
@@ -32,7 +32,7 @@ def evidence_of(comparison: Comparison, wire: Wire) -> tuple[Evidence, Place | N
     return evidence, comparison.places[at] if comparison.places and at is not None else None
 
 
-def edits(difference: Difference) -> list[arguments.Change]:
+def edits(difference: Difference) -> list[arguments.ArgumentChange]:
     """The arguments that a call has lost or changed, where both sides are objects."""
     wire, kept = difference.wire, difference.kept
     if not (isinstance(wire, ToolCall) and isinstance(kept, ToolCall) and kept.arguments):
@@ -56,7 +56,7 @@ def _of_value(difference: Difference, deltas: Sequence[Delta]) -> Evidence:
 
 
 def _of_text(
-    comparison: Comparison, wire: Wire, deltas: Sequence[Delta]
+    comparison: Mismatch, wire: WireReply, deltas: Sequence[Delta]
 ) -> tuple[Evidence, int | None]:
     """A kind of text is compared as a whole. Of several blocks, the one that differs is shown."""
     difference = comparison.difference

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from wirewitness.auditor import causes
-from wirewitness.auditor.causes import Wire, caps
+from wirewitness.auditor.causes import WireReply, caps
 from wirewitness.auditor.compare import content, unmasked
 from wirewitness.auditor.evidence import evidence_of
 from wirewitness.auditor.facts import Cause, Fact
@@ -28,10 +28,10 @@ def explain(facts: Sequence[Fact], capture: Capture) -> Iterator[Fact]:
     )
     for call in islice(capture, max(suspects, default=0)):
         if call.number in suspects:
-            yield from _explain_call(suspects[call.number], Wire(call, shared_caps))
+            yield from _explain_call(suspects[call.number], WireReply(call, shared_caps))
 
 
-def _explain_call(facts: Sequence[Fact], wire: Wire) -> Iterator[Fact]:
+def _explain_call(facts: Sequence[Fact], wire: WireReply) -> Iterator[Fact]:
     leaks: set[Where] = set()
     for fact in facts:
         assert fact.comparison

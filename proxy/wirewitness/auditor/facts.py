@@ -30,7 +30,7 @@ class Cause(NamedTuple):
     value: str = ""  # The field, size or separator that its sentence names.
 
 
-class Comparison(NamedTuple):
+class Mismatch(NamedTuple):
     """A part of a reply that another view holds differently."""
 
     difference: Difference
@@ -50,7 +50,7 @@ class Fact:
     topic: str
     values: Mapping[str, Any] = field(default_factory=dict)
     causes: tuple[Cause, ...] = ()  # The most particular comes first.
-    comparison: Comparison | None = None
+    comparison: Mismatch | None = None
     index: int | None = None
     evidence: Evidence | None = None
     place: Place | None = None
@@ -72,7 +72,7 @@ def note(step: Step, cause: str, part: str, where: Where, topic: str, **values: 
     return Fact(step, "note", part, where, topic, values, (Cause(cause),))
 
 
-def differing(step: Step, where: Where, comparison: Comparison, topic: str, **values: Any) -> Fact:
+def differing(step: Step, where: Where, comparison: Mismatch, topic: str, **values: Any) -> Fact:
     """The fact of a difference, with the severity that its nature gives it."""
     difference = comparison.difference
     severity: Severity = "loss" if difference.loses else "note"

@@ -77,21 +77,21 @@ type Test = Callable[[Step, SavedReply], bool]
 def pair(steps: Sequence[Step], threads: Sequence[SavedThread]) -> Pairing:
     """Turns of the conversation go first; a failed attempt gets only what plainly is its own."""
     board = _Board(steps, [reply for thread in threads for reply in _replies(thread)])
-    owed = [step for step in steps if step.should_be_saved]
+    to_find = [step for step in steps if step.should_be_saved]
     others = [step for step in steps if not step.should_be_saved and has_content(step.parts)]
 
-    board.by_id([*owed, *others], _response_id)
-    board.by_id([*owed, *others], _call_ids)
-    board.leave_other_runs(owed)
-    board.in_order(owed, lambda parts: (*identifiers(parts), *contents(parts)))
-    board.in_order(owed, lambda parts: tuple(contents(parts)))
-    board.by_id([*owed, *others], _signatures)
-    board.in_place(owed, _shares_a_part, "content")
+    board.by_id([*to_find, *others], _response_id)
+    board.by_id([*to_find, *others], _call_ids)
+    board.leave_other_runs(to_find)
+    board.in_order(to_find, lambda parts: (*identifiers(parts), *contents(parts)))
+    board.in_order(to_find, lambda parts: tuple(contents(parts)))
+    board.by_id([*to_find, *others], _signatures)
+    board.in_place(to_find, _shares_a_part, "content")
     board.in_order(others, lambda parts: tuple(contents(parts)))
-    board.only_candidate(owed)
+    board.only_candidate(to_find)
     board.join_pieces()
-    board.in_place(owed, _is_damaged_copy, "content")
-    board.in_place(owed, board.is_in_this_run, "position")
+    board.in_place(to_find, _is_damaged_copy, "content")
+    board.in_place(to_find, board.is_in_this_run, "position")
     board.join_pieces()
     return Pairing(board.pairs, set(board.free))
 
@@ -242,7 +242,7 @@ class _Board:
         waiting = self._waiting(steps)
         if not waiting:
             return
-        owed, by_question = set(waiting), _ByQuestion(self.free)
+        to_find, by_question = set(waiting), _ByQuestion(self.free)
         for first in waiting:
             stack = [first]
             while stack:
@@ -252,7 +252,7 @@ class _Board:
                 for saved in self._in_place_of(step, by_question):
                     if saved in self.free and self._may_be(step, saved) and test(step, saved):
                         self._take(step, saved, basis)
-                        stack += [s for s in (step.follows, *step.followers) if s and s in owed]
+                        stack += [s for s in (step.follows, *step.followers) if s and s in to_find]
                         break
 
     def _in_place_of(self, step: Step, by_question: "_ByQuestion") -> Iterator[SavedReply]:

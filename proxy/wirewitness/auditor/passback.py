@@ -16,7 +16,7 @@ from wirewitness.auditor.compare import (
     pair_calls,
     signatures,
 )
-from wirewitness.auditor.facts import Cause, Comparison, Fact, differing
+from wirewitness.auditor.facts import Cause, Fact, Mismatch, differing
 from wirewitness.auditor.result import Severity
 from wirewitness.auditor.rules import Rule, find_rule
 from wirewitness.basics.text import listed
@@ -130,7 +130,7 @@ def _fact_of(
         topic, is_loss = "sent-back-advised", False
     else:
         topic, is_loss = "sent-back" if step.outcome == "error" else "sent-back-unruled", False
-    comparison = Comparison(difference, returned.parts, loss_if_caused=demanded)
+    comparison = Mismatch(difference, returned.parts, loss_if_caused=demanded)
     fact = differing(source, "next_request", comparison, topic, rule=rule)
     severity: Severity = "note" if difference.loses else "benign"
     return replace(fact, severity="loss" if is_loss else severity, later=step, rule=rule)

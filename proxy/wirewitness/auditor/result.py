@@ -67,7 +67,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class CallCheck:
     """What became of one call."""
 
     call: int
@@ -90,7 +90,7 @@ class Audit:
     capture: Path
     agent: str | None
     transcripts: tuple[Path, ...]
-    checks: tuple[Check, ...]
+    checks: tuple[CallCheck, ...]
     findings: tuple[Finding, ...]
     advice: tuple[str, ...] = ()  # Facts about the request, and what to do next.
 

@@ -13,22 +13,24 @@ from wirewitness.capture import Capture
 from wirewitness.conversation import Step, wire_of
 
 
-class Sources(NamedTuple):
+class AuditSources(NamedTuple):
     """The transcripts of an audit, and how they were come by."""
 
     transcripts: Sequence[Transcript]
     named: bool = True  # The user named them. Those that we found may be of other runs.
-    search: agents.Search | None = None
+    search: agents.FoundFiles | None = None
     before: Before | None = None
 
 
 def named_sources(
     capture: Capture, steps: Sequence[Step], paths: Sequence[Path], agent: str | None
-) -> Sources:
+) -> AuditSources:
     """A folder may have a file for each run, and one that this run did not write is not its own."""
     # Only a run of ours is known to have been timed by the clock of this file system.
     since = (capture.about.started or 0) if capture.about.cwd else 0
-    return Sources(agents.read_transcripts(paths, agent, wire=wire_of(steps), written_since=since))
+    return AuditSources(
+        agents.read_transcripts(paths, agent, wire=wire_of(steps), written_since=since)
+    )
 
 
 def found_sources(
@@ -36,11 +38,11 @@ def found_sources(
     steps: Sequence[Step],
     agent: str | None,
     env: Mapping[str, str],
-) -> Sources:
+) -> AuditSources:
     """Those that the run noted, or else the files that changed during it and hold its replies."""
     about, period = capture.about, period_of(steps, capture.about)
     wire = wire_of(steps)
-    search = agents.Search([capture.path / path for path in about.transcripts])
+    search = agents.FoundFiles([capture.path / path for path in about.transcripts])
     if steps and not search.paths:
         search = agents.find_transcripts(
             command=about.command,
@@ -60,7 +62,7 @@ def found_sources(
     except UserError:  # A file that nobody named may be unreadable, or another agent's.
         readable = [path for path in paths if _is_readable(path, agent)]
         transcripts = agents.read_transcripts(readable, agent, since=since, wire=wire)
-    return Sources(transcripts, named=False, search=search)
+    return AuditSources(transcripts, named=False, search=search)
 
 
 def _is_readable(path: Path, agent: str | None) -> bool:

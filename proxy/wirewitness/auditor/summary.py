@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from wirewitness.agents import Search
+from wirewitness.agents import FoundFiles
 from wirewitness.auditor.facts import Aside, Fact
 from wirewitness.auditor.result import Basis, Status, Verdict
 from wirewitness.auditor.views.replies import Judgement
@@ -16,7 +16,7 @@ from wirewitness.model import text_of, thinking_of
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CallSummary:
     """What became of one call."""
 
     step: Step
@@ -32,12 +32,12 @@ class Summary:
     """All that an audit has found, ready to be worded."""
 
     capture: Capture
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[CallSummary]
     facts: Sequence[Fact]
     runs: Sequence[SavedRun]  # The copies that hold something of this run.
     agent: str | None
     named: Sequence[Path]  # The transcripts that the user named.
-    search: Search | None  # Where we looked for one, if none was named.
+    search: FoundFiles | None  # Where we looked for one, if none was named.
     wire_only: bool
 
     @cached_property
@@ -45,11 +45,11 @@ class Summary:
         return [fact for fact in self.facts if fact.severity == "loss" and not fact.accepted]
 
     @cached_property
-    def checked(self) -> list[Outcome]:
+    def checked(self) -> list[CallSummary]:
         return [each for each in self.outcomes if each.status in ("intact", "loss")]
 
     @cached_property
-    def open(self) -> list[Outcome]:
+    def open(self) -> list[CallSummary]:
         return [each for each in self.outcomes if each.status in ("unchecked", "pending")]
 
     @property
@@ -66,7 +66,7 @@ def outcomes_of(
     judgements: Mapping[Step, Judgement],
     facts: Sequence[Fact],
     unjudged: Aside | None,
-) -> list[Outcome]:
+) -> list[CallSummary]:
     """`unjudged` is why a reply has no judgement; None where only the wire is asked about."""
     losses = [fact for fact in facts if fact.severity == "loss"]
     lossy = {fact.step for fact in losses}
@@ -82,7 +82,7 @@ def outcomes_of(
         pair = judgement.run.pairing.pairs.get(step) if judgement else None
         compared = judgement and (pair or not judgement.aside)
         outcomes.append(
-            Outcome(
+            CallSummary(
                 step=step,
                 status="loss" if step in lossy else aside.status if aside else "intact",
                 aside=aside,

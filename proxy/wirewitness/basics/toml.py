@@ -11,7 +11,7 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import one_line
 
-type Keys = Mapping[str, tuple[type, ...]]
+type Schema = Mapping[str, tuple[type, ...]]
 
 _TYPES = {
     str: "text",
@@ -38,8 +38,8 @@ def choices(word: str, known: Mapping[str, object] | list[str]) -> str:
     )
 
 
-class Table:
-    def __init__(self, value: Json, where: str, keys: Keys) -> None:
+class TomlTable:
+    def __init__(self, value: Json, where: str, keys: Schema) -> None:
         self.where = where
         if not isinstance(value, dict):
             raise self.error("it must be a table.")

@@ -13,7 +13,7 @@ from wirewitness.dialects import Caching
 from wirewitness.dialects.shapes import as_list, as_object, dig
 from wirewitness.model import Prompt, Usage
 
-type Reason = Literal[
+type MissReason = Literal[
     "changed",  # The prompt no longer begins in the same way: see `change`.
     "host",  # The call went to another host.
     "no-marker",
@@ -39,7 +39,7 @@ class CacheBreak:
 
     call: int
     previous: int
-    reason: Reason
+    reason: MissReason
     change: PrefixChange | None  # The place, where the reason is a change in the prompt.
     tokens: int  # How many were paid for again.
     cost: float | None  # What they cost more than from the cache, in US dollars at list prices.
@@ -132,7 +132,7 @@ def _share_repeated(a: Prompt, b: Prompt) -> float:
 
 def _reason(
     previous: Call, call: Call, caching: Caching, lifetime: int
-) -> tuple[Reason, PrefixChange | None]:
+) -> tuple[MissReason, PrefixChange | None]:
     """What is sure to cause a miss comes first, and then what may."""
     a, b = comparable_prompts(previous, call)
     if not b.cache_markers and (a.cache_markers or _lacks_markers(previous, caching)):
@@ -166,7 +166,7 @@ def _lacks_markers(previous: Call, caching: Caching) -> bool:
     return caching.needs_markers and not previous.reply.usage.cache_read
 
 
-def _marker_problem(a: Prompt, b: Prompt, caching: Caching) -> Reason | None:
+def _marker_problem(a: Prompt, b: Prompt, caching: Caching) -> MissReason | None:
     was, now = _marked_messages(a), _marked_messages(b)
     if not was or a.continues or b.continues:
         return None

@@ -22,8 +22,8 @@ from wirewitness.model import Message, Part, Prompt, Tool, ToolCall, text_of, to
 from wirewitness.secrets.comparing import hide, hide_in_both
 from wirewitness.secrets.masks import MASK
 
-type Place = Literal["model", "key", "tools", "system", "setting", "messages"]
-type Kind = Literal["added", "removed", "changed", "moved", "reordered"]
+type PromptSection = Literal["model", "key", "tools", "system", "setting", "messages"]
+type PrefixEdit = Literal["added", "removed", "changed", "moved", "reordered"]
 
 _BEFORE, _AFTER = 24, 36  # Characters quoted around the first one that differs.
 _ABSENT = object()
@@ -31,8 +31,8 @@ _ABSENT = object()
 
 @dataclass(frozen=True, slots=True)
 class PrefixChange:
-    place: Place
-    kind: Kind  # "moved" is said of a tool, and "reordered" of an object's keys.
+    place: PromptSection
+    kind: PrefixEdit  # "moved" is said of a tool, and "reordered" of an object's keys.
     name: str = ""  # Of the tool, or the kind of the message's part.
     index: int | None = None  # Of the tool or the message.
     path: str = ""  # Of the field, in the settings or within the tool or the part.
@@ -161,7 +161,7 @@ def _content(part: Part) -> Json:
 
 
 def _value_change(
-    place: Place, a: Json, b: Json, path: str = "", *, ordered: bool = False
+    place: PromptSection, a: Json, b: Json, path: str = "", *, ordered: bool = False
 ) -> PrefixChange | None:
     """The first difference between two JSON values. With `ordered`, keys count in their order."""
     if a is _ABSENT:
@@ -189,7 +189,7 @@ def _value_change(
     return PrefixChange(place, "changed", path=path, old=_json(a), new=_json(b))
 
 
-def _text_change(place: Place, a: str, b: str, skipped: int = 0) -> PrefixChange:
+def _text_change(place: PromptSection, a: str, b: str, skipped: int = 0) -> PrefixChange:
     """Keys are masked before the texts are cut, as half a key would pass a later mask."""
     offset = skipped + Prefix.similarity(a, b)
     old, new = hide_in_both(a, b)

@@ -13,7 +13,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers, header
 from wirewitness.basics.jsonio import Json
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.capture.exchange import Exchange, Read
 from wirewitness.model import Prompt, Reply, Stream, Usage, to_json
 
@@ -124,11 +124,11 @@ class Call:
             return self.dialect.with_headers(prompt, self.head.request_headers)
         return Prompt()
 
-    def _decoder(self, headers: Headers) -> Decoder:
+    def _decoder(self, headers: Headers) -> Decompressor:
         plain = self.head.decoded or self.head.websocket
-        return Decoder(None if plain else header(headers, "content-encoding"))
+        return Decompressor(None if plain else header(headers, "content-encoding"))
 
-    def response_decoder(self) -> Decoder:
+    def response_decoder(self) -> Decompressor:
         return self._decoder(self.head.response_headers)
 
     def body_reads(self) -> tuple[Read, ...]:

@@ -10,7 +10,7 @@ from wirewitness.capture import Call, open_capture
 from wirewitness.dialects import ReplyReader
 from wirewitness.model import Delta, Part, ToolCall, thinking_of, to_json
 
-type Event = dict[str, Json]
+type LiveEvent = dict[str, Json]
 
 _CUTS = {
     "client closed": "cut by the client",
@@ -31,12 +31,12 @@ def state_of(outcome: str, status: int | None, ending: str | None) -> str:
     return outcome.replace("_", " ")
 
 
-def follow(path: Path) -> Iterator[Event]:
+def follow(path: Path) -> Iterator[LiveEvent]:
     """Every event from the first call on. It ends when the recorder does."""
     return events(open_capture(path).updates())
 
 
-def events(updates: Iterable[Call]) -> Iterator[Event]:
+def events(updates: Iterable[Call]) -> Iterator[LiveEvent]:
     """Tell of calls that are given again each time that they have grown."""
     narrators: dict[int, _Narrator] = {}
     for call in updates:
@@ -89,15 +89,15 @@ class _Narrator:
         self._called: set[int] = set()
         self._halves: dict[str, str] = {}
 
-    def event(self, kind: str, **details: Json) -> Event:
+    def event(self, kind: str, **details: Json) -> LiveEvent:
         return {"type": kind, "call": self._number, "time": self._time, **details}
 
-    def advance(self, call: Call) -> Iterator[Event]:
+    def advance(self, call: Call) -> Iterator[LiveEvent]:
         for time, delta in self._feed.new_deltas(call):
             self._time = time
             yield from self._tell(delta)
 
-    def finish(self, call: Call) -> Iterator[Event]:
+    def finish(self, call: Call) -> Iterator[LiveEvent]:
         if self._feed.reader:
             call.reply = self._feed.reader.reply()
         if not (self._thinking or self._thinking_told):
@@ -119,7 +119,7 @@ class _Narrator:
             duration=call.duration,
         )
 
-    def _tell(self, delta: Delta) -> Iterator[Event]:
+    def _tell(self, delta: Delta) -> Iterator[LiveEvent]:
         if self._thinking and delta.kind in ("text", "refusal", "tool_call"):
             yield from self._end_thought()
         if delta.kind in ("thinking", "text", "refusal") and (text := self._whole(delta)):
@@ -140,7 +140,7 @@ class _Narrator:
             text, self._halves[delta.kind] = text[:-1], text[-1]
         return text
 
-    def _think(self, text: str) -> Iterator[Event]:
+    def _think(self, text: str) -> Iterator[LiveEvent]:
         if self._thinking:
             yield self.event("reasoning_delta", text=text)
         elif text.strip():
@@ -150,13 +150,13 @@ class _Narrator:
         else:
             self._blank += text
 
-    def _end_thought(self) -> Iterator[Event]:
+    def _end_thought(self) -> Iterator[LiveEvent]:
         if self._thinking:
             content = thinking_of(self._parts()[: self._part + 1])[self._thinking_told :]
             self._thinking, self._thinking_told = False, self._thinking_told + len(content)
             yield self.event("reasoning_completed", content=content)
 
-    def _tool_calls(self, before: int | None = None) -> Iterator[Event]:
+    def _tool_calls(self, before: int | None = None) -> Iterator[LiveEvent]:
         """Arguments may grow until a later part begins, so a call is told only then."""
         if before == 0:
             return

@@ -8,7 +8,7 @@ from typing import Self
 
 from wirewitness.basics import jsonio
 from wirewitness.basics.headers import Headers
-from wirewitness.capture.encoding import BODY_LIMIT
+from wirewitness.capture.compression import BODY_LIMIT
 from wirewitness.capture.exchange import About, Ending, Exchange
 from wirewitness.capture.folder.appending import (
     EVENTS,
@@ -18,7 +18,7 @@ from wirewitness.capture.folder.appending import (
     Segments,
 )
 from wirewitness.capture.folder.index import Index, merge_facts
-from wirewitness.capture.folder.records import Kind, pack, pack_reads
+from wirewitness.capture.folder.records import RecordKind, pack, pack_reads
 from wirewitness.capture.locate import is_capture
 
 _PIECE_SIZE = 4 << 20
@@ -70,7 +70,7 @@ class Writer:
         """Open a call and return its number."""
         self._calls += 1
         head = jsonio.dumps([method, url, headers, websocket, decoded])
-        self._heads.append(pack(Kind.BEGIN, self._calls, time, head))
+        self._heads.append(pack(RecordKind.BEGIN, self._calls, time, head))
         return self._calls
 
     def sent(self, call: int, time: float, data: bytes) -> None:
@@ -104,22 +104,22 @@ class Writer:
     def answered(self, call: int, time: float, status: int, headers: Headers) -> None:
         """Start the response. A second answer replaces the first, and its reads."""
         self._reads.pop(call, None)
-        self._heads.append(pack(Kind.ANSWERED, call, time, jsonio.dumps([status, headers])))
+        self._heads.append(pack(RecordKind.ANSWERED, call, time, jsonio.dumps([status, headers])))
 
     def received(self, call: int, time: float, data: bytes) -> None:
         self._reads[call].append((time, data))
 
     def interrupted(self, call: int, time: float, message: bytes) -> None:
         """Keep the message in which the client asked the server to end the reply early."""
-        self._heads.append(pack(Kind.INTERRUPT, call, time, message))
+        self._heads.append(pack(RecordKind.INTERRUPT, call, time, message))
 
     def masked(self, call: int) -> None:
         """Mark a call in whose bodies a credential was masked."""
-        self._heads.append(pack(Kind.MASKED, call, 0.0))
+        self._heads.append(pack(RecordKind.MASKED, call, 0.0))
 
     def end(self, call: int, time: float, ending: Ending) -> None:
         self._request_sizes.pop(call, None)
-        self._ends.append(pack(Kind.END, call, time, jsonio.dumps(ending)))
+        self._ends.append(pack(RecordKind.END, call, time, jsonio.dumps(ending)))
 
     def add(self, exchange: Exchange) -> int:
         """Write a whole exchange at once and return its number."""
@@ -152,7 +152,7 @@ class Writer:
             return
         for call, upload in uploads.items():
             piece = self._requests.write(b"".join(upload.data))
-            heads.append(pack(Kind.SENT, call, upload.time, piece.pack()))
+            heads.append(pack(RecordKind.SENT, call, upload.time, piece.pack()))
         if records := [*heads, *(pack_reads(*each) for each in reads.items()), *ends]:
             self._events.write(b"".join(records), self._calls)
         if self._changes:

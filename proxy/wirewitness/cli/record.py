@@ -14,7 +14,7 @@ from wirewitness.basics.units import MISSING, seconds, size
 from wirewitness.capture import locate
 from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output.outlet import Outlet
-from wirewitness.recorder import Proxy, Recorded, Settings, standing
+from wirewitness.recorder import EndedCall, Proxy, Settings, standing
 from wirewitness.recorder.proxy import proxy_url
 from wirewitness.secrets.credentials import mask_url
 
@@ -40,22 +40,22 @@ def command(out: Path | None, **options: Any) -> None:
     """
     stop: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
     _on_signals(lambda *_: stop.put(None))
-    with closing(Outlet(sys.stderr)) as remarks:
-        _show_log(remarks)
+    with closing(Outlet(sys.stderr)) as stderr:
+        _show_log(stderr)
         with capture_folder(out, "record") as path, closing(Outlet(sys.stdout)) as calls:
             proxy = Proxy(Settings(path, **options), lambda call: calls.say(_line(call)))
-            _record(proxy, remarks, stop)
-        _sum_up(proxy, remarks)
+            _record(proxy, stderr, stop)
+        _sum_up(proxy, stderr)
     if proxy.diagnosis.stopped:
         sys.exit(2)
 
 
-def _record(proxy: Proxy, remarks: Outlet, stop: SimpleQueue[None]) -> None:
+def _record(proxy: Proxy, stderr: Outlet, stop: SimpleQueue[None]) -> None:
     path = proxy.settings.out
     with proxy:
         locate.remember(path)
         with standing.announced(proxy.settings.host, proxy.port, proxy.ca_file, path):
-            _greet(proxy, remarks)
+            _greet(proxy, stderr)
             while True:
                 with suppress(Empty):  # Windows delivers Ctrl-C only between waits.
                     return stop.get(timeout=1)
@@ -68,39 +68,39 @@ def _on_signals(handler: Callable[..., None]) -> None:
             signal.signal(number, handler)
 
 
-def _show_log(remarks: Outlet) -> None:
+def _show_log(stderr: Outlet) -> None:
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            remarks.say(self.format(record))
+            stderr.say(self.format(record))
 
     log = logging.getLogger("wirewitness.recorder")
     log.setLevel(logging.INFO)
     log.addHandler(Handler())
 
 
-def _greet(proxy: Proxy, remarks: Outlet) -> None:
+def _greet(proxy: Proxy, stderr: Outlet) -> None:
     settings = proxy.settings
     url = proxy_url(settings.host, proxy.port)
-    remarks.say(f"Recording on {url} to {settings.out}")
+    stderr.say(f"Recording on {url} to {settings.out}")
     if settings.reverse:
-        remarks.say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
+        stderr.say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
     else:
-        remarks.say('In the agent\'s shell: eval "$(wirewitness env)"')
+        stderr.say('In the agent\'s shell: eval "$(wirewitness env)"')
 
 
-def _line(call: Recorded) -> str:
+def _line(call: EndedCall) -> str:
     figures = f"{size(call.sent):>7} sent {size(call.received):>7} back {seconds(call.seconds):>7}"
     ending = "" if call.ending == "complete" else f"  ({call.ending})"
     return f"{call.number:4}  {call.status or MISSING:^3} {figures}  {call.url}{ending}"
 
 
-def _sum_up(proxy: Proxy, remarks: Outlet) -> None:
+def _sum_up(proxy: Proxy, stderr: Outlet) -> None:
     diagnosis = proxy.diagnosis
-    remarks.say(f"Recorded {count(diagnosis.calls, 'call')} in {proxy.settings.out}")
+    stderr.say(f"Recorded {count(diagnosis.calls, 'call')} in {proxy.settings.out}")
     if diagnosis.calls and not diagnosis.stopped:
-        remarks.say("Next: wirewitness show, or wirewitness audit")
+        stderr.say("Next: wirewitness show, or wirewitness audit")
         return
     from wirewitness.launch.diagnosis import explain
 
     for line in explain(diagnosis):
-        remarks.say(line)
+        stderr.say(line)

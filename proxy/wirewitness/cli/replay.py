@@ -76,7 +76,7 @@ def command(
     carry_out(Plan("replay", cells, trials=1, kind="replay", notes=notes), asked)
 
 
-def _print_curl(request: replay.Request, asked: Asked) -> None:
+def _print_curl(request: replay.ReplayRequest, asked: Asked) -> None:
     line = replay.curl(request, asked.destination)
     for note in request.notes:
         output.say(note)

@@ -7,7 +7,7 @@ import click
 from wirewitness.basics import jsonio, units
 from wirewitness.basics.text import one_line, printable
 from wirewitness.capture import live, locate, open_capture
-from wirewitness.capture.live import Event
+from wirewitness.capture.live import LiveEvent
 from wirewitness.cli import output
 from wirewitness.cli.output.capture_text import OUTCOME_COLOURS, warn_of_gaps
 
@@ -39,7 +39,7 @@ def command(spec: str | None, as_json: bool) -> None:
     warn_of_gaps(open_capture(path) if capture.about.live else capture)
 
 
-def _texts(events: Iterable[Event]) -> Iterator[str]:
+def _texts(events: Iterable[LiveEvent]) -> Iterator[str]:
     """Deltas run on in a paragraph, which gets a new label when another call breaks in."""
     paragraph = None
     for event in events:
@@ -57,7 +57,7 @@ def _texts(events: Iterable[Event]) -> Iterator[str]:
             paragraph = None
 
 
-def _line(event: Event, label: str) -> str | None:
+def _line(event: LiveEvent, label: str) -> str | None:
     match event["type"]:
         case "call_started":
             return output.styled(f"{label} {one_line(event['url'], 200)}", bold=True)
@@ -71,7 +71,7 @@ def _line(event: Event, label: str) -> str | None:
     return None
 
 
-def _ending(event: Event) -> str:
+def _ending(event: LiveEvent) -> str:
     tokens = event["usage"]["output"]
     facts = [
         event["model"],

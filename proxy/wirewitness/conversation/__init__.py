@@ -5,7 +5,7 @@ from, whether it is a retry, a side call, a sub-agent's or a gateway's, and what
 drops or rewrites. The audit, `diff`, `stats`, the viewer and the probe all ask this one model.
 """
 
-from wirewitness.conversation.changes import Changes
+from wirewitness.conversation.changes import HistoryChanges
 from wirewitness.conversation.reading import SIDE_CALL, StepReader, read_steps
 from wirewitness.conversation.step import COMPACTION, SentBack, Step
 from wirewitness.conversation.wire import wire_of
@@ -13,7 +13,7 @@ from wirewitness.conversation.wire import wire_of
 __all__ = [
     "COMPACTION",
     "SIDE_CALL",
-    "Changes",
+    "HistoryChanges",
     "SentBack",
     "Step",
     "StepReader",

@@ -17,15 +17,17 @@ from typing import Literal
 from wirewitness.conversation.signs import contents, has_content, identifiers, parts_of
 from wirewitness.model import Media, Message, Part, ToolResult
 
-type Span = Literal["start", "middle", "end", "all"]
+type DroppedPart = Literal["start", "middle", "end", "all"]
 
 
 @dataclass(frozen=True, slots=True)
-class Changes:
+class HistoryChanges:
     added: tuple[Message, ...] = ()  # What is new, but for the model's own replies.
     dropped: tuple[Message, ...] = ()  # Each is a whole reply, or one part of another message.
     rewritten: tuple[tuple[ToolResult, ToolResult], ...] = ()  # As they were, and as they are.
-    span: Span | None = None  # Where the dropped pieces stood among the replies that are kept.
+    span: DroppedPart | None = (
+        None  # Where the dropped pieces stood among the replies that are kept.
+    )
     replaced: bool = False  # Something new stands where a dropped piece stood.
 
 
@@ -48,7 +50,9 @@ def additions(messages: Iterable[Message]) -> tuple[Message, ...]:
     return tuple(message for message in messages if message.role != "assistant")
 
 
-def compare_histories(old: Sequence[Message], new: Sequence[Message], shared: int) -> Changes:
+def compare_histories(
+    old: Sequence[Message], new: Sequence[Message], shared: int
+) -> HistoryChanges:
     """Compare two histories of which the first `shared` messages are the same."""
     is_window = _is_window(old, new, shared)
     shared = run_start(old, shared, of_model=True)
@@ -68,12 +72,12 @@ def compare_histories(old: Sequence[Message], new: Sequence[Message], shared: in
         if isinstance(was, ToolResult) and isinstance(now, ToolResult) and was.text != now.text
     )
     if not gone:
-        return Changes(additions(added), rewritten=rewritten)
+        return HistoryChanges(additions(added), rewritten=rewritten)
     replies = [at for at in kept if before[at].role == "assistant"]
     reply_before = any(message.role == "assistant" for message in old[:shared])
     reply_before = reply_before or any(at < gone[0] for at in replies)
     reply_after = any(at > gone[0] for at in replies)
-    return Changes(
+    return HistoryChanges(
         added=additions(added),
         dropped=tuple(before[at] for at in gone),
         rewritten=rewritten,
@@ -164,7 +168,7 @@ def _match_results_by_place(
                 taken.add(origin)
 
 
-def _span(reply_before: bool, reply_after: bool) -> Span:
+def _span(reply_before: bool, reply_after: bool) -> DroppedPart:
     if reply_before:
         return "middle" if reply_after else "end"
     return "start" if reply_after else "all"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from wirewitness.capture import Outcome
 from wirewitness.capture.exchange import Exchange
-from wirewitness.conversation.changes import Changes
+from wirewitness.conversation.changes import HistoryChanges
 from wirewitness.conversation.signs import Sign, has_content, parts_of
 from wirewitness.dialects import Dialect
 from wirewitness.model import Message, Part, Prompt, Reply, Text, ToolCall, ToolResult, text_of
@@ -51,7 +51,7 @@ class Step:
     previous: "Step | None" = None  # The last request of its conversation, whatever came of it.
     root: "Step | None" = None
     sent_back: list[SentBack] = field(default_factory=list)  # The replies that are new or changed.
-    changes: Changes = field(default_factory=Changes)  # Against `previous`.
+    changes: HistoryChanges = field(default_factory=HistoryChanges)  # Against `previous`.
     opening: tuple[Part, ...] = ()  # The request's first message.
     orphans: tuple[ToolCall | ToolResult, ...] = ()  # Calls with no result, results with no call.
     earlier_replies: frozenset[Sign] = frozenset()  # In a first request: what its history holds.

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from wirewitness.conversation.changes import (
-    Changes,
+    HistoryChanges,
     additions,
     compare_histories,
     run_start,
@@ -198,8 +198,8 @@ def _replies_in(history: Sequence[Message]) -> frozenset[Sign]:
     return frozenset(by_part).union(*map(identifiers, replies), *map(contents, replies))
 
 
-def _all_new(history: Sequence[Message]) -> Changes:
-    return Changes(additions(history))
+def _all_new(history: Sequence[Message]) -> HistoryChanges:
+    return HistoryChanges(additions(history))
 
 
 def _go_on_at_the_server(
@@ -208,7 +208,7 @@ def _go_on_at_the_server(
     """The history that the server has, as far as we saw it, and how much of that is not new."""
     step.changes = _all_new(messages)
     if skipped := _skipped(step.previous, held):
-        step.changes = Changes(step.changes.added, dropped=skipped, span="end")
+        step.changes = HistoryChanges(step.changes.added, dropped=skipped, span="end")
     known = history if held is step.previous else []
     reply = [Message("assistant", held.parts)] if held else []
     return [*known, *reply, *messages], len(known)
@@ -224,7 +224,7 @@ def _skipped(last: Step | None, held: Step | None) -> tuple[Message, ...]:
     return tuple(reversed(replies)) if last is held else ()
 
 
-def _changes(step: Step, old: list[Message], new: list[Message], shared: int) -> Changes:
+def _changes(step: Step, old: list[Message], new: list[Message], shared: int) -> HistoryChanges:
     if not step.previous:
         return _all_new(new)
     last = next((each for each in step.sent_back if each.source is step.previous), None)

@@ -1,8 +1,8 @@
 """An agent with a bug in the other direction: it saves a tool's result whole, and sends less."""
 
-from wirewitness.demo.client import Message, ask, save
+from wirewitness.demo.client import ChatMessage, ask, save
 
-QUESTION: Message = {"role": "user", "content": "How many jars does stock.csv list in all?"}
+QUESTION: ChatMessage = {"role": "user", "content": "How many jars does stock.csv list in all?"}
 TOOLS = [{"type": "function", "function": {"name": "stock", "description": "Read stock.csv."}}]
 STOCK = "".join(f"shelf {shelf:02},{shelf % 7 + 3} jars\n" for shelf in range(1, 41))
 MESSAGE_LIMIT = 400

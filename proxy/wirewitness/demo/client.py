@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
 
-type Message = dict[str, Any]
+type ChatMessage = dict[str, Any]
 
-QUESTION: Message = {"role": "user", "content": "What is 17*23? Think step by step."}
+QUESTION: ChatMessage = {"role": "user", "content": "What is 17*23? Think step by step."}
 
 
-def ask(messages: list[Message], **fields: object) -> Message:
+def ask(messages: list[ChatMessage], **fields: object) -> ChatMessage:
     """Stream a chat completion from the URL in the first argument, and put its deltas together."""
     body = {"model": "scripted", "stream": True, "enable_thinking": True, "messages": messages}
     headers = {"Content-Type": "application/json", "Authorization": "Bearer made-up-key"}
     request = Request(
         f"{sys.argv[1]}/v1/chat/completions", json.dumps(body | fields).encode(), headers
     )
-    reply: Message = {"role": "assistant", "reasoning_content": "", "content": ""}
+    reply: ChatMessage = {"role": "assistant", "reasoning_content": "", "content": ""}
     with urlopen(request) as response:
         for line in response:
             if line.startswith(b"data: {"):
@@ -30,7 +30,7 @@ def ask(messages: list[Message], **fields: object) -> Message:
     return reply
 
 
-def _add(delta: Message, reply: Message) -> None:
+def _add(delta: ChatMessage, reply: ChatMessage) -> None:
     for field in ("reasoning_content", "content"):
         reply[field] += delta.get(field) or ""
     for piece in delta.get("tool_calls") or ():
@@ -41,7 +41,7 @@ def _add(delta: Message, reply: Message) -> None:
         calls[piece["index"]]["function"]["arguments"] += piece["function"].get("arguments", "")
 
 
-def save(messages: list[Message]) -> None:
+def save(messages: list[ChatMessage]) -> None:
     """Write a line for each message to the file in the second argument."""
     lines = "".join(json.dumps(message) + "\n" for message in messages)
     Path(sys.argv[2]).write_text(lines, encoding="utf-8")

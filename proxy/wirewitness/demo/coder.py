@@ -3,7 +3,7 @@
 import json
 import math
 
-from wirewitness.demo.client import QUESTION, Message, ask, save
+from wirewitness.demo.client import QUESTION, ChatMessage, ask, save
 
 SYSTEM = """\
 You are a coding agent that works in the user's terminal. You read files, search them and do \
@@ -27,7 +27,7 @@ unrelated code alone. Say which files you looked at, with their paths.
 Never print a secret. Ask before you do anything that cannot be undone."""
 
 
-def tool(name: str, description: str, **properties: object) -> Message:
+def tool(name: str, description: str, **properties: object) -> ChatMessage:
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     function = {"name": name, "description": description, "parameters": schema}
     return {"type": "function", "function": function}
@@ -40,7 +40,7 @@ TOOLS = [
 ]
 
 if __name__ == "__main__":
-    messages: list[Message] = [{"role": "system", "content": SYSTEM}, QUESTION]
+    messages: list[ChatMessage] = [{"role": "system", "content": SYSTEM}, QUESTION]
     while messages[-1]["role"] != "assistant":
         messages.append(reply := ask(messages, tools=TOOLS))
         for call in reply.get("tool_calls", ()):

@@ -132,7 +132,7 @@ class FirstText(Draft):
     def _has_thinking(self) -> bool:
         return any(draft.kind == "thinking" for draft in self.owner.drafts)
 
-    def _hand_on(self, pieces: list[think_tags.Piece]) -> None:
+    def _hand_on(self, pieces: list[think_tags.TextRun]) -> None:
         owner, parser, now = self.owner, self._parser, self.owner.frame
         if parser.tag and self._first.kind == "text":
             self._become_thinking(parser.tag)

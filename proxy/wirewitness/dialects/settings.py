@@ -48,7 +48,7 @@ _OFF = (False, "none", "off", "disabled", "between_tools")  # A budget of 0 equa
 _UNSET = (None, "", "default", "provider-default", "auto", "THINKING_LEVEL_UNSPECIFIED")
 
 
-class Settings(NamedTuple):
+class RequestSettings(NamedTuple):
     thinking: Object
     sampling: Object
     other: Object
@@ -58,12 +58,12 @@ def _plain(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def sort_settings(fields: Object, *, all_groups: bool = False) -> Settings:
+def sort_settings(fields: Object, *, all_groups: bool = False) -> RequestSettings:
     """Switches and sampling leave a group such as `generationConfig`; the rest stays in it.
 
     The AI SDK's `providerOptions` holds a group for each provider.
     """
-    thinking, sampling, other = settings = Settings({}, {}, {})
+    thinking, sampling, other = settings = RequestSettings({}, {}, {})
     for name, value in fields.items():
         plain = _plain(name)
         if (plain in _GROUPS or all_groups) and isinstance(value, dict):

@@ -39,7 +39,7 @@ def split(parts: Sequence[Part], tags: Sequence[str] = ANY) -> list[Part]:
     ]
 
 
-class Piece(NamedTuple):
+class TextRun(NamedTuple):
     text: str
     frame: int  # The one that brought it.
     after_tags: bool
@@ -69,7 +69,7 @@ class TagParser:
         self._held: list[tuple[str, int]] = []
         self._started = self._settled = False
 
-    def feed(self, text: str, frame: int = 0) -> list[Piece]:
+    def feed(self, text: str, frame: int = 0) -> list[TextRun]:
         self.received.append(text)
         self._held.append((text, frame))
         if not self._started and (text.isspace() or not self._start()):
@@ -85,7 +85,7 @@ class TagParser:
         tail = text[text.rindex("<") :]
         return any(tag in text or tag.startswith(tail) for tag in self._sought)
 
-    def flush(self) -> list[Piece]:
+    def flush(self) -> list[TextRun]:
         """Pass on what is held, because no more will follow it."""
         return self._release(len(self._held_text()))
 
@@ -105,7 +105,7 @@ class TagParser:
         self._started = True
         return True
 
-    def _seek_end(self) -> list[Piece]:
+    def _seek_end(self) -> list[TextRun]:
         held, end = self._held_text(), self._sought[0]
         at = min((held.index(tag) for tag in self._sought if tag in held), default=None)
         if at is None:
@@ -123,7 +123,7 @@ class TagParser:
         in_code_block = before.count("```") % 2 == 1
         return not (in_code_block or _MENTION.search(before[-2:]) or self._has_thinking())
 
-    def _release_before_half_tag(self, held: str) -> list[Piece]:
+    def _release_before_half_tag(self, held: str) -> list[TextRun]:
         half = held.rfind("<")
         if half < 0 or not any(tag.startswith(held[half:]) for tag in self._sought):
             return self.flush()
@@ -134,12 +134,12 @@ class TagParser:
             whole_pieces += len(text)
         return self._release(whole_pieces)
 
-    def _release(self, size: int) -> list[Piece]:
+    def _release(self, size: int) -> list[TextRun]:
         """Take so many characters from what is held."""
         pieces, rest = [], []
         for text, frame in self._held:
             if size > 0:
-                pieces.append(Piece(text[:size], frame, self.closed))
+                pieces.append(TextRun(text[:size], frame, self.closed))
             if len(text) > size:
                 rest.append((text[size:], frame))
             size = max(0, size - len(text))

@@ -2,7 +2,7 @@
 
 from wirewitness.diff.calls import Diff, compare, compare_calls
 from wirewitness.diff.captures import (
-    Pair,
+    AlignedCalls,
     Succession,
     align_captures,
     predecessor,
@@ -12,19 +12,19 @@ from wirewitness.diff.captures import (
 from wirewitness.diff.content import MessageChange, ToolChange
 from wirewitness.diff.prefix import Prefix, cached_prefix
 from wirewitness.diff.sections import Side
-from wirewitness.diff.values import Change
-from wirewitness.diff.words import Span, word_diff
+from wirewitness.diff.values import ValueChange
+from wirewitness.diff.words import WordRun, word_diff
 
 __all__ = [
-    "Change",
+    "AlignedCalls",
     "Diff",
     "MessageChange",
-    "Pair",
     "Prefix",
     "Side",
-    "Span",
     "Succession",
     "ToolChange",
+    "ValueChange",
+    "WordRun",
     "align_captures",
     "cached_prefix",
     "compare",

@@ -11,16 +11,16 @@ from wirewitness.capture import Call
 from wirewitness.diff import meaning
 from wirewitness.diff.content import MessageChange, message_changes, tool_changes
 from wirewitness.diff.prefix import HELD, cached_prefix
-from wirewitness.diff.sections import Sections, Side
+from wirewitness.diff.sections import RequestSections, Side
 from wirewitness.diff.spelling import spelling_changes
 from wirewitness.diff.summary import summary
-from wirewitness.diff.values import Change, changes
+from wirewitness.diff.values import ValueChange, changes
 from wirewitness.diff.words import word_diff
 from wirewitness.model import to_json
 
 
 @dataclass(frozen=True, slots=True)
-class Diff(Sections):
+class Diff(RequestSections):
     """The sections, with their summary and their JSON."""
 
     @property
@@ -29,16 +29,16 @@ class Diff(Sections):
         return summary(self)
 
     @property
-    def remarks(self) -> list[str]:
+    def notes(self) -> list[str]:
         """What became of the cache, and what limits the comparison."""
-        remarks = []
+        notes = []
         if self.cache:
-            remarks.append(cache.describe(self.cache))
+            notes.append(cache.describe(self.cache))
         elif self.prefix:
-            remarks.append(self.prefix.sentence)
-        if any(self.continues) and HELD not in remarks:
-            remarks.append(HELD)
-        return remarks
+            notes.append(self.prefix.sentence)
+        if any(self.continues) and HELD not in notes:
+            notes.append(HELD)
+        return notes
 
     def to_json(self) -> Json:
         found: dict[str, Json] = to_json(self)
@@ -67,7 +67,7 @@ def compare_calls(a: Call, b: Call, *, successive: bool = False) -> Diff:
 
 
 def compare(a: Side, b: Side) -> Diff:
-    def differences(read: Callable[[Side], Json]) -> tuple[Change, ...]:
+    def differences(read: Callable[[Side], Json]) -> tuple[ValueChange, ...]:
         return changes(read(a), read(b))
 
     a, b = _with_held_setup(a, b), _with_held_setup(b, a)

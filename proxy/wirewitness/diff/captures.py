@@ -76,7 +76,7 @@ def successions(capture: Capture) -> Iterator[Succession]:
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class AlignedCalls:
     """Two calls that stand in the same place, or one that the other capture lacks."""
 
     a: int | None
@@ -96,7 +96,7 @@ class _Placed(NamedTuple):
     known: int = 0  # How many messages it repeats, where it repeats all of the previous call's.
 
 
-def align_captures(a: Capture, b: Capture) -> Iterator[Pair]:
+def align_captures(a: Capture, b: Capture) -> Iterator[AlignedCalls]:
     """Pair calls by their place in the conversation, then by their kind, then by their order.
 
     The captures are read twice, so that no request has to be kept.
@@ -107,7 +107,7 @@ def align_captures(a: Capture, b: Capture) -> Iterator[Pair]:
     for old, new in align(left, right, lambda it: it.place, lambda it: it.kind, lambda it: None):
         first, second = old and next(calls_a), new and next(calls_b)
         if not (old and new and first and second):
-            yield Pair(old.number if old else None, new.number if new else None, None)
+            yield AlignedCalls(old.number if old else None, new.number if new else None, None)
             continue
         prompts = cache.comparable_prompts(first, second)
         one, other = Side.of(first, prompts[0]), Side.of(second, prompts[1])
@@ -119,7 +119,7 @@ def align_captures(a: Capture, b: Capture) -> Iterator[Pair]:
             diff = compare(one, other)
         in_history = any(it.path.startswith(_history(first)) for it in diff.spelling)
         diverged[old.number, new.number] = diff.inherited or bool(diff.messages) or in_history
-        yield Pair(old.number, new.number, diff)
+        yield AlignedCalls(old.number, new.number, diff)
 
 
 def _history(call: Call) -> str:

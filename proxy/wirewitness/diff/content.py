@@ -9,8 +9,8 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.diff.align import align
 from wirewitness.diff.meaning import common_schema
-from wirewitness.diff.values import Change, Kind, canonical, changes
-from wirewitness.diff.words import Span, word_diff
+from wirewitness.diff.values import ChangeKind, ValueChange, canonical, changes
+from wirewitness.diff.words import WordRun, word_diff
 from wirewitness.model import (
     Media,
     Message,
@@ -30,10 +30,10 @@ class ToolChange:
     """A tool that both moves and changes has one of these for each."""
 
     name: str
-    kind: Kind | Literal["moved"]
-    description: tuple[Span, ...] = ()  # Empty where it is the same.
-    schema: tuple[Change, ...] = ()
-    options: tuple[Change, ...] = ()  # The definition's other fields, such as `strict`.
+    kind: ChangeKind | Literal["moved"]
+    description: tuple[WordRun, ...] = ()  # Empty where it is the same.
+    schema: tuple[ValueChange, ...] = ()
+    options: tuple[ValueChange, ...] = ()  # The definition's other fields, such as `strict`.
 
 
 def tool_changes(
@@ -64,13 +64,17 @@ def _by_name(tools: Sequence[Tool]) -> dict[tuple[str, int], Tool]:
 
 
 def _whole_tool(tool: Tool, kind: Literal["added", "removed"]) -> ToolChange:
-    def whole(path: str, value: Json) -> Change:
-        return Change(path, kind, b=value) if kind == "added" else Change(path, kind, a=value)
+    def whole(path: str, value: Json) -> ValueChange:
+        return (
+            ValueChange(path, kind, b=value)
+            if kind == "added"
+            else ValueChange(path, kind, a=value)
+        )
 
     return ToolChange(
         tool.name,
         kind,
-        (Span(kind, tool.description),) if tool.description else (),
+        (WordRun(kind, tool.description),) if tool.description else (),
         (whole("schema", tool.schema),) if tool.schema is not None else (),
         tuple(whole(name, value) for name, value in tool.options.items()),
     )
@@ -92,7 +96,7 @@ def _tool_change(a: Tool, b: Tool, one_dialect: bool) -> ToolChange | None:
     )
 
 
-def _order_changes(a: Json, b: Json, path: str = "") -> Iterator[Change]:
+def _order_changes(a: Json, b: Json, path: str = "") -> Iterator[ValueChange]:
     """A model writes arguments in the order of a schema's properties, so that order counts."""
     if isinstance(a, list) and isinstance(b, list):
         for index, (old, new) in enumerate(zip(a, b, strict=False)):
@@ -100,7 +104,7 @@ def _order_changes(a: Json, b: Json, path: str = "") -> Iterator[Change]:
     elif isinstance(a, dict) and isinstance(b, dict):
         before, after = [key for key in a if key in b], [key for key in b if key in a]
         if before != after and path.rpartition(".")[2] == "properties":
-            yield Change(f"order of {path}", "changed", before, after)
+            yield ValueChange(f"order of {path}", "changed", before, after)
         for key in before:
             yield from _order_changes(a[key], b[key], f"{path}.{key}" if path else key)
 
@@ -113,12 +117,12 @@ def tool_content(tool: Tool) -> tuple[str, str, bytes]:
 class MessageChange:
     """One part of one message."""
 
-    kind: Kind
+    kind: ChangeKind
     role: str
     part: str  # The part's kind.
     a: int | None  # Indexes into Prompt.messages.
     b: int | None
-    text: tuple[Span, ...]
+    text: tuple[WordRun, ...]
 
 
 class _Entry(NamedTuple):
@@ -157,12 +161,16 @@ def _message_change(a: _Entry | None, b: _Entry | None) -> MessageChange | None:
     if a and b:
         if a.text == b.text:
             return None
-        whole = Span("removed", a.text), Span("added", b.text)
+        whole = WordRun("removed", a.text), WordRun("added", b.text)
         spans = whole if a.kind in ("opaque", "media") else word_diff(a.text, b.text)
         return MessageChange("changed", a.role, a.kind, a.message, b.message, spans)
     if a:
-        return MessageChange("removed", a.role, a.kind, a.message, None, (Span("removed", a.text),))
-    return b and MessageChange("added", b.role, b.kind, None, b.message, (Span("added", b.text),))
+        return MessageChange(
+            "removed", a.role, a.kind, a.message, None, (WordRun("removed", a.text),)
+        )
+    return b and MessageChange(
+        "added", b.role, b.kind, None, b.message, (WordRun("added", b.text),)
+    )
 
 
 def content_of(part: Part) -> str:

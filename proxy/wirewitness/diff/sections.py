@@ -10,8 +10,8 @@ from wirewitness.cache import CacheBreak
 from wirewitness.capture import Call
 from wirewitness.diff.content import MessageChange, ToolChange
 from wirewitness.diff.prefix import Prefix
-from wirewitness.diff.values import Change
-from wirewitness.diff.words import Span
+from wirewitness.diff.values import ValueChange
+from wirewitness.diff.words import WordRun
 from wirewitness.model import Prompt, ToolCall, text_of, thinking_of
 
 
@@ -65,22 +65,22 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
-class Sections:
+class RequestSections:
     """How request B differs from request A. Each section is empty where they agree."""
 
-    endpoint: tuple[Change, ...]  # The dialect and the URL.
-    model: tuple[Change, ...]
-    thinking: tuple[Change, ...]
-    sampling: tuple[Change, ...]
-    fields: tuple[Change, ...]  # Every other setting.
-    headers: tuple[Change, ...]  # Those that switch features or choose a model.
-    system: tuple[Span, ...]
+    endpoint: tuple[ValueChange, ...]  # The dialect and the URL.
+    model: tuple[ValueChange, ...]
+    thinking: tuple[ValueChange, ...]
+    sampling: tuple[ValueChange, ...]
+    fields: tuple[ValueChange, ...]  # Every other setting.
+    headers: tuple[ValueChange, ...]  # Those that switch features or choose a model.
+    system: tuple[WordRun, ...]
     tools: tuple[ToolChange, ...]
     messages: tuple[MessageChange, ...]
-    labels: tuple[Change, ...]  # Ids and client details: these make no difference.
+    labels: tuple[ValueChange, ...]  # Ids and client details: these make no difference.
     replies: tuple[Sizes | None, Sizes | None]
     continues: tuple[str | None, str | None]  # Where a side's history is held by the server.
-    spelling: tuple[Change, ...] = ()  # Differences in the JSON that no other section shows.
+    spelling: tuple[ValueChange, ...] = ()  # Differences in the JSON that no other section shows.
     inherited: bool = False  # The known messages, which `messages` leaves out, differ.
     prefix: Prefix | None = None  # This and the next are only for successive calls.
     cache: CacheBreak | None = None

@@ -16,14 +16,14 @@ from wirewitness.diff import meaning
 from wirewitness.diff.align import align
 from wirewitness.diff.content import MessageChange, message_content, tool_content
 from wirewitness.diff.sections import Side
-from wirewitness.diff.values import Change, changes, located_changes, with_change
+from wirewitness.diff.values import ValueChange, changes, located_changes, with_change
 
 TRIED = 500  # Of the differences within one message, or in the rest, this many are tried.
 
 type Reading = tuple[object, ...]  # What each section of the diff sees of some JSON.
 
 
-def spelling_changes(a: Side, b: Side, shown: Sequence[MessageChange]) -> list[Change]:
+def spelling_changes(a: Side, b: Side, shown: Sequence[MessageChange]) -> list[ValueChange]:
     """The two sides speak one dialect. `shown` is what differs in their messages' content."""
     old, new = meaning.without_labels(a.body()), meaning.without_labels(b.body())
     if old is None or new is None:
@@ -49,10 +49,10 @@ def spelling_changes(a: Side, b: Side, shown: Sequence[MessageChange]) -> list[C
             if i is not None:
                 found += _message_changes(dialect, was, now, path, shown=i in in_a or j in in_b)
             elif j not in in_b:
-                found.append(Change(path, "added", b=now))
+                found.append(ValueChange(path, "added", b=now))
         elif i is not None and i not in in_a:
             path = f"{dialect.history}[{old_start + i}]"
-            found.append(Change(path, "removed", a=was))
+            found.append(ValueChange(path, "removed", a=was))
     return found
 
 
@@ -91,7 +91,7 @@ def _pairs(a: Side, b: Side) -> Iterator[tuple[int | None, int | None]]:
 
 def _message_changes(
     dialect: Dialect, old: Json, new: Json, path: str, *, shown: bool
-) -> Iterator[Change]:
+) -> Iterator[ValueChange]:
     def read(item: Json) -> Reading:
         markers = list(dialect.cache_markers({dialect.history: [item]}))
         return message_content(dialect.message(item)) if shown else None, markers
@@ -114,7 +114,9 @@ def _read_rest(dialect: Dialect, url: str, body: Json) -> Reading:
     )
 
 
-def _unseen(old: Json, new: Json, path: str, read: Callable[[Json], Reading]) -> Iterator[Change]:
+def _unseen(
+    old: Json, new: Json, path: str, read: Callable[[Json], Reading]
+) -> Iterator[ValueChange]:
     """The differences that on their own change none of the sections in which the two differ."""
     if not (differences := list(islice(located_changes(old, new, path), TRIED))):
         return

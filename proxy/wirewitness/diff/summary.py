@@ -6,19 +6,19 @@ from urllib.parse import urlsplit
 from wirewitness.basics.text import count, listed, one_line
 from wirewitness.diff.content import MessageChange
 from wirewitness.diff.meaning import MARKERS
-from wirewitness.diff.sections import Sections, Sizes
-from wirewitness.diff.values import Change
-from wirewitness.diff.words import Span
+from wirewitness.diff.sections import RequestSections, Sizes
+from wirewitness.diff.values import ValueChange
+from wirewitness.diff.words import WordRun
 
 _VERBS = {"added": "adds", "removed": "drops", "changed": "changes", "moved": "reorders"}
 
 
-def summary(diff: Sections, requests: str = "") -> str:
+def summary(diff: RequestSections, requests: str = "") -> str:
     """`requests` stands in for what is said of them."""
     return "; ".join(filter(None, (requests or _requests(diff), _replies(*diff.replies)))) + "."
 
 
-def _requests(diff: Sections) -> str:
+def _requests(diff: RequestSections) -> str:
     if diff.same:
         return "The requests are the same"
     by_verb: dict[str, list[str]] = {verb: [] for verb in (*_VERBS.values(), "sets")}
@@ -34,7 +34,7 @@ def _requests(diff: Sections) -> str:
     return f"The requests' JSON differs in {where}"
 
 
-def _content(diff: Sections) -> Iterator[tuple[str, str]]:
+def _content(diff: RequestSections) -> Iterator[tuple[str, str]]:
     if diff.system:
         yield _system(diff.system)
     for kind, verb in _VERBS.items():
@@ -44,7 +44,7 @@ def _content(diff: Sections) -> Iterator[tuple[str, str]]:
             yield verb, _messages(found)
 
 
-def _system(spans: tuple[Span, ...]) -> tuple[str, str]:
+def _system(spans: tuple[WordRun, ...]) -> tuple[str, str]:
     if len(spans) == 1:
         size = f"{len(spans[0].text):,}"
         article = "an" if size.startswith("8") or size.split(",")[0] in ("11", "18") else "a"
@@ -60,7 +60,7 @@ def _messages(found: list[MessageChange]) -> str:
     return messages
 
 
-def _settings(diff: Sections) -> Iterator[tuple[str, str]]:
+def _settings(diff: RequestSections) -> Iterator[tuple[str, str]]:
     others = [*diff.sampling, *diff.fields]
     if diff.messages:  # Cache markers move with every new message.
         others = [change for change in others if change.path != MARKERS]
@@ -79,7 +79,7 @@ def _settings(diff: Sections) -> Iterator[tuple[str, str]]:
         yield "goes to", one_line(_destination(url))
 
 
-def _destination(url: Change) -> str:
+def _destination(url: ValueChange) -> str:
     try:
         old, new = urlsplit(url.a).netloc, urlsplit(url.b).netloc
     except ValueError:

@@ -7,12 +7,12 @@ from wirewitness import cache
 from wirewitness.basics.text import count, one_line
 from wirewitness.basics.units import MISSING
 from wirewitness.diff.calls import Diff
-from wirewitness.diff.captures import Pair, Succession
+from wirewitness.diff.captures import AlignedCalls, Succession
 from wirewitness.diff.content import MessageChange, ToolChange
 from wirewitness.diff.sections import Sizes
 from wirewitness.diff.summary import summary
-from wirewitness.diff.values import Change
-from wirewitness.diff.words import Span, spelt_out, word_diff
+from wirewitness.diff.values import ValueChange
+from wirewitness.diff.words import WordRun, spelt_out, word_diff
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~", "moved": "↕"}
 _MARKS = {"added": "{{+{}+}}", "removed": "[-{}-]"}
@@ -31,14 +31,14 @@ class Printer:
 
     def calls(self, diff: Diff) -> Iterator[str]:
         yield self.paint(diff.summary, "heading")
-        yield from diff.remarks
+        yield from diff.notes
         yield from self._sections(diff)
         yield from self._section("Replies", _replies(*diff.replies))
         if diff.labels and not self.full:
             names = ", ".join(dict.fromkeys(change.path.split(".")[0] for change in diff.labels))
             yield f"\nIds and client details, which no model reads, differ: {one_line(names, 200)}"
 
-    def captures(self, pairs: Sequence[Pair]) -> Iterator[str]:
+    def captures(self, pairs: Sequence[AlignedCalls]) -> Iterator[str]:
         """What one pair has shown is not repeated for the next."""
         yield self.paint(captures_summary(pairs), "heading")
         shown: dict[str, list[object]] = {name: [] for name in _REPEATED}
@@ -93,7 +93,7 @@ class Printer:
     def _sign(self, kind: str, text: str) -> str:
         return f"{self.paint(_SIGNS[kind], kind)} {text}"
 
-    def _changes(self, changes: Iterable[Change]) -> Iterator[str]:
+    def _changes(self, changes: Iterable[ValueChange]) -> Iterator[str]:
         for change in changes:
             name = one_line(change.path, 200) or "(all)"
             texts = isinstance(change.a, str) and isinstance(change.b, str)
@@ -104,10 +104,10 @@ class Printer:
                 values = change.values(1 << 28 if self.full else 90)
                 yield self._sign(change.kind, f"{name}: {values}")
 
-    def _header(self, change: Change) -> str:
+    def _header(self, change: ValueChange) -> str:
         old, new = change.a or [], change.b or []
-        spans = [Span("removed", it) for it in old if it not in new]
-        spans += [Span("added", it) for it in new if it not in old]
+        spans = [WordRun("removed", it) for it in old if it not in new]
+        spans += [WordRun("added", it) for it in new if it not in old]
         values = " ".join(map(self._marked, spans))
         return self._sign(change.kind, f"{one_line(change.path)}: {values}")
 
@@ -133,7 +133,7 @@ class Printer:
             yield self._sign(change.kind, title)
             yield from (f"    {line}" for line in self._words(change.text))
 
-    def _words(self, spans: Sequence[Span]) -> Iterator[str]:
+    def _words(self, spans: Sequence[WordRun]) -> Iterator[str]:
         """A line for each change, or group of close changes, with the words around it."""
         line = ""
         for at, span in enumerate(spans):
@@ -151,7 +151,7 @@ class Printer:
         if line:
             yield line
 
-    def _marked(self, span: Span) -> str:
+    def _marked(self, span: WordRun) -> str:
         return self.paint(_MARKS[span.kind].format(self._short(span.text, _SPAN)), span.kind)
 
     def _short(self, text: str, limit: int) -> str:
@@ -191,7 +191,7 @@ def _replies(a: Sizes | None, b: Sizes | None) -> Iterator[str]:
                 yield f"{field.name.replace('_', ' '):17}{old} → {new}{unit}"
 
 
-def captures_summary(pairs: Sequence[Pair]) -> str:
+def captures_summary(pairs: Sequence[AlignedCalls]) -> str:
     paired = [pair for pair in pairs if pair.diff]
     differing = sum(not pair.same for pair in paired)
     if not differing and len(paired) == len(pairs):

@@ -12,16 +12,16 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.diff.align import align
 from wirewitness.diff.words import spelt_out
 
-type Kind = Literal["added", "removed", "changed"]
-type Keys = tuple[str | int, ...]  # The way to a place in the first value.
+type ChangeKind = Literal["added", "removed", "changed"]
+type KeyPath = tuple[str | int, ...]  # The way to a place in the first value.
 
 _ABSENT = object()
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ValueChange:
     path: str  # Such as "thinking.budget_tokens" or "properties.mode.enum".
-    kind: Kind
+    kind: ChangeKind
     a: Json = None
     b: Json = None
 
@@ -45,15 +45,17 @@ def canonical(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def changes(a: Json, b: Json, path: str = "") -> tuple[Change, ...]:
+def changes(a: Json, b: Json, path: str = "") -> tuple[ValueChange, ...]:
     return tuple(change for _, change in located_changes(a, b, path))
 
 
-def located_changes(a: Json, b: Json, path: str, keys: Keys = ()) -> Iterator[tuple[Keys, Change]]:
+def located_changes(
+    a: Json, b: Json, path: str, keys: KeyPath = ()
+) -> Iterator[tuple[KeyPath, ValueChange]]:
     if a is _ABSENT:
-        yield keys, Change(path, "added", b=b)
+        yield keys, ValueChange(path, "added", b=b)
     elif b is _ABSENT:
-        yield keys, Change(path, "removed", a=a)
+        yield keys, ValueChange(path, "removed", a=a)
     elif isinstance(a, Mapping) and isinstance(b, Mapping):
         for key in {**a, **b}:
             old, new = a.get(key, _ABSENT), b.get(key, _ABSENT)
@@ -61,7 +63,7 @@ def located_changes(a: Json, b: Json, path: str, keys: Keys = ()) -> Iterator[tu
     elif isinstance(a, list) and isinstance(b, list) and _holds_objects(a + b):
         yield from _list_changes(a, b, path, keys)
     elif a != b or _truths(a) != _truths(b):
-        yield keys, Change(path, "changed", a, b)
+        yield keys, ValueChange(path, "changed", a, b)
 
 
 def _holds_objects(items: list[Json]) -> bool:
@@ -75,8 +77,8 @@ def _truths(value: Json) -> list[bool]:
 
 
 def _list_changes(
-    a: list[Json], b: list[Json], path: str, keys: Keys
-) -> Iterator[tuple[Keys, Change]]:
+    a: list[Json], b: list[Json], path: str, keys: KeyPath
+) -> Iterator[tuple[KeyPath, ValueChange]]:
     """Items are paired first, so that one that is put in does not change all that follow."""
     pairs = align(
         list(enumerate(a)),
@@ -92,14 +94,14 @@ def _list_changes(
             yield from located_changes(old[1], other, f"{path}[{at}]", (*keys, at))
             passed = at + 1
         elif new:
-            yield (*keys, passed), Change(f"{path}[{new[0]}]", "added", b=new[1])
+            yield (*keys, passed), ValueChange(f"{path}[{new[0]}]", "added", b=new[1])
 
 
 def _shape(item: Json, names: tuple[str, ...]) -> Hashable:
     return canonical([item.get(name) for name in names]) if isinstance(item, dict) else None
 
 
-def with_change(value: Json, keys: Keys, change: Change) -> Json:
+def with_change(value: Json, keys: KeyPath, change: ValueChange) -> Json:
     """A copy of the first value in which this one change is made."""
     if not keys:
         return change.b

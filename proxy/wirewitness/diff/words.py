@@ -17,13 +17,13 @@ _CHANCE = 6  # Characters that two changed passages may share by chance.
 _INVISIBLE = re.compile("[\xa0\xad\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 
 
-class Span(NamedTuple):
+class WordRun(NamedTuple):
     kind: Literal["same", "removed", "added"]
     text: str
 
 
 @lru_cache(maxsize=32)  # Every call of a conversation repeats its system prompt.
-def word_diff(a: str, b: str) -> tuple[Span, ...]:
+def word_diff(a: str, b: str) -> tuple[WordRun, ...]:
     """Spans that spell `a` without the added ones, and `b` without the removed."""
     pairs = [
         pair
@@ -38,7 +38,7 @@ def _stretches(a: str, b: str, unit: re.Pattern[str]) -> Iterator[tuple[str, str
     return (("".join(old[left]), "".join(new[right])) for _, left, right in runs(old, new))
 
 
-def _spans(pairs: list[tuple[str, str]]) -> Iterator[Span]:
+def _spans(pairs: list[tuple[str, str]]) -> Iterator[WordRun]:
     """A space or a short word that two longer changes share by chance goes with them."""
 
     def stays(at: int) -> bool:
@@ -51,7 +51,9 @@ def _spans(pairs: list[tuple[str, str]]) -> Iterator[Span]:
     for same, group in groupby(range(len(pairs)), key=stays):
         stretch = [pairs[at] for at in group]
         old, new = "".join(old for old, _ in stretch), "".join(new for _, new in stretch)
-        yield from [Span("same", old)] if same else [Span("removed", old), Span("added", new)]
+        yield from (
+            [WordRun("same", old)] if same else [WordRun("removed", old), WordRun("added", new)]
+        )
 
 
 def spelt_out(text: str) -> str:

@@ -8,13 +8,13 @@ from wirewitness.experiment import significance, wording
 from wirewitness.experiment.plan import TRIALS, Cell, Name, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.replay import Edits, Request
+from wirewitness.replay import Edits, ReplayRequest
 
 FULL, BARE, SYSTEM, TOOLS = map(Name, ("full", "bare", "system", "tools"))
 _FACTORS = {"system": "the system prompt", "tools": "the tools"}
 
 
-def ablation(request: Request, trials: int = TRIALS) -> Plan:
+def ablation(request: ReplayRequest, trials: int = TRIALS) -> Plan:
     """Plan a config for each way to drop the system prompt and the tools that the API accepts.
 
     The config with the least context is the baseline, with which each other is compared.

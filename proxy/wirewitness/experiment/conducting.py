@@ -7,7 +7,7 @@ from pathlib import Path
 from wirewitness.capture import locate, open_capture
 from wirewitness.capture.store import amend
 from wirewitness.experiment import ablate, analysis, report, sent
-from wirewitness.experiment.narrow import Narrowing, Search
+from wirewitness.experiment.narrow import Bisection, Narrowing
 from wirewitness.experiment.plan import Plan
 from wirewitness.experiment.results import CellResult, Results
 from wirewitness.experiment.runner import Options, Runner
@@ -25,7 +25,7 @@ def conduct(plan: Plan, runner: Runner, narrowing: Narrowing | None = None) -> R
         runner.run(plan)
         return _results(plan, runner)
 
-    results = Search(narrowing, plan, results_of).results() if narrowing else results_of(plan)
+    results = Bisection(narrowing, plan, results_of).results() if narrowing else results_of(plan)
     if plan.kind != "replay":
         report.write(results, runner.folder)
     elif not results.stopped:

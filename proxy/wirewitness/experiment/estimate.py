@@ -10,7 +10,7 @@ from wirewitness.experiment import sent, wording
 from wirewitness.experiment.narrow import Narrowing
 from wirewitness.experiment.plan import Cell, Command, Plan
 from wirewitness.experiment.runner import Runner
-from wirewitness.replay import Destination, Request
+from wirewitness.replay import Destination, ReplayRequest
 from wirewitness.secrets import credentials
 
 LONGER_WHEN_CHANGED = 10  # A model can think that much more without a system prompt or tools.
@@ -41,7 +41,7 @@ class Estimate:
 
 def estimate(plan: Plan, runner: Runner, narrowing: Narrowing | None = None) -> Estimate:
     jobs = runner.jobs(plan)
-    requests = [job.cell.work for job in jobs if isinstance(job.cell.work, Request)]
+    requests = [job.cell.work for job in jobs if isinstance(job.cell.work, ReplayRequest)]
     destination = runner.options.destination
     return Estimate(
         calls=len(jobs),
@@ -60,7 +60,7 @@ def estimate(plan: Plan, runner: Runner, narrowing: Narrowing | None = None) -> 
     )
 
 
-def _reply_tokens(request: Request) -> int:
+def _reply_tokens(request: ReplayRequest) -> int:
     recorded = request.reply_tokens or 0
     return recorded * LONGER_WHEN_CHANGED if request.context_edited else recorded
 

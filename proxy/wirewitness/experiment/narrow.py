@@ -15,7 +15,7 @@ from wirewitness.experiment.ablate import BARE, FULL, SYSTEM, TOOLS
 from wirewitness.experiment.plan import Cell, Name, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.replay import Edits, Request
+from wirewitness.replay import Edits, ReplayRequest
 
 BUDGET = 60
 # A system prompt is cut at the first of these that gives several sections.
@@ -42,7 +42,7 @@ class Narrowing:
     def noun(self) -> str:
         return "tool" if self.factor == "tools" else "section"
 
-    def labels(self, request: Request) -> list[str]:
+    def labels(self, request: ReplayRequest) -> list[str]:
         prompt = request.prompt
         if not (prompt.tools if self.factor == "tools" else prompt.system):
             lacks = "tools" if self.factor == "tools" else "system prompt"
@@ -54,7 +54,7 @@ class Narrowing:
             return [one_line(tool.name, 40) for tool in prompt.tools]
         return [f'"{one_line(section, 30)}"' for section in sections(prompt.system)]
 
-    def edits(self, request: Request, items: range, with_other: bool) -> Edits:
+    def edits(self, request: ReplayRequest, items: range, with_other: bool) -> Edits:
         kept = slice(items.start, items.stop)
         if self.factor == "tools":
             return Edits(tools=request.prompt.tools[kept], system=... if with_other else "")
@@ -62,7 +62,7 @@ class Narrowing:
         return Edits(system=system, tools=... if with_other else ())
 
 
-class Search:
+class Bisection:
     """The search by halves. `run` runs what a plan still lacks, and gives the results of all of it.
 
     A group is a range of tools or sections. Each step adds the two halves of a group to the plan as

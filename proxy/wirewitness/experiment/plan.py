@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from wirewitness.basics import jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.diff.content import content_of
-from wirewitness.replay import Destination, Request, urls, without_bound_thinking
+from wirewitness.replay import Destination, ReplayRequest, urls, without_bound_thinking
 
 TRIALS = 5
 MOST_TRIALS = 10_000
@@ -45,19 +45,19 @@ class Cell:
     """One config with one prompt."""
 
     name: Name
-    work: Request | Command
+    work: ReplayRequest | Command
 
     @cached_property
     def id(self) -> str:
         """Trials carry over to a later run only while the cell sends the same to the same place."""
         work = self.work
-        sent = (work.url, work.headers, work.body) if isinstance(work, Request) else work
+        sent = (work.url, work.headers, work.body) if isinstance(work, ReplayRequest) else work
         return hashlib.sha256(ascii((*self.name, sent)).encode()).hexdigest()[:12]
 
     @cached_property
     def input_tokens(self) -> int | None:
         """A rough count. What an agent will send cannot be known."""
-        if not isinstance(self.work, Request):
+        if not isinstance(self.work, ReplayRequest):
             return None
         prompt = self.work.prompt
         parts = (part for message in prompt.messages for part in message.parts)
@@ -95,18 +95,18 @@ class Plan:
         return replace(plan, notes=tuple(dict.fromkeys([*notes, *self.notes])))
 
     @property
-    def requests(self) -> list[Request]:
-        return [cell.work for cell in self.cells if isinstance(cell.work, Request)]
+    def requests(self) -> list[ReplayRequest]:
+        return [cell.work for cell in self.cells if isinstance(cell.work, ReplayRequest)]
 
 
 def _without_bound_thinking(cell: Cell) -> Cell:
-    if isinstance(cell.work, Request):
+    if isinstance(cell.work, ReplayRequest):
         return replace(cell, work=without_bound_thinking(cell.work))
     return cell
 
 
 def _aimed(cell: Cell, destination: Destination) -> Cell:
-    if isinstance(work := cell.work, Request):
+    if isinstance(work := cell.work, ReplayRequest):
         work.refuse_masked()
         destination.key(request := destination.aim(work))
         return replace(cell, work=request)

@@ -17,7 +17,7 @@ _LABEL = 48  # Characters.
 _LETTER = 7.4  # About the width of one.
 _INK, _FAINT, _GRID, _DOT, _MEAN = "#1f2328", "#59636e", "#d8dee4", "#0969da", "#bc4c00"
 
-type Link = Callable[[Trial], str | None]
+type TrialUrl = Callable[[Trial], str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ def _ticks(values: list[int]) -> list[int]:
     return zero + [tick for tick in ticks if first <= tick <= last]
 
 
-def svg(results: Results, link: Link = lambda trial: None) -> str:
+def svg(results: Results, link: TrialUrl = lambda trial: None) -> str:
     """It has no script and no style sheet. Classes let a page recolour it; `link` gives hrefs."""
     labels = _shortened([one_line(results.label(cell.name), 1000) for cell in results.cells])
     values = [value for cell in results.cells for value in cell.values(results.measure)]
@@ -99,7 +99,7 @@ def _grid(axis: _Axis, bottom: int) -> Iterator[str]:
         yield _text(x, bottom + 20, f"{tick:,}", 'text-anchor="middle"', faint=True)
 
 
-def _row(cell: CellResult, measure: str, axis: _Axis, y: int, link: Link) -> Iterator[str]:
+def _row(cell: CellResult, measure: str, axis: _Axis, y: int, link: TrialUrl) -> Iterator[str]:
     found = [(getattr(it, measure), it) for it in cell.trials if not it.failure]
     dots = sorted((pair for pair in found if pair[0] is not None), key=lambda pair: pair[0])
     said = [f"{len(cell.failed)} failed"] if cell.failed else []

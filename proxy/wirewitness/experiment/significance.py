@@ -15,11 +15,11 @@ POWER = 0.8
 MOST_TRIALS = 1000
 _PRECISION = 1e-12
 
-type Sample = Sequence[float]
+type Measurements = Sequence[float]
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class Contrast:
     """A weighted sum of mean logs."""
 
     value: float
@@ -27,7 +27,7 @@ class Estimate:
     p: float
 
 
-def contrast(weights: Sequence[int], samples: Sequence[Sample]) -> Estimate | None:
+def contrast(weights: Sequence[int], samples: Sequence[Measurements]) -> Contrast | None:
     """Welch's two-sided test that a weighted sum of mean logs is 0. It takes two trials each."""
     if min(map(len, samples)) < 2:
         return None
@@ -36,14 +36,14 @@ def contrast(weights: Sequence[int], samples: Sequence[Sample]) -> Estimate | No
     shares = [w * w * variance(each) / len(each) for w, each in zip(weights, logs, strict=True)]
     sizes = [len(each) for each in logs]
     if not (error := sqrt(sum(shares))):
-        return Estimate(value, None, _p_by_chance(*sorted(sizes)[:2]) if abs(value) > 1e-9 else 1.0)
+        return Contrast(value, None, _p_by_chance(*sorted(sizes)[:2]) if abs(value) > 1e-9 else 1.0)
     freedom = _freedom(shares, sizes)
     margin = t_beyond(ALPHA / 2, freedom) * error
     p = 2 * t_tail(abs(value) / error, freedom)
-    return Estimate(value, (value - margin, value + margin), p)
+    return Contrast(value, (value - margin, value + margin), p)
 
 
-def _logs(sample: Sample) -> list[float]:
+def _logs(sample: Measurements) -> list[float]:
     return [log1p(size) for size in sample]
 
 
@@ -61,7 +61,7 @@ def _p_by_chance(constant: int, other: int, equal: int = 0) -> float:
     return min(1.0, 2 * comb(constant + equal, constant) / comb(constant + other, constant))
 
 
-def _floor(a: Sample, b: Sample, trials: int | None = None) -> float:
+def _floor(a: Measurements, b: Measurements, trials: int | None = None) -> float:
     """The least p that we believe, for samples like these of their own size or of `trials`."""
     for constant, other in ((a, b), (b, a)):
         if len(set(constant)) == 1:
@@ -71,24 +71,24 @@ def _floor(a: Sample, b: Sample, trials: int | None = None) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class Effect:
     change: float | None  # mean(b) / mean(a) - 1; None where a is empty or all zero, or b empty.
     interval: tuple[float, float] | None
     p: float | None  # None with fewer than two trials on a side.
     consistent: bool = False  # The means and the mean logs point the same way.
 
 
-def difference(a: Sample, b: Sample) -> Difference:
+def difference(a: Measurements, b: Measurements) -> Effect:
     """The interval is the test's, widened where it must be to hold the change of the means."""
     change = fmean(b) / fmean(a) - 1 if b and any(a) else None
     if (found := contrast((-1, 1), (a, b))) is None:
-        return Difference(change, None, None)
+        return Effect(change, None, None)
     floor, interval = _floor(a, b), None
     if found.interval and change is not None and not floor:
         low, high = (expm1(min(end, 700)) for end in found.interval)
         interval = min(low, change), max(high, change)
     consistent = found.value * (fmean(b) - fmean(a)) > 0
-    return Difference(change, interval, max(found.p, floor), consistent)
+    return Effect(change, interval, max(found.p, floor), consistent)
 
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
@@ -100,7 +100,7 @@ def holm(ps: Sequence[float | None]) -> list[float | None]:
     return adjusted
 
 
-def trials_needed(a: Sample, b: Sample, comparisons: int = 1) -> int | None:
+def trials_needed(a: Measurements, b: Measurements, comparisons: int = 1) -> int | None:
     """Trials on each side that would establish an effect of the size seen four times in five.
 
     None where it takes more than MOST_TRIALS, or the samples are too small to tell.

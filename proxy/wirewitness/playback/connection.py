@@ -10,7 +10,7 @@ import wsproto
 from wsproto import events
 
 from wirewitness.basics.headers import Headers, as_headers, is_websocket
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.playback.script import Request, Response
 
 READ_SIZE = 1 << 16
@@ -67,7 +67,7 @@ class Connection:
         url = head.target.decode("latin-1")
         if url.startswith("/"):
             url = self._origin(named.get("host", "")) + url
-        plain = Decoder(named.get("content-encoding")).feed(bytes(body))
+        plain = Decompressor(named.get("content-encoding")).feed(bytes(body))
         return Request(head.method.decode(), url, headers, plain)
 
     def _respond(self, request: Request, response: Response) -> None:

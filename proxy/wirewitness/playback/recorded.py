@@ -71,7 +71,7 @@ class Moment(NamedTuple):
         )
 
 
-class Details(NamedTuple):
+class RequestDigests(NamedTuple):
     """Digests of the rest of a request, by which we choose among calls of one Moment."""
 
     system: bytes
@@ -80,17 +80,17 @@ class Details(NamedTuple):
     settings: bytes
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Details":
+    def of(cls, prompt: Prompt) -> "RequestDigests":
         settings = [sorted(each.items()) for each in (prompt.thinking, prompt.sampling)]
         values = (prompt.system, prompt.tools, prompt.messages, settings)
         return cls(*(hashlib.sha1(ascii(value).encode()).digest() for value in values))
 
-    def differences(self, other: "Details") -> tuple[str, ...]:
+    def differences(self, other: "RequestDigests") -> tuple[str, ...]:
         return tuple(name for name in self._fields if getattr(self, name) != getattr(other, name))
 
 
 class Playback:
-    """A script that serves a capture. With `strict`, a request's Details have to agree too.
+    """A script that serves a capture. With `strict`, a request's RequestDigests have to agree too.
 
     `remark` is told of each request that is not as recorded.
     """
@@ -108,7 +108,7 @@ class Playback:
         self._remark = remark
         self._lock = threading.Lock()
         self._uses: Counter[int] = Counter()
-        self._details = cache(lambda number: Details.of(capture.call(number).prompt))
+        self._details = cache(lambda number: RequestDigests.of(capture.call(number).prompt))
         self._calls: defaultdict[Moment, list[int]] = defaultdict(list)
         prompts = Prompts()
         for call in capture:
@@ -139,7 +139,7 @@ class Playback:
 
     def _match(self, request: Request, moment: Moment) -> int | None:
         """The closest call. Equally close ones, such as a failure and its retry, take turns."""
-        details = Details.of(request.prompt)
+        details = RequestDigests.of(request.prompt)
         calls = {n: details.differences(self._details(n)) for n in self._calls.get(moment, ())}
         number = min(calls, key=lambda n: (len(calls[n]), self._uses[n]), default=None)
         if number is None or (self._strict and calls[number]):

@@ -3,18 +3,18 @@
 from wirewitness.auditor import Finding
 from wirewitness.probe import wording
 from wirewitness.probe.player import CALL_LIMIT
-from wirewitness.probe.result import Outcome, Result
+from wirewitness.probe.result import CheckOutcome, Result
 from wirewitness.probe.target import Target
-from wirewitness.probe.trial import Trial
+from wirewitness.probe.trial import CheckRun
 
 
-def judge(trial: Trial, plain: Trial, target: Target) -> Result:
+def judge(trial: CheckRun, plain: CheckRun, target: Target) -> Result:
     """`plain` is the run with a plain answer, which shows how the agent usually behaves."""
     ended, context = trial.ended, trial.player.context
     crashed = _crashed(trial, plain)
     losses = () if crashed else _losses(trial, plain, target)
     if crashed:
-        outcome: Outcome = "crash"
+        outcome: CheckOutcome = "crash"
         reason = f"it exited with status {ended.status}"
     else:
         outcome, reason = _outcome(trial, losses, target)
@@ -31,11 +31,11 @@ def judge(trial: Trial, plain: Trial, target: Target) -> Result:
     )
 
 
-def _was_stopped(trial: Trial) -> bool:
+def _was_stopped(trial: CheckRun) -> bool:
     return trial.ended.timed_out or trial.player.looped
 
 
-def _crashed(trial: Trial, plain: Trial) -> bool:
+def _crashed(trial: CheckRun, plain: CheckRun) -> bool:
     """Whether a valid reply made it end with an error. What it then lacks is no loss of data."""
     usual = plain.ended.status if plain.audit.verdict == "intact" else 0
     if trial.player.check.may_fail or _was_stopped(trial) or not trial.outcomes:
@@ -43,7 +43,7 @@ def _crashed(trial: Trial, plain: Trial) -> bool:
     return trial.ended.status not in (0, usual)
 
 
-def _losses(trial: Trial, plain: Trial, target: Target) -> tuple[Finding, ...]:
+def _losses(trial: CheckRun, plain: CheckRun, target: Target) -> tuple[Finding, ...]:
     findings = [*trial.audit.findings, *_unsaved(trial, plain)]
     losses = trial.player.check.losses_in(findings, target.accept)
     if _was_stopped(trial):  # A reply that is missing may have been about to be saved.
@@ -51,7 +51,7 @@ def _losses(trial: Trial, plain: Trial, target: Target) -> tuple[Finding, ...]:
     return tuple(losses)
 
 
-def _unsaved(trial: Trial, plain: Trial) -> list[Finding]:
+def _unsaved(trial: CheckRun, plain: CheckRun) -> list[Finding]:
     """A reply of which no file has a trace leaves an audit in doubt. We know the plain run too."""
     unchecked = [each.call for each in trial.audit.checks if each.status == "unchecked"]
     calls = [call for call in unchecked if call in trial.outcomes]
@@ -65,7 +65,9 @@ def _unsaved(trial: Trial, plain: Trial) -> list[Finding]:
     return [Finding(calls[0], "loss", "reply", "disk", message, cause, explanation)]
 
 
-def _outcome(trial: Trial, losses: tuple[Finding, ...], target: Target) -> tuple[Outcome, str]:
+def _outcome(
+    trial: CheckRun, losses: tuple[Finding, ...], target: Target
+) -> tuple[CheckOutcome, str]:
     audit, context = trial.audit, trial.player.context
     if losses:
         return "fail", wording.summary(losses)
@@ -84,7 +86,7 @@ def _outcome(trial: Trial, losses: tuple[Finding, ...], target: Target) -> tuple
     return "pass", wording.reservation(audit)
 
 
-def _views(trial: Trial) -> tuple[str, ...]:
+def _views(trial: CheckRun) -> tuple[str, ...]:
     """Where the check's reply was looked for. Without a further request, that is the disk alone."""
     views = []
     if trial.audit.transcripts:

@@ -11,7 +11,7 @@ from wirewitness.playback import Request, Response, failure
 from wirewitness.probe import side_calls
 from wirewitness.probe.checks import Check
 from wirewitness.probe.context import CheckContext, Inapplicable, Markers
-from wirewitness.probe.side_calls import Survey
+from wirewitness.probe.side_calls import PlainRun
 from wirewitness.probe.target import Target
 
 CALL_LIMIT = 20  # No check needs half as many, side calls included.
@@ -32,7 +32,7 @@ def why_not(check: Check, opening: Request, target: Target) -> str | None:
 class Player:
     """A script for the provider."""
 
-    def __init__(self, check: Check, target: Target, survey: Survey, markers: Markers) -> None:
+    def __init__(self, check: Check, target: Target, survey: PlainRun, markers: Markers) -> None:
         self.check, self.markers = check, markers
         self._target, self._survey = target, survey
         self.folder = target.cwd  # Where the program runs. It is set before that starts.

@@ -23,10 +23,10 @@ from wirewitness.probe.judging import judge
 from wirewitness.probe.originals import Originals
 from wirewitness.probe.player import CALL_LIMIT, Player, why_not
 from wirewitness.probe.result import Result, Scorecard
-from wirewitness.probe.side_calls import Survey
+from wirewitness.probe.side_calls import PlainRun
 from wirewitness.probe.target import Target
 from wirewitness.probe.tools import NamedCall
-from wirewitness.probe.trial import Trial, try_check
+from wirewitness.probe.trial import CheckRun, try_check
 
 JOBS = min(4, os.cpu_count() or 1)
 PROMPT = "{prompt}"
@@ -75,7 +75,7 @@ class _AgentProbe:
         self._target, self._out, self._originals = target, out, originals
         self._project = workspace.list_project(target, out)
         self._players: list[Player] = []
-        self._survey = Survey(target.command)
+        self._survey = PlainRun(target.command)
         self._usual: frozenset[Path] = frozenset()
 
     def scorecard(
@@ -105,13 +105,13 @@ class _AgentProbe:
             advice=(*self._troubles(plain), *_tools(results)),
         )
 
-    def _get_acquainted(self) -> Trial:
+    def _get_acquainted(self) -> CheckRun:
         """The plain run is made again if it shows that later runs have to be set up otherwise."""
         plain = self._try(PLAIN)
         capture = open_capture(plain.audit.capture)
         kept = [each.call for each in plain.audit.checks if each.status == "intact"]
         bodies = [capture.call(number).request_body for number in kept]
-        self._survey = Survey(self._target.command, plain.requests, bodies)
+        self._survey = PlainRun(self._target.command, plain.requests, bodies)
         self._usual = plain.saved
         history = self._project.files & set(workspace.with_sidecars(plain.saved_in_project))
         self._project.files -= history  # The user's own conversations belong in no capture.
@@ -120,7 +120,7 @@ class _AgentProbe:
             return self._try(PLAIN)
         return plain
 
-    def _result(self, check: Check, plain: Trial) -> Result:
+    def _result(self, check: Check, plain: CheckRun) -> Result:
         if check is PLAIN:
             return judge(plain, plain, self._target)
         if judge(plain, plain, self._target).outcome == "crash":
@@ -138,7 +138,7 @@ class _AgentProbe:
             return "the prompt is not a word of the command"
         return why_not(check, self._survey.opening, self._target)
 
-    def _try(self, check: Check) -> Trial:
+    def _try(self, check: Check) -> CheckRun:
         markers, survey = Markers(), self._survey
         commands = [self._target.command]
         if check.prompt:
@@ -162,7 +162,7 @@ class _AgentProbe:
         command[index : index + 1] = [prompt if word == PROMPT else word for word in words]
         return command
 
-    def _troubles(self, plain: Trial) -> Iterator[str]:
+    def _troubles(self, plain: CheckRun) -> Iterator[str]:
         ended = plain.ended
         if plain.player.looped:
             yield (

@@ -11,13 +11,13 @@ from wirewitness.basics.text import count
 from wirewitness.probe.checks import Check
 from wirewitness.probe.target import Target
 
-type Outcome = Literal["pass", "fail", "crash", "skipped"]
+type CheckOutcome = Literal["pass", "fail", "crash", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     check: Check
-    outcome: Outcome
+    outcome: CheckOutcome
     reason: str = ""
     capture: Path | None = None  # None where nothing was run.
     losses: tuple[Finding, ...] = ()
@@ -78,7 +78,7 @@ class Scorecard:
     advice: tuple[str, ...] = ()
 
     @property
-    def counts(self) -> Counter[Outcome]:
+    def counts(self) -> Counter[CheckOutcome]:
         return Counter(result.outcome for result in self.results)
 
     @property

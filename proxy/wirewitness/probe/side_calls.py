@@ -17,7 +17,7 @@ from wirewitness.probe.tools import WORDS, simplest
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class PlainRun:
     """The requests of a plain run. Later requests are told apart by which of them they resemble."""
 
     command: Sequence[str]

@@ -23,7 +23,7 @@ SAVED = "saved"  # The folder, in a check's capture, with a copy of the transcri
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class CheckRun:
     player: Player
     ended: Exit
     requests: Sequence[Request]
@@ -43,7 +43,7 @@ def try_check(
     originals: Originals,
     out: Path,
     usual: frozenset[Path] = frozenset(),
-) -> Trial:
+) -> CheckRun:
     """Run the commands in turn. `out` becomes the capture, with a copy of what the agent saved.
 
     `usual` are the transcripts of the plain run. If they lack this run's reply, they are evidence.
@@ -67,7 +67,7 @@ def try_check(
     if not (left_trace or target.transcripts or target.profile.saves):  # It could be anywhere.
         left_trace = any(holds(file, markers.reply) for file in files_at(space.root))
     own = [call for call in open_capture(out) if markers.reply in repr(call.reply)]
-    return Trial(
+    return CheckRun(
         player,
         ended,
         requests,

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True, slots=True)
-class Provider:
+class KnownProvider:
     name: str
     # A pattern for the API hosts that the provider alone runs. Only these get its key unasked.
     hosts: str | None
@@ -23,7 +23,7 @@ class Provider:
 _REGION = r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)|north|south)-\d"
 
 PROVIDERS = (
-    Provider(
+    KnownProvider(
         "OpenAI",
         r"((us|eu|ae|au|in|jp)\.)?api\.openai\.com",
         ("OPENAI_API_KEY",),
@@ -31,14 +31,16 @@ PROVIDERS = (
         agent_keys=("CODEX_API_KEY",),
         otel_name="openai",
     ),
-    Provider(
+    KnownProvider(
         "Azure OpenAI",
         None,
         other_hosts=r".+\.(openai|cognitiveservices)\.azure\.com",
         otel_name="azure.ai.openai",
     ),
-    Provider("Azure AI", None, other_hosts=r".+\.ai\.azure\.com", otel_name="azure.ai.inference"),
-    Provider(
+    KnownProvider(
+        "Azure AI", None, other_hosts=r".+\.ai\.azure\.com", otel_name="azure.ai.inference"
+    ),
+    KnownProvider(
         "Anthropic",
         r"api\.anthropic\.com",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
@@ -46,7 +48,7 @@ PROVIDERS = (
         bearer_keys=("ANTHROPIC_AUTH_TOKEN",),
         otel_name="anthropic",
     ),
-    Provider(
+    KnownProvider(
         "Gemini",
         r"generativelanguage\.googleapis\.com",
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
@@ -54,83 +56,87 @@ PROVIDERS = (
         agent_keys=("GOOGLE_GENERATIVE_AI_API_KEY",),
         otel_name="gcp.gemini",
     ),
-    Provider(
+    KnownProvider(
         "Vertex AI",
         None,
         other_hosts=r"(.+-)?aiplatform\.(.+\.)?googleapis\.com",
         otel_name="gcp.vertex_ai",
     ),
-    Provider(
+    KnownProvider(
         "Bedrock",
         rf"bedrock-runtime(-fips)?\.{_REGION}\.amazonaws\.com|bedrock-mantle\.{_REGION}\.api\.aws",
         ("AWS_BEARER_TOKEN_BEDROCK",),
         other_hosts=r"bedrock.*\.(amazonaws\.com|api\.aws)",
         otel_name="aws.bedrock",
     ),
-    Provider("Cerebras", r"api\.cerebras\.ai", ("CEREBRAS_API_KEY",)),
-    Provider(
+    KnownProvider("Cerebras", r"api\.cerebras\.ai", ("CEREBRAS_API_KEY",)),
+    KnownProvider(
         "Cohere",
         r"api\.cohere\.(com|ai)",
         ("CO_API_KEY",),
         agent_keys=("COHERE_API_KEY",),
         otel_name="cohere",
     ),
-    Provider(
+    KnownProvider(
         "DashScope",
         r"dashscope(-intl|-us)?\.aliyuncs\.com",
         ("DASHSCOPE_API_KEY",),
         other_hosts=r".+\.(dashscope|maas)\.aliyuncs\.com",
     ),
-    Provider(
+    KnownProvider(
         "DeepSeek",
         r"api\.deepseek\.com",
         ("DEEPSEEK_API_KEY",),
         other_hosts=r".+\.deepseek\.com",
         otel_name="deepseek",
     ),
-    Provider("Fireworks", r"api\.fireworks\.ai", ("FIREWORKS_API_KEY",)),
-    Provider("GitHub Copilot", None, other_hosts=r"(.+\.)?githubcopilot\.com"),
-    Provider("Groq", r"api\.groq\.com", ("GROQ_API_KEY",), otel_name="groq"),
-    Provider("Hugging Face", r"router\.huggingface\.co", ("HF_TOKEN",)),
-    Provider(
+    KnownProvider("Fireworks", r"api\.fireworks\.ai", ("FIREWORKS_API_KEY",)),
+    KnownProvider("GitHub Copilot", None, other_hosts=r"(.+\.)?githubcopilot\.com"),
+    KnownProvider("Groq", r"api\.groq\.com", ("GROQ_API_KEY",), otel_name="groq"),
+    KnownProvider("Hugging Face", r"router\.huggingface\.co", ("HF_TOKEN",)),
+    KnownProvider(
         "MiniMax",
         r"api\.(minimax\.(io|cn|chat)|minimaxi\.com)",
         ("MINIMAX_API_KEY",),
         other_hosts=r".+\.minimaxi?\.(io|cn|com|chat)",
     ),
-    Provider(
+    KnownProvider(
         "Mistral",
         r"api\.mistral\.ai",
         ("MISTRAL_API_KEY",),
         other_hosts=r".+\.mistral\.ai",
         otel_name="mistral_ai",
     ),
-    Provider(
+    KnownProvider(
         "Moonshot",
         r"api\.moonshot\.(ai|cn)",
         ("MOONSHOT_API_KEY",),
         other_hosts=r".+\.kimi\.(ai|com)",
     ),
-    Provider("Ollama", r"ollama\.com", ("OLLAMA_API_KEY",)),
-    Provider(
+    KnownProvider("Ollama", r"ollama\.com", ("OLLAMA_API_KEY",)),
+    KnownProvider(
         "OpenRouter", r"openrouter\.ai", ("OPENROUTER_API_KEY",), other_hosts=r".+\.openrouter\.ai"
     ),
-    Provider("Perplexity", r"api\.perplexity\.ai", ("PERPLEXITY_API_KEY",), otel_name="perplexity"),
-    Provider("Together", r"api\.together\.(xyz|ai)", ("TOGETHER_API_KEY",)),
-    Provider("Vercel", r"ai-gateway\.vercel\.sh", ("AI_GATEWAY_API_KEY",)),
-    Provider("xAI", r"api\.x\.ai", ("XAI_API_KEY",), other_hosts=r".+\.x\.ai", otel_name="x_ai"),
-    Provider(
+    KnownProvider(
+        "Perplexity", r"api\.perplexity\.ai", ("PERPLEXITY_API_KEY",), otel_name="perplexity"
+    ),
+    KnownProvider("Together", r"api\.together\.(xyz|ai)", ("TOGETHER_API_KEY",)),
+    KnownProvider("Vercel", r"ai-gateway\.vercel\.sh", ("AI_GATEWAY_API_KEY",)),
+    KnownProvider(
+        "xAI", r"api\.x\.ai", ("XAI_API_KEY",), other_hosts=r".+\.x\.ai", otel_name="x_ai"
+    ),
+    KnownProvider(
         "Xiaomi", r"api\.xiaomimimo\.com", ("MIMO_API_KEY",), other_hosts=r".+\.xiaomimimo\.com"
     ),
-    Provider("z.ai", r"api\.z\.ai", ("ZAI_API_KEY",)),
-    Provider("Zhipu", r"open\.bigmodel\.cn", ("ZHIPUAI_API_KEY",)),
+    KnownProvider("z.ai", r"api\.z\.ai", ("ZAI_API_KEY",)),
+    KnownProvider("Zhipu", r"open\.bigmodel\.cn", ("ZHIPUAI_API_KEY",)),
 )
 
 KEY_VARIABLES = frozenset(name for each in PROVIDERS for name in each.keys + each.agent_keys)
 
 
 @lru_cache(256)
-def of_url(url: str) -> Provider | None:
+def of_url(url: str) -> KnownProvider | None:
     """The provider that a URL's host belongs to. Whether it may get a key is `key_variables`."""
     try:
         host = urlsplit(url).hostname or ""

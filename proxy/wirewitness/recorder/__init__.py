@@ -3,6 +3,6 @@
 from wirewitness.recorder.children import environment
 from wirewitness.recorder.proxy import Proxy, listen
 from wirewitness.recorder.settings import Settings
-from wirewitness.recorder.status import Diagnosis, Recorded
+from wirewitness.recorder.status import Diagnosis, EndedCall
 
-__all__ = ["Diagnosis", "Proxy", "Recorded", "Settings", "environment", "listen"]
+__all__ = ["Diagnosis", "EndedCall", "Proxy", "Settings", "environment", "listen"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-type Address = tuple[str, int]
+type HostPort = tuple[str, int]
 
 PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 _HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
@@ -16,11 +16,11 @@ def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def name(address: Address) -> str:
+def name(address: HostPort) -> str:
     return authority(*address).removesuffix(":443")
 
 
-def address_of(url: str) -> Address:
+def address_of(url: str) -> HostPort:
     """Raises ValueError unless the URL names a host on the web."""
     parts = urlsplit(url)
     if parts.scheme not in PORTS or not parts.hostname:
@@ -28,7 +28,7 @@ def address_of(url: str) -> Address:
     return parts.hostname, parts.port or PORTS[parts.scheme]
 
 
-def request_url(scheme: str, host: str, address: Address, target: str) -> str:
+def request_url(scheme: str, host: str, address: HostPort, target: str) -> str:
     """A request's URL. Its Host header counts only if it is sound, so the URL always parses."""
     try:
         if not _HOST.fullmatch(host):
@@ -49,7 +49,7 @@ def is_loopback(host: str) -> bool:
     return is_localhost(host) or _within(host, "127.0.0.0/8") or _within(host, "::1")
 
 
-def matches(patterns: Iterable[str], address: Address) -> bool:
+def matches(patterns: Iterable[str], address: HostPort) -> bool:
     """A pattern is `*`, a network, or a domain with its subdomains and perhaps a port."""
     host, port = address[0].lower().rstrip("."), address[1]
     names = [f".{each}" for each in (host, f"[{host}]", authority(host, port))]

@@ -15,7 +15,7 @@ from wirewitness.basics.errors import UserError
 from wirewitness.recorder import hosts, trust
 from wirewitness.recorder.routes import Routes
 from wirewitness.recorder.settings import Settings
-from wirewitness.recorder.status import Diagnosis, Recorded
+from wirewitness.recorder.status import Diagnosis, EndedCall
 from wirewitness.recorder.storing.ledger import Ledger
 
 # Seconds for which the relay waits to load, unless a client comes. Loading would compete for the
@@ -36,7 +36,7 @@ class Proxy:
     def __init__(
         self,
         settings: Settings,
-        on_call: Callable[[Recorded], None] | None = None,
+        on_call: Callable[[EndedCall], None] | None = None,
         listener: socket.socket | None = None,
     ) -> None:
         self.settings, self._on_call, self._listener = settings, on_call, listener

@@ -14,7 +14,7 @@ from wirewitness.secrets import credentials
 
 class Origin(NamedTuple):
     secure: bool
-    address: hosts.Address
+    address: hosts.HostPort
 
     @property
     def scheme(self) -> str:
@@ -43,7 +43,7 @@ class Routes:
             return None
         return self._for_tls if origin.secure else self._for_plain
 
-    def is_ourselves(self, address: hosts.Address) -> bool:
+    def is_ourselves(self, address: hosts.HostPort) -> bool:
         host, port = address
         return port == self.port and (hosts.is_loopback(host) or host == self.settings.host)
 

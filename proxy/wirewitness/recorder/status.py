@@ -9,7 +9,7 @@ from wirewitness.capture.exchange import Ending
 _KINDS = 1000
 
 
-class Recorded(NamedTuple):
+class EndedCall(NamedTuple):
     """A call that has just ended. Sizes are those of the bodies on the wire."""
 
     number: int

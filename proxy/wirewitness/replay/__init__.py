@@ -4,13 +4,13 @@ from wirewitness.replay.curl import curl
 from wirewitness.replay.edits import Edits, setting
 from wirewitness.replay.history import without_bound_thinking
 from wirewitness.replay.keys import Destination, Key
-from wirewitness.replay.request import Request, from_scratch, recorded
+from wirewitness.replay.request import ReplayRequest, from_scratch, recorded
 
 __all__ = [
     "Destination",
     "Edits",
     "Key",
-    "Request",
+    "ReplayRequest",
     "curl",
     "from_scratch",
     "recorded",

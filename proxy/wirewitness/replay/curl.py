@@ -6,14 +6,14 @@ import re
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import printable
 from wirewitness.replay.keys import Destination, Key
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 from wirewitness.secrets import credentials
 
 _PLACE = "\0"  # No header holds it, so it can mark where the variable goes.
 _UNNAMED = Key("WIREWITNESS_KEY")  # For a host that we don't know: nobody has it set by chance.
 
 
-def curl(request: Request, destination: Destination | None = None) -> str:
+def curl(request: ReplayRequest, destination: Destination | None = None) -> str:
     """The body goes through a pipe from the shell's own printf, which has no limit on size."""
     destination = destination or Destination()
     request = destination.aim(request)
@@ -45,7 +45,7 @@ def _key_header(key: Key, name: str, value: str) -> str:
     return f'-H "{name}: {value.replace(_PLACE, f"${key.variable}")}"'
 
 
-def _shown(request: Request) -> str:
+def _shown(request: ReplayRequest) -> str:
     """The body as it is, unless it holds what a terminal would obey: then JSON escapes it."""
     text = request.body.decode("utf-8", "surrogatepass")
     if "\t" not in text and printable(text) == text:

@@ -11,7 +11,7 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import count, one_line
 from wirewitness.model import Tool
 from wirewitness.replay.history import without_bound_thinking
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 
 _PATH = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[-?\d{1,9}\])*")
 _STEP = re.compile(r"[^.\[\]]+")
@@ -28,7 +28,7 @@ class Edits:
     unset: Sequence[str] = ()
     set: Sequence[tuple[str, Json]] = ()
 
-    def __call__(self, request: Request) -> Request:
+    def __call__(self, request: ReplayRequest) -> ReplayRequest:
         new_system = self.system not in (..., request.prompt.system)
         new_tools = self.tools is not ... and tuple(self.tools) != request.prompt.tools
         if new_tools and not self.tools and request.needs_tools:

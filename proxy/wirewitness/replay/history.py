@@ -12,7 +12,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import Dialect
 from wirewitness.dialects.shapes import Object, dig
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 
 _THINKING = {"thinking", "opaque"}
 _NOTE = (
@@ -21,7 +21,7 @@ _NOTE = (
 )
 
 
-def without_bound_thinking(request: Request) -> Request:
+def without_bound_thinking(request: ReplayRequest) -> ReplayRequest:
     """The request as it is, unless its history has thinking that is bound to its context."""
     if not _has_bound_thinking(request):
         return request
@@ -36,7 +36,7 @@ def without_bound_thinking(request: Request) -> Request:
     return replace(request.with_json(body), notes=(*request.notes, _NOTE))
 
 
-def _has_bound_thinking(request: Request) -> bool:
+def _has_bound_thinking(request: ReplayRequest) -> bool:
     prompt = request.prompt
     if "claude" not in (prompt.model or "").lower():
         return False

@@ -12,7 +12,7 @@ from wirewitness import providers
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import one_line
 from wirewitness.replay import urls
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 from wirewitness.secrets.credentials import MASK, is_secret_header, mask_text
 
 _SCHEMES = {"authorization": "Bearer ", "api-key": "", "x-api-key": "", "x-goog-api-key": ""}
@@ -33,7 +33,7 @@ class Key:
             raise UserError(f"{self.variable} holds a space or another character that no key has.")
         return value
 
-    def headers(self, request: Request, value: str) -> dict[str, str]:
+    def headers(self, request: ReplayRequest, value: str) -> dict[str, str]:
         """A gateway's key goes where the recorded one went; a provider's, where it asks for it."""
         usual = request.dialect.auth(value)
         places = [name for name in request.keyed if name in _SCHEMES]
@@ -71,7 +71,7 @@ class Destination:
             if url.userinfo or any(is_secret_header(n) for n, _ in parse_qsl(url.query.decode())):
                 raise UserError("--url must hold no credential.", "Pass the key with --key-env.")
 
-    def aim(self, request: Request) -> Request:
+    def aim(self, request: ReplayRequest) -> ReplayRequest:
         """The request with the URL that it will really go to."""
         if not self.url and request.url.startswith("/"):
             raise UserError(
@@ -85,7 +85,7 @@ class Destination:
             request = replace(request, headers=request.subscription.unannounced(request.headers))
         return replace(request, url=aimed)
 
-    def refuse_login(self, request: Request) -> None:
+    def refuse_login(self, request: ReplayRequest) -> None:
         """Raise if a changed system prompt would go with a subscription's login, or lack a key."""
         if request.subscription and request.system_edited:
             key = self.key(request)
@@ -93,7 +93,7 @@ class Destination:
             if (key and not value) or request.subscription.is_used(request.url, value):
                 raise UserError(f"Nothing was sent. {request.subscription.advice}")
 
-    def key(self, request: Request) -> Key | None:
+    def key(self, request: ReplayRequest) -> Key | None:
         """The key for a request that has been aimed."""
         own = own_variables(request.url)
         if self.key_env is None:

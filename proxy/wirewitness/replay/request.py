@@ -32,7 +32,7 @@ _VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     """Always a POST. It holds no credential: a Key is added as it leaves."""
 
     dialect: Dialect
@@ -78,13 +78,13 @@ class Request:
             raise UserError(f"{problem}, so it cannot be sent as it was.", hint)
 
 
-def from_scratch(dialect: Dialect, model: str, prompt: str) -> Request:
+def from_scratch(dialect: Dialect, model: str, prompt: str) -> ReplayRequest:
     """A streamed request of one user message. Its URL is only a path, until it is aimed."""
     path, body = dialect.request(model, prompt, stream=True)
-    return Request(dialect, path, (_JSON, ("user-agent", "wirewitness")), jsonio.dumps(body))
+    return ReplayRequest(dialect, path, (_JSON, ("user-agent", "wirewitness")), jsonio.dumps(body))
 
 
-def recorded(capture: Capture, number: int) -> Request:
+def recorded(capture: Capture, number: int) -> ReplayRequest:
     """Call N's request. One that relies on what the server holds is rebuilt to stand alone."""
     call = capture.call(number)
     if call.dialect is None or not isinstance(call.request, dict):
@@ -97,7 +97,7 @@ def recorded(capture: Capture, number: int) -> Request:
     ]
     if f"={MASK}" in call.url:
         keyed.append("query")
-    request = Request(
+    request = ReplayRequest(
         call.dialect,
         re.sub(r"^ws(?=s?:)", "http", call.url),
         _repeatable(sent),
@@ -169,7 +169,7 @@ def _server_side(call: Call, held: str) -> UserError:
     return UserError(f"{problem} that this capture does not hold, so it cannot be rebuilt.", hint)
 
 
-def _over_http(request: Request) -> Request:
+def _over_http(request: ReplayRequest) -> ReplayRequest:
     body = without(request.json, "type", "generate") | {"stream": True}
     headers = tuple((name, value) for name, value in request.headers if "websocket" not in value)
     note = "It crossed a WebSocket, and goes as a streamed POST."

@@ -15,12 +15,12 @@ import httpx
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import as_headers
 from wirewitness.capture import Call
-from wirewitness.capture.encoding import BODY_LIMIT, Decoder
+from wirewitness.capture.compression import BODY_LIMIT, Decompressor
 from wirewitness.capture.exchange import About, Ending, Exchange, Read
 from wirewitness.capture.masking import ReplyMasker
 from wirewitness.capture.store import Writer
 from wirewitness.replay.keys import Key
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 from wirewitness.secrets import credentials
 from wirewitness.secrets.known import Secrets
 
@@ -56,7 +56,7 @@ class Sender:
             self._writer.close()
         self._client.close()
 
-    def send(self, request: Request, key: Key | None) -> Sent:
+    def send(self, request: ReplayRequest, key: Key | None) -> Sent:
         outgoing = self._outgoing(request, key)
         secrets = Secrets(credentials.in_environment(os.environ))
         secrets.learn(credentials.in_head(request.url, as_headers(outgoing.headers.raw)))
@@ -74,7 +74,7 @@ class Sender:
             return Sent(ended, problem, isinstance(error, _UNREACHABLE))
         return Sent(call.end("complete"))
 
-    def _outgoing(self, request: Request, key: Key | None) -> httpx.Request:
+    def _outgoing(self, request: ReplayRequest, key: Key | None) -> httpx.Request:
         """Made apart from the client, it takes none of that one's headers or cookies."""
         headers, content = list(request.headers), request.body
         if request.packed:
@@ -88,7 +88,7 @@ class Sender:
 
 def _body(response: httpx.Response) -> Iterator[bytes]:
     """Content encoding removed, so that a key in it can be masked."""
-    decoder = Decoder(response.headers.get("content-encoding"))
+    decoder = Decompressor(response.headers.get("content-encoding"))
     for data in response.iter_raw():
         if response.num_bytes_downloaded > BODY_LIMIT:
             raise UserError(f"The reply is over {BODY_LIMIT >> 20} MiB, the limit.")

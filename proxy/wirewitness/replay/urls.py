@@ -8,7 +8,7 @@ from httpx import URL, InvalidURL
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import one_line
 from wirewitness.dialects import for_path
-from wirewitness.replay.request import Request
+from wirewitness.replay.request import ReplayRequest
 from wirewitness.secrets.credentials import is_secret_header, mask_url
 
 _ORIGIN = re.compile(r"^\w+://[^/?#]*")
@@ -38,7 +38,7 @@ def parse(url: str) -> URL:
     raise UserError(f"{one_line(mask_url(url), 120)!r} is not an http or https URL.")
 
 
-def join(given: str, request: Request) -> str:
+def join(given: str, request: ReplayRequest) -> str:
     """A whole endpoint stands; an origin takes the request's path; a base URL takes its end."""
     base, _, own_query = parse(given).raw_path.decode().partition("?")
     path, _, query = _ORIGIN.sub("", request.url).partition("#")[0].partition("?")
@@ -53,7 +53,7 @@ def join(given: str, request: Request) -> str:
     return origin(given) + path + (f"?{query}" if query else "")
 
 
-def _ending(request: Request, path: str, base: str) -> str:
+def _ending(request: ReplayRequest, path: str, base: str) -> str:
     """What an SDK adds to a base URL. OpenAI's leave the version to it; the others don't."""
     usual = request.dialect.request("model", "", stream=True)[0]
     _, first, *rest = usual.split("/")

@@ -5,7 +5,7 @@ from flask import Response, abort, g, request
 from wirewitness import diff
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call
-from wirewitness.viewer import anatomy, findings
+from wirewitness.viewer import breakdown, findings
 from wirewitness.viewer.sources import Recording, Source
 from wirewitness.viewer.web import page_of, pages, recorded, render, source_at
 
@@ -20,7 +20,7 @@ def _call(number: int) -> Call:
 @pages.get("/calls/<int:number>")
 def call(number: int) -> str:
     shown = _call(number)
-    return render("call", call=shown, anatomy=anatomy.anatomy_of(shown, shown.stream()))
+    return render("call", call=shown, breakdown=breakdown.breakdown_of(shown, shown.stream()))
 
 
 @pages.get("/calls/<int:number>/news")
@@ -41,7 +41,7 @@ def news(number: int) -> str:
         fresh=list(enumerate(shown.prompt.messages, 1))[known:],
         usage=shown.reply.usage,
         filling=filling,
-        largest=anatomy.largest_items(shown.prompt, filling),
+        largest=breakdown.largest_items(shown.prompt, filling),
     )
 
 
@@ -88,7 +88,7 @@ def history(number: int) -> str:
 @pages.get("/calls/<int:number>/request", endpoint="request")
 def raw_request(number: int) -> str:
     shown = _call(number)
-    return render("request", call=shown, body=anatomy.as_text(shown.request_body))
+    return render("request", call=shown, body=breakdown.as_text(shown.request_body))
 
 
 @pages.get("/calls/<int:number>/events")
@@ -98,9 +98,9 @@ def events(number: int) -> str:
     if (index := request.args.get("lost", type=int)) is not None:
         own = [it for it in recorded().audit.findings if (it.call, it.index) == (number, index)]
         lost = findings.frames_of(own)
-    every = anatomy.events_of(shown.stream())
+    every = breakdown.events_of(shown.stream())
     page = page_of(len(every), EVENTS, min(lost, default=0) - 20)
-    body = "" if every else anatomy.as_text(shown.response_body)
+    body = "" if every else breakdown.as_text(shown.response_body)
     return render("events", call=shown, page=page, events=page.of(every), lost=lost, body=body)
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from wirewitness import agents, auditor, stats
 from wirewitness.agents import Agent
-from wirewitness.agents.transcript import Place, Record, Transcript
+from wirewitness.agents.transcript import OtherRecord, Place, Transcript
 from wirewitness.auditor import Audit
 from wirewitness.basics.text import count
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.conversation import Step
 from wirewitness.stats import Sample
-from wirewitness.viewer import anatomy
+from wirewitness.viewer import breakdown
 from wirewitness.viewer.context import Filling, Thread
 from wirewitness.viewer.rounds import Round
 from wirewitness.viewer.saved_rounds import of_transcripts
@@ -36,7 +36,7 @@ class Dialogue(ABC):
     def samples(self) -> list[Sample]: ...
 
     @property
-    def records(self) -> dict[str, list[Record]]:
+    def records(self) -> dict[str, list[OtherRecord]]:
         """What is no turn of the conversation, under headings."""
         return {}
 
@@ -59,7 +59,7 @@ class Saved(Dialogue):
         return [replace(each, call=numbers.get(each.time or 0)) for each in samples]
 
     @property
-    def records(self) -> dict[str, list[Record]]:
+    def records(self) -> dict[str, list[OtherRecord]]:
         kinds = {
             "Lines that don't parse": "damaged",
             "Records that we don't know": "unread",
@@ -67,7 +67,7 @@ class Saved(Dialogue):
             "Titles and summaries": "asides",
         }
         left_out = [
-            Record((f"{count(each.left_out, 'earlier turn')} left out",), Place(each.path))
+            OtherRecord((f"{count(each.left_out, 'earlier turn')} left out",), Place(each.path))
             for each in self.transcripts
             if each.left_out
         ]
@@ -79,7 +79,7 @@ class Saved(Dialogue):
         }
 
 
-class Recorded(Dialogue):
+class CaptureSnapshot(Dialogue):
     """A capture as it stood on opening. Its calls are read only as far as a page needs them."""
 
     def __init__(
@@ -155,7 +155,7 @@ class Recorded(Dialogue):
         step = self.step(call.number)
         if step and (thread := self._rounds.threads.get(step.first.number)):
             return next(each for each in reversed(thread.fillings) if each.call == call.number)
-        return anatomy.filling_of(call)
+        return breakdown.filling_of(call)
 
     @property
     def threads(self) -> list[Thread]:

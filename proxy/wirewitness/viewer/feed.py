@@ -20,10 +20,10 @@ class Feed:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._pages: list[SimpleQueue[live.Event]] = []
-        self._kept: dict[int, list[live.Event]] = {}  # For pages that are yet to connect.
+        self._pages: list[SimpleQueue[live.LiveEvent]] = []
+        self._kept: dict[int, list[live.LiveEvent]] = {}  # For pages that are yet to connect.
         self._ended: deque[int] = deque()
-        self._last: list[live.Event] = []  # The "over" event, once there is one.
+        self._last: list[live.LiveEvent] = []  # The "over" event, once there is one.
         threading.Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
@@ -43,7 +43,7 @@ class Feed:
         first = len(capture) - _RECENT
         return (it for it in capture.updates() if it.number > first or it.number in in_flight)
 
-    def _publish(self, event: live.Event) -> None:
+    def _publish(self, event: live.LiveEvent) -> None:
         with self._lock:
             if event["type"] == "over":
                 self._last.append(event)
@@ -59,7 +59,7 @@ class Feed:
 
     def stream(self) -> Iterator[bytes]:
         """Server-sent events. Each holds a list of the events that `watch --json` prints."""
-        page = SimpleQueue[live.Event]()
+        page = SimpleQueue[live.LiveEvent]()
         with self._lock:
             events = [event for own in self._kept.values() for event in own] + self._last
             self._pages.append(page)
@@ -75,7 +75,7 @@ class Feed:
                 self._pages.remove(page)
 
 
-def _waiting(page: SimpleQueue[live.Event]) -> list[live.Event]:
+def _waiting(page: SimpleQueue[live.LiveEvent]) -> list[live.LiveEvent]:
     try:
         events = [page.get(timeout=_HEARTBEAT)]
     except Empty:

@@ -32,7 +32,7 @@ _AS_A_WHOLE = ("thinking", "text", "refusal")  # The audit judges other parts on
 _GIVEN = ("input", "tool_result", "history")  # What goes to the model.
 
 
-class Span(NamedTuple):
+class Highlight(NamedTuple):
     text: str
     marked: bool = False  # With text: the other side lacks this. Without: this is where it belongs.
 
@@ -41,7 +41,7 @@ class Span(NamedTuple):
 class Column:
     title: str
     state: str  # "wire", "same", "loss", "differs" or "unknown".
-    spans: tuple[Span, ...] = ()
+    spans: tuple[Highlight, ...] = ()
     remark: str = ""  # Stands in for the text.
     call: int | None = None
 
@@ -63,7 +63,7 @@ class Card:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ReportEntry:
     """One entry of the report: the findings of one kind."""
 
     heading: str
@@ -118,9 +118,9 @@ class Entries:
                     shown.update(map(_subject, fresh))
                     yield heading, Group(fresh)
 
-    def of(self, groups: Iterable[tuple[str, Group]]) -> list[Entry]:
+    def of(self, groups: Iterable[tuple[str, Group]]) -> list[ReportEntry]:
         return [
-            Entry(
+            ReportEntry(
                 heading,
                 group.where,
                 group.message if heading == "Losses" else group.summary.partition(": ")[2],
@@ -138,7 +138,7 @@ class Entries:
         if _is_on_the_way_in(first):
             return Card(findings, _sides_of_input(first, evidence))
         if first.part in _GIVEN:  # The model was given it, and the agent did not save it.
-            wire = Column("In the request", "wire", (Span(evidence.wire, marked=True),))
+            wire = Column("In the request", "wire", (Highlight(evidence.wire, marked=True),))
             return Card(findings, (wire, _kept(first, evidence)))
         views: dict[str, Column] = {
             it.where: _kept(it, it.evidence) for it in reversed(findings) if it.evidence
@@ -162,8 +162,12 @@ class Entries:
             for change in (each for it in twins for each in changes(sent.arguments, it.arguments)):
                 if isinstance(change.a, str) and isinstance(change.b, str):
                     spans = word_diff(*hide_in_both(change.a, change.b))
-                    wire = (Span(text, kind != "same") for kind, text in spans if kind != "added")
-                    kept = (Span(text, kind != "same") for kind, text in spans if kind != "removed")
+                    wire = (
+                        Highlight(text, kind != "same") for kind, text in spans if kind != "added"
+                    )
+                    kept = (
+                        Highlight(text, kind != "same") for kind, text in spans if kind != "removed"
+                    )
                     return (
                         Column(f"On the wire: {change.path}", "wire", tuple(wire)),
                         Column(_TITLES["disk"], "differs", tuple(kept)),
@@ -182,17 +186,21 @@ def _sides_of_input(finding: Finding, evidence: Evidence) -> tuple[Column, Colum
     )
 
 
-def _cut(text: str, evidence: Evidence) -> tuple[Span, ...]:
+def _cut(text: str, evidence: Evidence) -> tuple[Highlight, ...]:
     bounds = (0, *chain.from_iterable(evidence.missing), len(text))
-    return tuple(Span(text[a:b], at % 2 == 1) for at, (a, b) in enumerate(pairwise(bounds)))
+    return tuple(Highlight(text[a:b], at % 2 == 1) for at, (a, b) in enumerate(pairwise(bounds)))
 
 
-def _with_gaps(text: str, whole: str, evidence: Evidence) -> tuple[Span, ...]:
+def _with_gaps(text: str, whole: str, evidence: Evidence) -> tuple[Highlight, ...]:
     """A text with a mark at each place where it lacks something of the whole."""
-    spans = [Span("", marked=True) if it.marked else it for it in _cut(whole, evidence)]
+    spans = [Highlight("", marked=True) if it.marked else it for it in _cut(whole, evidence)]
     if "".join(span.text for span in spans) == text:
         return tuple(spans)
-    return Span(text[: evidence.offset]), Span("", marked=True), Span(text[evidence.offset :])
+    return (
+        Highlight(text[: evidence.offset]),
+        Highlight("", marked=True),
+        Highlight(text[evidence.offset :]),
+    )
 
 
 def _kept(finding: Finding, evidence: Evidence) -> Column:
@@ -222,7 +230,7 @@ def _copy(where: str, finding: Finding, step: Step, parts: Sequence[Part]) -> Co
         alike = [part for part in alike if content_of(part) == said][:1] or alike[place:][:1]
     state = "same" if "".join(map(content_of, alike)) == said else "unknown"
     _, shown = hide_in_both("".join(map(_as_sent, wire)), "".join(map(_as_sent, alike)))
-    return Column(_TITLES[where], state, (Span(shown),))
+    return Column(_TITLES[where], state, (Highlight(shown),))
 
 
 def _judged(finding: Finding, parts: Sequence[Part]) -> Sequence[Part]:

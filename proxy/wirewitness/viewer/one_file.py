@@ -15,10 +15,10 @@ from wirewitness.capture import Call, Capture
 from wirewitness.conversation import Step
 from wirewitness.model import Media, Opaque
 from wirewitness.secrets.credentials import mask_text
-from wirewitness.viewer import anatomy, charts, findings, rendering
+from wirewitness.viewer import breakdown, charts, findings, rendering
 from wirewitness.viewer.context_page import picture_of
-from wirewitness.viewer.dialogue import Recorded
-from wirewitness.viewer.findings import Card, Column, Span
+from wirewitness.viewer.dialogue import CaptureSnapshot
+from wirewitness.viewer.findings import Card, Column, Highlight
 
 DETAILED = 50  # This many calls get pages of their own; those with a loss come first.
 
@@ -36,7 +36,7 @@ def standalone(
     media do not. `audit_of` is given the capture's steps. Without it, the capture is audited
     against its run's own transcripts.
     """
-    dialogue = Recorded(capture)
+    dialogue = CaptureSnapshot(capture)
     dialogue.read_all()
     if audit_of:
         dialogue.adopt(audit_of(list(dialogue.steps.values())))
@@ -44,7 +44,7 @@ def standalone(
 
 
 class _Document:
-    def __init__(self, dialogue: Recorded, audit: Audit, mask: Mask) -> None:
+    def __init__(self, dialogue: CaptureSnapshot, audit: Audit, mask: Mask) -> None:
         self.dialogue, self.audit, self.mask = dialogue, audit, mask
         calls = (*(each.call for each in self.audit.losses), *range(1, dialogue.total + 1))
         self.detailed = sorted(list(dict.fromkeys(calls))[:DETAILED])
@@ -107,16 +107,16 @@ class _Document:
             "status": call.status,
             "head": {"ending": call.head.ending},
         }
-        parts = anatomy.anatomy_of(call, stream)
+        parts = breakdown.breakdown_of(call, stream)
         filling = self.dialogue.filling(call)
-        context = {"filling": filling, "largest": anatomy.largest_items(call.prompt, filling)}
+        context = {"filling": filling, "largest": breakdown.largest_items(call.prompt, filling)}
         yield from self._section(
-            "call", number, call=heading, anatomy=parts, same_as=same_as, **context
+            "call", number, call=heading, breakdown=parts, same_as=same_as, **context
         )
         lost = findings.frames_of([each for each in self.audit.findings if each.call == number])
         # A key that streamed in pieces would be whole in no event, and so escape the mask.
         withheld = self._masked(stream.reply) != stream.reply
-        events = [] if withheld else anatomy.events_of(stream)
+        events = [] if withheld else breakdown.events_of(stream)
         yield from self._section(
             "events", number, call=heading, events=events, lost=lost, withheld=withheld
         )
@@ -151,7 +151,7 @@ class _Document:
                 columns = self._masked((wire, *hidden))
                 return replace(value, findings=self._masked(value.findings), columns=columns)
             case Column() if (whole := self._masked(value.text)) != value.text:
-                return replace(value, spans=(Span(whole),))
+                return replace(value, spans=(Highlight(whole),))
             case dict():
                 return {self._masked(key): self._masked(item) for key, item in value.items()}
             case tuple() if hasattr(value, "_fields"):

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from wirewitness import stats
 from wirewitness.viewer import charts, context_page, findings, search
-from wirewitness.viewer.dialogue import Recorded
+from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.sources import Experiment
 from wirewitness.viewer.web import dialogue, link, page_of, pages, recorded, render
 
@@ -54,7 +54,7 @@ def glance() -> str:
 @pages.get("/outline")
 def outline() -> str:
     shown = dialogue()
-    corrected = isinstance(shown, Recorded) and shown.audit and shown.corrected
+    corrected = isinstance(shown, CaptureSnapshot) and shown.audit and shown.corrected
     return render("outline", rounds=shown.rounds(), corrected=corrected)
 
 

@@ -12,7 +12,7 @@ from wirewitness.basics.units import moment, number, seconds
 from wirewitness.capture.live import state_of
 from wirewitness.diff.content import content_of
 from wirewitness.model import Media, Opaque, Part, ToolCall, text_of, thinking_of, to_json
-from wirewitness.viewer import anatomy, markup, rounds, tools
+from wirewitness.viewer import breakdown, markup, rounds, tools
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -47,7 +47,7 @@ def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"link": link, "served": served, "TIMELINE_WIDTH": anatomy.WIDTH}
+    templates.globals |= {"link": link, "served": served, "TIMELINE_WIDTH": breakdown.WIDTH}
     templates.filters |= {function.__name__: function for function in _FILTERS}
     templates.filters["injected"] = templates.tests["injected"] = rounds.injected
     return templates

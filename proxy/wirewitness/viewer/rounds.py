@@ -92,7 +92,7 @@ def number_turns(rounds: Sequence[Round], start: int) -> None:
         rounds[at].turn = (rounds[at - 1].turn if at else 0) + len(rounds[at].asked)
 
 
-class Results:
+class ToolResults:
     """Puts each tool result with its call."""
 
     def __init__(self) -> None:

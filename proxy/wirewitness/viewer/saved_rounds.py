@@ -6,7 +6,7 @@ from heapq import merge
 
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.model import Reply
-from wirewitness.viewer.rounds import Results, Round, Said, number_turns
+from wirewitness.viewer.rounds import Round, Said, ToolResults, number_turns
 
 
 def split_conversations(transcripts: Iterable[Transcript]) -> Iterator[list[Transcript]]:
@@ -42,7 +42,7 @@ def _by_thread(transcript: Transcript) -> list[Transcript]:
 def of_transcripts(transcripts: Sequence[Transcript]) -> list[Round]:
     """One conversation, with those of its sub-agents in their places in time."""
     rounds: list[Round] = []
-    results, last = Results(), dict[tuple[str, bool], Round]()
+    results, last = ToolResults(), dict[tuple[str, bool], Round]()
     unanswered: dict[tuple[str, bool], list[Turn]] = {}
     # Each file keeps its own order, whatever its clock did.
     for turn in merge(*(each.turns for each in transcripts), key=lambda turn: turn.time or 0):

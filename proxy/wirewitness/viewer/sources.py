@@ -17,7 +17,7 @@ from wirewitness.basics.text import count
 from wirewitness.capture import open_capture
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG
-from wirewitness.viewer.dialogue import Dialogue, Recorded, Saved
+from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue, Saved
 from wirewitness.viewer.feed import Feed
 from wirewitness.viewer.saved_rounds import split_conversations
 
@@ -127,7 +127,7 @@ def _first_prompt(dialogue: Dialogue) -> str:
     return next(prompts, "")
 
 
-class Recording(Conversation[Recorded]):
+class Recording(Conversation[CaptureSnapshot]):
     kind = "capture"
 
     def __init__(self, path: Path, transcripts: Sequence[Path] = (), agent: str = "") -> None:
@@ -145,8 +145,8 @@ class Recording(Conversation[Recorded]):
         audited = self._current.audited_files if self._current else ()
         return [self._file, *self.transcripts, *audited]
 
-    def _read(self) -> Recorded:
-        return Recorded(open_capture(self.path), self.transcripts, agents.named(self._agent))
+    def _read(self) -> CaptureSnapshot:
+        return CaptureSnapshot(open_capture(self.path), self.transcripts, agents.named(self._agent))
 
     def _look(self) -> tuple[Glance, Sequence[Path]]:
         """An index may list hundreds of runs, so one that is not open is not kept in memory."""

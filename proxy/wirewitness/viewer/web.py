@@ -10,7 +10,7 @@ from flask import Blueprint, abort, current_app, g, request, url_for
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.viewer import rendering
-from wirewitness.viewer.dialogue import Dialogue, Recorded
+from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue
 from wirewitness.viewer.library import Library
 from wirewitness.viewer.sources import Conversation, Source
 
@@ -42,9 +42,9 @@ def dialogue() -> Dialogue:
     return found
 
 
-def recorded() -> Recorded:
+def recorded() -> CaptureSnapshot:
     found = dialogue()
-    return found if isinstance(found, Recorded) else abort(404)
+    return found if isinstance(found, CaptureSnapshot) else abort(404)
 
 
 def link(page: str, source: Source | None = None, **values: Json) -> str:

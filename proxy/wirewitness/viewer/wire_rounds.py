@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from wirewitness.agents import Agent
-from wirewitness.auditor import Check
+from wirewitness.auditor import CallCheck
 from wirewitness.capture import Call
 from wirewitness.capture.live import state_of
 from wirewitness.conversation import Step, StepReader
@@ -15,7 +15,7 @@ from wirewitness.diff.content import tool_content
 from wirewitness.diff.meaning import system_of
 from wirewitness.model import Message, text_of
 from wirewitness.viewer.context import Thread, summaries_in
-from wirewitness.viewer.rounds import Results, Round, Said, number_turns
+from wirewitness.viewer.rounds import Round, Said, ToolResults, number_turns
 
 
 class WireRounds:
@@ -25,7 +25,7 @@ class WireRounds:
         self.all: list[Round] = []
         self.steps: dict[int, Step] = {}
         self.threads: dict[int, Thread] = {}  # By the number of each one's first call.
-        self._reader, self._results = StepReader(agent), Results()
+        self._reader, self._results = StepReader(agent), ToolResults()
 
     def add(self, call: Call) -> None:
         new = Round(
@@ -49,7 +49,7 @@ class WireRounds:
         self.all.append(new)
         number_turns(self.all, changed_from - 1)
 
-    def correct(self, checks: Iterable[Check]) -> bool:
+    def correct(self, checks: Iterable[CallCheck]) -> bool:
         """Take the audit's word on where the user spoke, and say whether that changed anything.
 
         Only a transcript shows that a reminder holds the user's words, or that the agent wrote a

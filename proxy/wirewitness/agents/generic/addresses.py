@@ -6,10 +6,10 @@ from functools import cached_property, lru_cache
 
 from wirewitness.agents.generic import names
 from wirewitness.agents.generic.names import Meaning, Speaker
-from wirewitness.agents.generic.sources import Source
+from wirewitness.agents.generic.sources import RecordSet
 from wirewitness.agents.generic.unpacking import Unopened
 from wirewitness.agents.generic.wire import DISTINCT, Value
-from wirewitness.agents.transcript import Record
+from wirewitness.agents.transcript import OtherRecord
 from wirewitness.basics.jsonio import Json
 
 type Tags = tuple[tuple[str, str], ...]
@@ -28,7 +28,7 @@ class Address:
     The addresses of one source make a tree, on which we note what the wire shows of each.
     """
 
-    def __init__(self, source: Source, parent: "Address | None", step: str | Tags) -> None:
+    def __init__(self, source: RecordSet, parent: "Address | None", step: str | Tags) -> None:
         self.source = source
         self.parent = parent
         self.step = step
@@ -43,7 +43,7 @@ class Address:
         self.separator: str | None = None  # What joins its strings, if they are pieces of a text.
         self.is_escaped = False
         self.has_markup = False  # One of its strings holds several parts of a reply.
-        self.torn: list[Record] = []  # Strings that begin as JSON and don't parse.
+        self.torn: list[OtherRecord] = []  # Strings that begin as JSON and don't parse.
 
         self.meanings: tuple[Meaning, ...] = ()  # More than one if only the value can tell.
         self.is_sent_as_user = False  # Its results go to the model as the user's words.
@@ -184,7 +184,7 @@ class Address:
 class Format:
     """The addresses of one source, and the keys that are its tags."""
 
-    def __init__(self, source: Source, learned_tags: frozenset[str] = frozenset()) -> None:
+    def __init__(self, source: RecordSet, learned_tags: frozenset[str] = frozenset()) -> None:
         self.source = source
         self.root = Address(source, None, "")
         self._learned_tags = learned_tags

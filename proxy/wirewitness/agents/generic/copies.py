@@ -14,12 +14,12 @@ from functools import cache
 from wirewitness.agents.generic import logs
 from wirewitness.agents.generic.addresses import Address
 from wirewitness.agents.generic.names import INPUTS, REPLIES
-from wirewitness.agents.generic.sources import Source
+from wirewitness.agents.generic.sources import RecordSet
 from wirewitness.agents.generic.wire import DISTINCT, Value
 
 
 @dataclass
-class Copy:
+class LearnedCopy:
     main: list[Address] = field(default_factory=list)
     spare: list[Address] = field(default_factory=list)  # Read where a message lacks a main one.
     apart: list[Address] = field(default_factory=list)  # Branches that repeat its replies.
@@ -29,7 +29,7 @@ class Copy:
         return self.main + self.spare
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[RecordSet]:
         return list(dict.fromkeys(each.source for each in self.addresses))
 
     @property
@@ -40,7 +40,7 @@ class Copy:
         return any(address.is_within(branch) for branch in self.apart)
 
 
-def find_copies(roots: Sequence[Address]) -> list[Copy]:
+def find_copies(roots: Sequence[Address]) -> list[LearnedCopy]:
     """The likeliest copy first, and then each one that could say something else."""
     addresses = _in_order_of_preference(logs.outside_logs(roots))
     first = _assemble(addresses)
@@ -80,8 +80,8 @@ def _in_order_of_preference(addresses: list[Address]) -> list[Address]:
     return sorted(addresses, key=preference)
 
 
-def _assemble(addresses: list[Address]) -> Copy:
-    copy = Copy()
+def _assemble(addresses: list[Address]) -> LearnedCopy:
+    copy = LearnedCopy()
     for address in addresses:
         if address.is_reply and not copy.is_apart(address):
             _place_reply(address, copy)
@@ -99,7 +99,7 @@ def _assemble(addresses: list[Address]) -> Copy:
     return copy
 
 
-def _place_reply(address: Address, copy: Copy) -> None:
+def _place_reply(address: Address, copy: LearnedCopy) -> None:
     rival = next((each for each in copy.addresses if _are_rivals(each, address)), None)
     if not rival:
         if _is_needed(address, copy):
@@ -112,7 +112,7 @@ def _place_reply(address: Address, copy: Copy) -> None:
         copy.apart.append(address)
 
 
-def _place_input(address: Address, copy: Copy) -> None:
+def _place_input(address: Address, copy: LearnedCopy) -> None:
     rival = next((each for each in copy.main if _are_rivals(each, address)), None)
     if not rival and address.is_on_wire:
         copy.main.append(address)
@@ -154,7 +154,7 @@ def _share_a_reply(one: Address, other: Address) -> bool:
     return any(value.calls[0] in calls for value in _held([other]) if len(value.calls) == 1)
 
 
-def _is_needed(address: Address, copy: Copy) -> bool:
+def _is_needed(address: Address, copy: LearnedCopy) -> bool:
     """A short value, or one that only resembles a reply, proves nothing beside a better place."""
     if address.meanings == ("heading",):
         return any(each.parent is address.parent for each in copy.main)
@@ -164,7 +164,7 @@ def _is_needed(address: Address, copy: Copy) -> bool:
     return not any(each.named or each.is_proved for each in others)
 
 
-def _is_a_copy(branch: Address, addresses: list[Address], first: Copy) -> bool:
+def _is_a_copy(branch: Address, addresses: list[Address], first: LearnedCopy) -> bool:
     """Whether a branch that repeats the replies has to be reckoned with, and is no mere display.
 
     It has if it holds something more, or if it is a conversation in its own right.

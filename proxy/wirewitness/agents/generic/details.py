@@ -30,7 +30,7 @@ _YEAR_2001 = 1e9  # A smaller number is a duration or a counter.
 
 
 @dataclass(frozen=True, slots=True)
-class Details:
+class ReplyDetails:
     model: str | None = None
     usage: Usage = NO_USAGE
     stop_reason: str | None = None
@@ -63,13 +63,13 @@ def _gather(value: Json, found: dict[str, Json], in_usage: bool = False) -> None
             found[detail] = value[key]
 
 
-def details_of(message: Json) -> Details:
+def details_of(message: Json) -> ReplyDetails:
     """Of the token counts only the reply's are read: formats differ on what the input includes."""
     found: dict[str, Json] = {}
     _gather(message, found)
     counts = {name: found[name] for name in ("output", "reasoning") if type(found.get(name)) is int}
     stop_reason = label(found.get("stop_reason"))
-    return Details(
+    return ReplyDetails(
         model=label(found.get("model")),
         usage=Usage(**counts) if counts else NO_USAGE,
         stop_reason=stop_reason,

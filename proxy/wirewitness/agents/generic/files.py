@@ -7,11 +7,11 @@ from pathlib import Path
 
 from wirewitness.agents.database import Database
 from wirewitness.agents.generic import names, prose
-from wirewitness.agents.generic.sources import Source, pattern_of
+from wirewitness.agents.generic.sources import RecordSet, pattern_of
 from wirewitness.agents.generic.transcripts import read_sources
 from wirewitness.agents.generic.unpacking import spelled
-from wirewitness.agents.log import Entry, Log
-from wirewitness.agents.transcript import GENERIC, Place, Record, Transcript, WireCall
+from wirewitness.agents.log import Log, LogEntry
+from wirewitness.agents.transcript import GENERIC, OtherRecord, Place, Transcript, WireCall
 
 PROSE_LIMIT = 16 << 20  # Bytes. A text is searched in memory, where it takes ten times that.
 
@@ -39,13 +39,13 @@ def read(
 
 def _gather(
     contents: Iterable[Log | Database], counts: Counts | None
-) -> tuple[list[Source], list[tuple[Source, Log]]]:
+) -> tuple[list[RecordSet], list[tuple[RecordSet, Log]]]:
     """The sources, and those of their files that are text."""
-    sources: dict[tuple[Path, str | None], Source] = {}
+    sources: dict[tuple[Path, str | None], RecordSet] = {}
     texts = []
 
-    def source_of(path: Path, table: str | None) -> Source:
-        new = Source(pattern_of(path), table, counts(path, table) if counts else None)
+    def source_of(path: Path, table: str | None) -> RecordSet:
+        new = RecordSet(pattern_of(path), table, counts(path, table) if counts else None)
         return sources.setdefault((new.pattern, table), new)
 
     for content in contents:
@@ -62,7 +62,7 @@ def _gather(
 
 
 def _prose(
-    texts: list[tuple[Source, Log]], calls: Sequence[WireCall], has_turns: bool
+    texts: list[tuple[RecordSet, Log]], calls: Sequence[WireCall], has_turns: bool
 ) -> list[Transcript]:
     """A text that has only the user's words is a list of prompts, if another file has more."""
     found = []
@@ -84,15 +84,15 @@ def _search(log: Log, calls: Sequence[WireCall]) -> Transcript:
     data = log.read(PROSE_LIMIT + 1)
     if len(data) > PROSE_LIMIT:
         reason = f"a text of more than {PROSE_LIMIT >> 20} MiB, which is the limit"
-        return Transcript(GENERIC, log.path, unopened=(Record((reason,), Place(log.path)),))
+        return Transcript(GENERIC, log.path, unopened=(OtherRecord((reason,), Place(log.path)),))
     turns = prose.search(log.path, data.decode("utf-8", "replace"), calls)
     return Transcript(GENERIC, log.path, tuple(turns), prose=True)
 
 
-def _json_at_line_ends(log: Log) -> Iterable[Entry]:
+def _json_at_line_ends(log: Log) -> Iterable[LogEntry]:
     """The records of a program's log, such as `12:00 INFO {"role": …}`."""
     for place, value in log:
         if isinstance(value, str) and (start := value.find('{"')) >= 0:
             value = spelled(value[start:])
         if isinstance(value, dict):
-            yield Entry(place, value)
+            yield LogEntry(place, value)

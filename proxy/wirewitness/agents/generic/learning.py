@@ -6,27 +6,27 @@ from collections.abc import Callable
 from wirewitness.agents.generic import markup
 from wirewitness.agents.generic.addresses import ITEM, Address, Format
 from wirewitness.agents.generic.names import Speaker
-from wirewitness.agents.generic.sources import Source
+from wirewitness.agents.generic.sources import RecordSet
 from wirewitness.agents.generic.tags import TagFinder
 from wirewitness.agents.generic.unpacking import Unopened, spelled, unpack
 from wirewitness.agents.generic.wire import (
     DISTINCT,
     SEPARATORS,
     Values,
-    Wire,
+    WireValues,
     squeeze,
     standard_base64,
     unescaped,
 )
 from wirewitness.agents.log import is_torn
-from wirewitness.agents.transcript import Place, Record
+from wirewitness.agents.transcript import OtherRecord, Place
 from wirewitness.agents.values import label
 from wirewitness.basics.jsonio import Json
 
 _OWN_IDS = ("id", "hash", "uuid")
 
 
-def learn(source: Source, wire: Wire) -> "Survey":
+def learn(source: RecordSet, wire: WireValues) -> "Survey":
     """Survey a source, and once more if that shows tags that have no well-known name."""
     survey = Survey(Format(source), wire)
     if tags := survey.tag_finder.tags():
@@ -37,11 +37,11 @@ def learn(source: Source, wire: Wire) -> "Survey":
 class Survey:
     """Notes on each address of a format which of the wire's values stand there."""
 
-    def __init__(self, format: Format, wire: Wire) -> None:
+    def __init__(self, format: Format, wire: WireValues) -> None:
         self.format = format
-        self.damaged: list[Record] = []
-        self.unopened: list[Record] = []
-        self.titles: list[Record] = []
+        self.damaged: list[OtherRecord] = []
+        self.unopened: list[OtherRecord] = []
+        self.titles: list[OtherRecord] = []
         self.speakers: dict[str, Speaker] = {}  # By the id of a record that other records extend.
         self.tag_finder = TagFinder()
         self._wire = wire
@@ -58,7 +58,7 @@ class Survey:
             self._place = place
             self._record(value)
 
-    def torn_values(self) -> list[Record]:
+    def torn_values(self) -> list[OtherRecord]:
         """Strings that don't parse, at addresses whose other strings hold messages."""
         holders = (each for each in self.format.root.tree() if each.torn and not each.meanings)
         return [
@@ -71,13 +71,13 @@ class Survey:
     def _record(self, value: Json) -> None:
         if isinstance(value, str):
             if is_torn(value):
-                self.damaged.append(Record((value,), self._place))
+                self.damaged.append(OtherRecord((value,), self._place))
             return
         try:
             self._visit(self.format.root, value)
         except Unopened as reason:
             self._objects.clear()
-            self.unopened.append(Record((f"it is {reason}",), self._place))
+            self.unopened.append(OtherRecord((f"it is {reason}",), self._place))
 
     def _visit(self, address: Address, value: Json) -> None:
         if visit := self._visitors.get(type(value)):
@@ -116,13 +116,15 @@ class Survey:
             if found := self._wire.exact(base64.b64encode(value).decode()):
                 self._note(address, found)
             elif len(value) > 32:  # Anything shorter is a digest or an id.
-                self.unopened.append(Record((f"{address.key or 'it'} is {reason}",), self._place))
+                self.unopened.append(
+                    OtherRecord((f"{address.key or 'it'} is {reason}",), self._place)
+                )
         else:
             self._visit(address, unpacked)
 
     def _string(self, address: Address, text: str) -> None:
         if address.is_title and text:
-            self.titles.append(Record((text,), self._place))
+            self.titles.append(OtherRecord((text,), self._place))
         if found := self._wire.exact(text):
             self._note(address, found)
             address.has_plain_strings = True
@@ -137,7 +139,7 @@ class Survey:
     def _changed_string(self, address: Address, text: str) -> None:
         """A string that isn't on the wire may be a piece or another spelling of one that is."""
         if text.startswith(('{"', '[{"')) and not address.voice:
-            address.torn.append(Record((text,), self._place))
+            address.torn.append(OtherRecord((text,), self._place))
         if self._completes_run(address, text) or len(text) < DISTINCT:
             return
         if " " not in text and (found := self._base64(text)):

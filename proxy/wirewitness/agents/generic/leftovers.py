@@ -6,12 +6,12 @@ from contextlib import suppress
 from itertools import pairwise
 
 from wirewitness.agents.generic.addresses import ITEM, Address, Format
-from wirewitness.agents.generic.copies import Copy
+from wirewitness.agents.generic.copies import LearnedCopy
 from wirewitness.agents.generic.logs import begins_log
 from wirewitness.agents.generic.names import Meaning
 from wirewitness.agents.generic.unpacking import Unopened, spelled, strings, unpack
-from wirewitness.agents.generic.wire import DISTINCT, Value, Wire, letters_of
-from wirewitness.agents.transcript import Record, Turn
+from wirewitness.agents.generic.wire import DISTINCT, Value, WireValues, letters_of
+from wirewitness.agents.transcript import OtherRecord, Turn
 from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Text, Thinking
@@ -20,23 +20,27 @@ _PARTS: tuple[Meaning, ...] = ("thinking", "opaque", "text", "arguments")
 _SOUGHT = 20  # Parts of each kind. A format treats them all alike, and each costs a search.
 
 
-def unreadable_shapes(format: Format, copy: Copy, held: Counter[Value], wire: Wire) -> list[Record]:
+def unreadable_shapes(
+    format: Format, copy: LearnedCopy, held: Counter[Value], wire: WireValues
+) -> list[OtherRecord]:
     """Records in which all the letters of a missing part stand, in a shape that we can't read.
 
     A reply may be wrapped in a template or spread over several fields. That is no proved loss.
     """
     sought = _sought(_without_a_place(copy, held, wire))
     unexplained = _unexplained(format.root, copy) if sought else set()
-    found: list[Record] = []
+    found: list[OtherRecord] = []
     for place, record in format.source if unexplained else []:
         letters = letters_of("".join(_leftovers(format, format.root, record, unexplained)))
         for value in [each for each in sought if all(x in letters for x in sought[each])]:
-            found.append(Record((_reason(value.meaning),), place))
+            found.append(OtherRecord((_reason(value.meaning),), place))
             del sought[value]
     return found
 
 
-def reshaped(turns: Iterable[Turn], held: Counter[Value], wire: Wire) -> Iterator[Record]:
+def reshaped(
+    turns: Iterable[Turn], held: Counter[Value], wire: WireValues
+) -> Iterator[OtherRecord]:
     """Turns that have a missing part inside another, or its words in another order."""
     sought = _sought(value for value in wire.values.values() if value not in held)
     rearranged = {_sorted_letters(value.text) for value in sought if "**" in value.text}
@@ -48,14 +52,14 @@ def reshaped(turns: Iterable[Turn], held: Counter[Value], wire: Wire) -> Iterato
         for heading, body in pairwise(words):  # The heading stood in the middle of its thought.
             is_heading = isinstance(heading, Thinking) and heading.text.startswith("**")
             if is_heading and _sorted_letters(heading.text + body.text) in rearranged:
-                yield Record((_reason("thinking"),), turn.place)
+                yield OtherRecord((_reason("thinking"),), turn.place)
         for part in changed:
             if meaning := _marked_inside(part, sought, wire):
-                yield Record((_reason(meaning),), turn.place)
+                yield OtherRecord((_reason(meaning),), turn.place)
 
 
 def _marked_inside(
-    part: Text | Thinking, sought: dict[Value, list[str]], wire: Wire
+    part: Text | Thinking, sought: dict[Value, list[str]], wire: WireValues
 ) -> Meaning | None:
     """Thinking that runs into the answer, with no mark between them, is a loss and no shape."""
     letters = letters_of(part.text)
@@ -78,7 +82,7 @@ def _sorted_letters(text: str) -> str:
     return "".join(sorted(letters_of(text)))
 
 
-def _without_a_place(copy: Copy, held: Counter[Value], wire: Wire) -> Iterator[Value]:
+def _without_a_place(copy: LearnedCopy, held: Counter[Value], wire: WireValues) -> Iterator[Value]:
     """The values of each kind for which the wire has shown no place."""
     placed = {value.meaning for value in held}
     if any("arguments" in each.meanings for each in copy.addresses):
@@ -101,7 +105,7 @@ def _sought(missing: Iterable[Value]) -> dict[Value, list[str]]:
     return sought
 
 
-def _unexplained(root: Address, copy: Copy) -> set[Address]:
+def _unexplained(root: Address, copy: LearnedCopy) -> set[Address]:
     """The addresses outside logs and other speakers' messages that nothing has accounted for."""
     inside = {root}
     for address in root.tree():

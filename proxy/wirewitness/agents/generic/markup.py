@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wirewitness.agents.generic.names import Meaning
-from wirewitness.agents.generic.wire import DISTINCT, Wire
+from wirewitness.agents.generic.wire import DISTINCT, WireValues
 from wirewitness.basics import jsonio
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolCall
 
@@ -20,7 +20,7 @@ class Segment(NamedTuple):
     part: Part
 
 
-def split(text: str, wire: Wire) -> list[Segment]:
+def split(text: str, wire: WireValues) -> list[Segment]:
     """The parts of a text. A line that has a signature or a call's id holds that and no words."""
     segments: list[Segment] = []
     start = 0
@@ -30,7 +30,7 @@ def split(text: str, wire: Wire) -> list[Segment]:
     return [*segments, *_lines(text[start:], "text", wire)]
 
 
-def _lines(text: str, meaning: Meaning, wire: Wire) -> Iterator[Segment]:
+def _lines(text: str, meaning: Meaning, wire: WireValues) -> Iterator[Segment]:
     words: list[str] = []
     for line in text.split("\n"):
         if segment := _marked(line, wire):
@@ -47,7 +47,7 @@ def _words(lines: list[str], meaning: Meaning) -> Iterator[Segment]:
         yield Segment(meaning, Thinking(text) if meaning == "thinking" else Text(text))
 
 
-def _marked(line: str, wire: Wire) -> Segment | None:
+def _marked(line: str, wire: WireValues) -> Segment | None:
     for token in _TOKEN.findall(line):
         for value in wire.exact(token):
             if value.meaning == "opaque":
@@ -57,7 +57,7 @@ def _marked(line: str, wire: Wire) -> Segment | None:
     return None
 
 
-def _call(line: str, id: str, wire: Wire) -> ToolCall | None:
+def _call(line: str, id: str, wire: WireValues) -> ToolCall | None:
     """Such as `@read(call_1): {"path": "a.txt"}`."""
     before, brace, rest = line.partition("{")
     name = next((word for word in _WORD.findall(before) if ("tool", word) in wire.values), None)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from wirewitness.agents.generic import markup, names
 from wirewitness.agents.generic.addresses import ITEM, Address, Format
-from wirewitness.agents.generic.copies import Copy
-from wirewitness.agents.generic.details import Details, details_of, id_of, parent_of, thread_of
+from wirewitness.agents.generic.copies import LearnedCopy
+from wirewitness.agents.generic.details import ReplyDetails, details_of, id_of, parent_of, thread_of
 from wirewitness.agents.generic.meanings import beside
 from wirewitness.agents.generic.names import LABELS, WORDS_OF, Meaning, Speaker
 from wirewitness.agents.generic.unpacking import Unopened, spelled, unpack
-from wirewitness.agents.generic.wire import Value, Wire, standard_base64, unescaped
+from wirewitness.agents.generic.wire import Value, WireValues, standard_base64, unescaped
 from wirewitness.agents.transcript import Place
 from wirewitness.agents.values import as_text, label, tool_call
 from wirewitness.basics.jsonio import Json
@@ -32,17 +32,17 @@ class Piece:
     part: Part
     address: Address
     value: Value | None = None  # What it is on the wire, if it is unchanged.
-    message: "Message | None" = None
+    message: "Holder | None" = None
 
 
 @dataclass(slots=True, eq=False)
-class Message:
+class Holder:
     """An object that holds pieces. It may be a whole turn, a part of one, or several."""
 
     address: Address
     place: Place
     pieces: list[Piece]
-    details: Details
+    details: ReplyDetails
     id: str | None  # The format's own.
     response_id: str | None
     parent: str | None  # The id of the message in another table that it is a part of.
@@ -59,7 +59,7 @@ class _Reading:
 
     pieces: list[Piece] = field(default_factory=list)
     labels: dict[Meaning, str] = field(default_factory=dict)
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Holder] = field(default_factory=list)
     is_reply: bool = False
     id: str | None = None  # That of the innermost object that holds the pieces.
 
@@ -68,7 +68,7 @@ class Extractor:
     """Reads one source, descending only where the copy has something."""
 
     def __init__(
-        self, format: Format, copy: Copy, wire: Wire, speakers: Mapping[str, Speaker]
+        self, format: Format, copy: LearnedCopy, wire: WireValues, speakers: Mapping[str, Speaker]
     ) -> None:
         self._format, self._wire, self._speakers = format, wire, speakers
         self._spare = {each for each in copy.spare if each.source is format.source}
@@ -86,7 +86,7 @@ class Extractor:
         self._thread = ""
         self._array: object = None
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self) -> Iterator[Holder]:
         for place, record in self._format.source:
             if not isinstance(record, str):
                 self._place, self._record = place, record
@@ -236,7 +236,7 @@ class Extractor:
         """Make a message of the pieces that no message inside this one has taken."""
         pieces = self._without_spares(reading.pieces)
         if pieces or (reading.is_reply and not reading.messages):
-            message = Message(
+            message = Holder(
                 address=address,
                 place=self._here(),
                 pieces=pieces,
@@ -375,7 +375,7 @@ def _messages(addresses: set[Address]) -> set[Address]:
     }
 
 
-def _replying(root: Address, addresses: set[Address], copy: Copy) -> set[Address]:
+def _replying(root: Address, addresses: set[Address], copy: LearnedCopy) -> set[Address]:
     """The objects that say that a message is a reply, which counts even if it is saved empty."""
     voices = {each.voice for each in addresses if each.voice and each.voice_of == "assistant"}
     if any(each.is_reply for each in addresses):

@@ -16,7 +16,7 @@ from wirewitness.agents.generic.wire import DISTINCT
 from wirewitness.agents.transcript import Place, Turn, WireCall
 from wirewitness.model import Opaque, Part, Refusal, Text, Thinking, ToolCall, text_of
 
-type Span = tuple[int, int]
+type Extent = tuple[int, int]
 
 _QUOTE = re.compile(r"^[ \t]*(?:> ?)+", re.MULTILINE)
 _LINE_END = re.compile(r"[ \t]*(?:\n|$)")
@@ -65,7 +65,7 @@ class _Search:
         self._flat_starts.extend(space.end() for space in re.finditer(" ", self._flat))
         self._line_starts = array("L", accumulate(len(line) + 1 for line in text.split("\n")))
         self._end = len(self._flat)
-        self._taken: list[Span] = []
+        self._taken: list[Extent] = []
         pairs = reversed(list(zip(calls, [None, *calls], strict=False)))
         found = [turn for call, earlier in pairs for turn in self._call(call, earlier)]
         self.turns = found[::-1]
@@ -91,7 +91,7 @@ class _Search:
         said = _flat(text_of(earlier.reply.parts))
         return earlier.inputs == call.inputs and self._free(said, start, self._end) is not None
 
-    def _question(self, call: WireCall) -> Span | None:
+    def _question(self, call: WireCall) -> Extent | None:
         """The user's last words, where they end a line. A reply that quotes them goes on."""
         asked = [message for message in call.inputs if message.role == "user"]
         text = text_of(asked[-1].parts).strip() if asked else ""
@@ -109,11 +109,11 @@ class _Search:
         texts = (part.text for part in call.reply.parts if isinstance(part, Text | Thinking))
         return any(_flat(line).endswith(question) for text in texts for line in text.split("\n"))
 
-    def _reply(self, parts: Sequence[Part], start: int) -> dict[int, tuple[Span, list[Part]]]:
+    def _reply(self, parts: Sequence[Part], start: int) -> dict[int, tuple[Extent, list[Part]]]:
         """The longest parts are found first, so that a short one is never found inside them."""
         texts = {index: _flat(_content(part)) for index, part in enumerate(parts)}
         ordered = sorted(filter(texts.get, texts), key=lambda index: -len(texts[index]))
-        found: dict[int, tuple[Span, list[Part]]] = {}
+        found: dict[int, tuple[Extent, list[Part]]] = {}
         for find in (self._unchanged, self._changed):
             for index in ordered:
                 if index not in found and (span := find(texts[index], start)):
@@ -125,12 +125,12 @@ class _Search:
                 found[index] = span, [self._tool_call(part, span)]
         return found
 
-    def _unchanged(self, text: str, start: int) -> Span | None:
+    def _unchanged(self, text: str, start: int) -> Extent | None:
         span = self._free(text, start, self._end)
         self.whole += len(text) if span else 0
         return span
 
-    def _changed(self, text: str, start: int) -> Span | None:
+    def _changed(self, text: str, start: int) -> Extent | None:
         """From where the text's beginning stands to where its end does, or as far as they go."""
         if len(text) <= DISTINCT:
             return None
@@ -150,7 +150,7 @@ class _Search:
             return tail[1] - Postfix.similarity(text, before), tail[1]
         return None
 
-    def _tool_call(self, call: ToolCall, name: Span) -> ToolCall:
+    def _tool_call(self, call: ToolCall, name: Extent) -> ToolCall:
         """The call with those of its arguments whose values follow its name."""
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
         kept = {
@@ -164,7 +164,7 @@ class _Search:
         }
         return ToolCall(None, call.name, kept)
 
-    def _free(self, text: str, start: int, end: int, whole_words: bool = True) -> Span | None:
+    def _free(self, text: str, start: int, end: int, whole_words: bool = True) -> Extent | None:
         """The last place of a text that no other part has taken."""
         for span in self._occurrences(text, start, end, whole_words):
             if all(span[1] <= taken[0] or taken[1] <= span[0] for taken in self._taken):
@@ -173,7 +173,7 @@ class _Search:
 
     def _occurrences(
         self, text: str, start: int, end: int, whole_words: bool = True
-    ) -> Iterator[Span]:
+    ) -> Iterator[Extent]:
         while text and (at := self._flat.rfind(text, start, end)) >= 0:
             stop = at + len(text)
             if not whole_words or not (self._splits_word(at) or self._splits_word(stop)):
@@ -184,7 +184,7 @@ class _Search:
         pair = self._flat[max(0, at - 1) : at + 1]
         return len(pair) == 2 and pair.isascii() and pair.isalnum()
 
-    def _parts(self, sent: Part, span: Span) -> list[Part]:
+    def _parts(self, sent: Part, span: Extent) -> list[Part]:
         """A text that is only wrapped or indented anew is given line by line."""
         saved = self._saved(span)
         if isinstance(sent, Opaque):
@@ -195,7 +195,7 @@ class _Search:
             replace(sent, text=line) for line in (saved.split("\n") if is_rewrapped else [saved])
         ]
 
-    def _saved(self, span: Span) -> str:
+    def _saved(self, span: Extent) -> str:
         return self._text[self._offset(span[0]) : self._offset(span[1] - 1) + 1].strip()
 
     def _offset(self, at: int) -> int:

@@ -5,13 +5,13 @@ from functools import partial
 from itertools import count, groupby
 
 from wirewitness.agents.generic.addresses import Address
-from wirewitness.agents.generic.pieces import Message
+from wirewitness.agents.generic.pieces import Holder
 from wirewitness.agents.generic.wire import DISTINCT
 from wirewitness.agents.window import Window
 from wirewitness.model import Part, Text, Thinking, ToolCall
 
 
-def once_each(messages: Iterable[Message], window: Window) -> list[Message]:
+def once_each(messages: Iterable[Holder], window: Window) -> list[Holder]:
     """Each message in the place where it first stood, as it was last saved."""
     history = _History(window)
     for array, group in groupby(messages, lambda message: message.array):
@@ -26,7 +26,7 @@ def once_each(messages: Iterable[Message], window: Window) -> list[Message]:
 
 class _History:
     def __init__(self, window: Window) -> None:
-        self.kept: dict[int, Message] = {}
+        self.kept: dict[int, Holder] = {}
         self._window = window
         self._numbers = count()
         self._last = -1
@@ -34,7 +34,7 @@ class _History:
         self._arrays: dict[tuple[Address, str], list[object]] = {}  # What each last held.
         self._growing: set[Address] = set()
 
-    def add_record(self, message: Message) -> None:
+    def add_record(self, message: Holder) -> None:
         """An id that is short or has no digit, such as "1", only links one record to the next."""
         id = message.id or ""
         key = (message.address, str(message.place.path), id)
@@ -46,7 +46,7 @@ class _History:
         else:
             self._by_id[key] = self._keep(message)
 
-    def add_array(self, messages: list[Message]) -> None:
+    def add_array(self, messages: list[Holder]) -> None:
         """An array may be a snapshot. Its messages are known by their ids, or by their order."""
         if len({each.id for each in messages} - {None}) < len(messages):
             for message in self._new_in(messages):
@@ -59,7 +59,7 @@ class _History:
             elif self._by_id[key] in self.kept:
                 self.kept[self._by_id[key]] = message
 
-    def _new_in(self, messages: list[Message]) -> list[Message]:
+    def _new_in(self, messages: list[Holder]) -> list[Holder]:
         """What follows the messages that ended the array before, if a question is among those.
 
         An array that is the same again is a second exchange, unless such arrays have grown.
@@ -75,7 +75,7 @@ class _History:
         self._growing.add(item)
         return spoken[overlap:]
 
-    def _keep(self, message: Message) -> int:
+    def _keep(self, message: Holder) -> int:
         number = self._last = next(self._numbers)
         self.kept[number] = message
         parts, forget = (piece.part for piece in message.pieces), partial(self._forget, number)
@@ -94,7 +94,7 @@ def _overlap(earlier: list[object], later: list[object]) -> int:
     return 0
 
 
-def _extends(later: Message, earlier: Message) -> bool:
+def _extends(later: Holder, earlier: Holder) -> bool:
     """Whether a message is an earlier one again, with nothing taken away."""
     if not later.id or len(later.pieces) < len(earlier.pieces):
         return False

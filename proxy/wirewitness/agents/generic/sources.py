@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wirewitness.agents.generic import names
-from wirewitness.agents.log import Entry
+from wirewitness.agents.log import LogEntry
 
 _NAME_PARTS = re.compile(r"[^\W_]+")
 _RANDOM = re.compile(r".*\d.*|[a-f]{4,}|(?=.*[A-Z])(?=.*[a-z]).{16,}")
@@ -14,15 +14,15 @@ _WILDCARDS = re.compile(r"\*(?:[-_]\*)+")
 
 
 @dataclass(eq=False)
-class Source:
+class RecordSet:
     """Records of one format. They are read again for each pass, so that none need be kept."""
 
     pattern: Path  # With a star for each part of the name that differs between its files.
     table: str | None = None
     counts: bool | None = None  # What a profile says: whether it is the conversation.
-    files: dict[Path, Callable[[], Iterable[Entry]]] = field(default_factory=dict)
+    files: dict[Path, Callable[[], Iterable[LogEntry]]] = field(default_factory=dict)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[LogEntry]:
         for path in sorted(self.files, key=_natural_order):
             yield from self.files[path]()
 

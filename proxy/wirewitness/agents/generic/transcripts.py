@@ -6,29 +6,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wirewitness.agents.generic import meanings, names
-from wirewitness.agents.generic.copies import Copy, find_copies
+from wirewitness.agents.generic.copies import LearnedCopy, find_copies
 from wirewitness.agents.generic.learning import Survey, learn
 from wirewitness.agents.generic.leftovers import reshaped, unreadable_shapes
-from wirewitness.agents.generic.pieces import Extractor, Message
+from wirewitness.agents.generic.pieces import Extractor, Holder
 from wirewitness.agents.generic.repeats import once_each
-from wirewitness.agents.generic.sources import Source
+from wirewitness.agents.generic.sources import RecordSet
 from wirewitness.agents.generic.turns import TurnBuilder, in_wire_order
-from wirewitness.agents.generic.wire import Value, Wire
-from wirewitness.agents.transcript import GENERIC, Record, Transcript, Turn, WireCall
+from wirewitness.agents.generic.wire import Value, WireValues
+from wirewitness.agents.transcript import GENERIC, OtherRecord, Transcript, Turn, WireCall
 from wirewitness.agents.window import Window
 from wirewitness.model import Text, ToolResult
 
 
 @dataclass
 class _Reading:
-    copy: Copy
+    copy: LearnedCopy
     turns: list[Turn]
     held: Counter[Value]  # The wire's values that it has unchanged.
 
 
-def read_sources(sources: Sequence[Source], calls: Sequence[WireCall]) -> list[Transcript]:
+def read_sources(sources: Sequence[RecordSet], calls: Sequence[WireCall]) -> list[Transcript]:
     """Copies that hold the same are given once. Files that hold no conversation give nothing."""
-    wire = Wire(calls)
+    wire = WireValues(calls)
     surveys = {source: learn(source, wire) for source in sources}
     for survey in surveys.values():
         meanings.interpret(survey.format.root)
@@ -44,9 +44,9 @@ def read_sources(sources: Sequence[Source], calls: Sequence[WireCall]) -> list[T
     return _with_records(transcripts, readings[0], surveys, wire)
 
 
-def _read(copy: Copy, surveys: dict[Source, Survey], wire: Wire) -> _Reading:
+def _read(copy: LearnedCopy, surveys: dict[RecordSet, Survey], wire: WireValues) -> _Reading:
     speakers = {id: who for survey in surveys.values() for id, who in survey.speakers.items()}
-    stores: dict[Path, list[list[Message]]] = {}
+    stores: dict[Path, list[list[Holder]]] = {}
     for source in copy.sources:
         extractor = Extractor(surveys[source].format, copy, wire, speakers)
         messages = once_each(extractor.messages(), Window(wire.calls))
@@ -56,7 +56,7 @@ def _read(copy: Copy, surveys: dict[Source, Survey], wire: Wire) -> _Reading:
     return _Reading(copy, turns, Counter(value for turn in turns for value in _held(turn, wire)))
 
 
-def _held(turn: Turn, wire: Wire) -> Iterator[Value]:
+def _held(turn: Turn, wire: WireValues) -> Iterator[Value]:
     for part in turn.parts:
         if turn.role == "assistant":
             yield from wire.of_part(part)
@@ -69,7 +69,7 @@ def _counted(reading: _Reading) -> dict[Value, int]:
     return {value: min(times, len(value.calls)) for value, times in reading.held.items()}
 
 
-def _in_time_order(messages: list[Message]) -> list[Message]:
+def _in_time_order(messages: list[Holder]) -> list[Holder]:
     """Where each message has its own file, the files' names may be random."""
     files = {message.place.path for message in messages}
     if len(files) == len(messages) and all(each.details.time for each in messages):
@@ -94,12 +94,15 @@ def _transcripts(reading: _Reading) -> Iterator[Transcript]:
 
 
 def _with_records(
-    transcripts: list[Transcript], first: _Reading, surveys: dict[Source, Survey], wire: Wire
+    transcripts: list[Transcript],
+    first: _Reading,
+    surveys: dict[RecordSet, Survey],
+    wire: WireValues,
 ) -> list[Transcript]:
     """Add what is no turn. Only the conversation's own files can hold a part that it lacks."""
     homes = {source.pattern for source in first.copy.sources}
     asides = [record for survey in surveys.values() for record in survey.titles]
-    damaged: list[Record] = []
+    damaged: list[OtherRecord] = []
     unopened = list(reshaped(first.turns, first.held, wire))
     for source, survey in surveys.items():
         is_copy = source.counts is False or any(map(names.names_copy, source.labels))

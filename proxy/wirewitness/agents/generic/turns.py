@@ -9,21 +9,21 @@ from typing import Literal
 
 from wirewitness.agents.generic.details import NO_USAGE
 from wirewitness.agents.generic.names import REPLIES, Meaning, Speaker
-from wirewitness.agents.generic.pieces import Message, Piece, part_of
-from wirewitness.agents.generic.wire import Value, Wire, squeeze
+from wirewitness.agents.generic.pieces import Holder, Piece, part_of
+from wirewitness.agents.generic.wire import Value, WireValues, squeeze
 from wirewitness.agents.transcript import Turn
 from wirewitness.basics.text import join
 from wirewitness.model import Opaque, Part, Text, Thinking, ToolResult
 
-type Role = Speaker | Literal["meta"]
+type GuessedRole = Speaker | Literal["meta"]
 
 _STAGES: dict[Meaning | None, int] = {"heading": 0, "thinking": 0, "text": 1, "arguments": 2}
 
 
-def in_wire_order(tables: Sequence[Sequence[Message]]) -> Iterable[Message]:
+def in_wire_order(tables: Sequence[Sequence[Holder]]) -> Iterable[Holder]:
     """Merge tables that each hold a part of the replies. Each keeps its own order."""
 
-    def numbered(messages: Sequence[Message]) -> Iterator[tuple[int, Message]]:
+    def numbered(messages: Sequence[Holder]) -> Iterator[tuple[int, Holder]]:
         call = -1
         for message in messages:
             value = next((piece.value for piece in message.pieces if piece.value), None)
@@ -36,7 +36,7 @@ def in_wire_order(tables: Sequence[Sequence[Message]]) -> Iterable[Message]:
     return (message for _, message in merged)
 
 
-def _is_answer(message: Message) -> bool:
+def _is_answer(message: Holder) -> bool:
     return all(piece.meaning in REPLIES for piece in message.pieces[:1])
 
 
@@ -45,7 +45,7 @@ def _next_call(value: Value, earliest: int) -> int:
     return value.calls[min(bisect_left(value.calls, earliest), len(value.calls) - 1)]
 
 
-def joined(pieces: Iterable[Piece], wire: Wire) -> Iterator[Piece]:
+def joined(pieces: Iterable[Piece], wire: WireValues) -> Iterator[Piece]:
     """Join the deltas or lines of each text. One that is whole ends there."""
     run: list[Piece] = []
     squeezed = ""
@@ -71,7 +71,7 @@ def _is_delta(piece: Piece) -> bool:
     return piece.address.separator is not None and piece.meaning in ("thinking", "text", None)
 
 
-def _whole(run: list[Piece], wire: Wire) -> Piece:
+def _whole(run: list[Piece], wire: WireValues) -> Piece:
     address = run[0].address
     texts = [each.part.text for each in run if isinstance(each.part, Text | Thinking)]
     text = join([(address.separator or "").join(texts)])
@@ -83,15 +83,15 @@ def _whole(run: list[Piece], wire: Wire) -> Piece:
 
 @dataclass(slots=True)
 class _Draft:
-    role: Role
-    messages: list[Message]
+    role: GuessedRole
+    messages: list[Holder]
     pieces: list[Piece] = field(default_factory=list)
     values: set[Value] = field(default_factory=set)
     known: Value | None = None  # The rarest of its values, which says best which call it is.
     stage: int = -1  # How far the reply has come: thinking, text, calls.
     response_id: str | None = None
 
-    def add(self, piece: Piece, message: Message) -> None:
+    def add(self, piece: Piece, message: Holder) -> None:
         if message is not self.messages[-1]:
             self.messages.append(message)
         self.pieces.append(piece)
@@ -107,7 +107,7 @@ class _Draft:
 class TurnBuilder:
     """Groups pieces into turns. A reply may span messages, and a message may hold several."""
 
-    def __init__(self, messages: Iterable[Message], wire: Wire) -> None:
+    def __init__(self, messages: Iterable[Holder], wire: WireValues) -> None:
         self._drafts: list[_Draft] = []
         self._replies: dict[
             str, _Draft
@@ -122,7 +122,7 @@ class TurnBuilder:
                 self._add(piece, piece.message)
         self.turns = [_turn(draft) for draft in self._drafts]
 
-    def _add(self, piece: Piece, message: Message) -> None:
+    def _add(self, piece: Piece, message: Holder) -> None:
         if piece.meaning in REPLIES:
             reply = self._replies.get(message.thread)
             is_answered = message.thread in self._answered
@@ -140,11 +140,11 @@ class TurnBuilder:
         elif role == "user":
             self._replies.pop(message.thread, None)
 
-    def _begin(self, role: Role, message: Message) -> _Draft:
+    def _begin(self, role: GuessedRole, message: Holder) -> _Draft:
         self._drafts.append(_Draft(role, [message]))
         return self._drafts[-1]
 
-    def _role(self, piece: Piece, message: Message) -> Role:
+    def _role(self, piece: Piece, message: Holder) -> GuessedRole:
         match piece.meaning:
             case "system" | "user":
                 return piece.meaning
@@ -158,7 +158,7 @@ class TurnBuilder:
                 return "meta"
 
 
-def _continues(reply: _Draft, piece: Piece, message: Message, is_answered: bool) -> bool:
+def _continues(reply: _Draft, piece: Piece, message: Holder, is_answered: bool) -> bool:
     """Whether a piece belongs to the reply before it. The first test that can tell decides."""
     last = reply.messages[-1]
     if last is message or (message.parent and message.parent == last.parent):
@@ -190,7 +190,7 @@ def _continues_in_message(reply: _Draft, piece: Piece, is_answered: bool) -> boo
     return is_same_call is not False or _STAGES[piece.meaning] >= reply.stage
 
 
-def _is_another_reply(earlier: Message, later: Message) -> bool:
+def _is_another_reply(earlier: Holder, later: Holder) -> bool:
     """Of two messages of one kind, one with parts of several kinds is a whole reply."""
     before, after = ({p.meaning for p in m.pieces} & _STAGES.keys() for m in (earlier, later))
     return after != {"arguments"} and (len(before) > 1 or len(after) > 1)

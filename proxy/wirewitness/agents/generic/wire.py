@@ -41,7 +41,7 @@ class Value:
 type Values = tuple[Value, ...]
 
 
-class Wire:
+class WireValues:
     def __init__(self, calls: Sequence[WireCall]) -> None:
         self.calls = calls
         self.values: dict[tuple[Meaning, str], Value] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import anthropic_block
 from wirewitness.agents.log import first_record
-from wirewitness.agents.signs import header, last_words
+from wirewitness.agents.patterns import header, last_words
 from wirewitness.agents.stream_json import MessageReader, StreamJsonReader, is_local
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import at, items, label, output, seconds, string, words

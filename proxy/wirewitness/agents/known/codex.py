@@ -8,8 +8,8 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import content_block, reasoning_text, tool_result
 from wirewitness.agents.log import first_record
-from wirewitness.agents.reader import Draft, Reader
-from wirewitness.agents.signs import header
+from wirewitness.agents.patterns import header
+from wirewitness.agents.reader import OpenTurn, Reader
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import (
     at,
@@ -65,7 +65,7 @@ class RolloutReader(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._reply: Draft | None = None
+        self._reply: OpenTurn | None = None
         self._request: Json = None  # Newer versions mark each item with the request that drew it.
         self._model: str | None = None
         self._prompts: list[int] = []  # The numbers of the user's turns that still stand.
@@ -228,7 +228,7 @@ class EventReader(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._reply: Draft | None = None
+        self._reply: OpenTurn | None = None
 
     @staticmethod
     def claims(record: Json) -> bool:

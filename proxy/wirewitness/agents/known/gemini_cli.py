@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import gemini_part
-from wirewitness.agents.log import Entry
+from wirewitness.agents.log import LogEntry
 from wirewitness.agents.reader import Reader, joined
 from wirewitness.agents.rewrites import PARAGRAPH_BREAK
 from wirewitness.agents.transcript import Transcript
@@ -44,8 +44,8 @@ class SessionReader(Reader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._messages: dict[str, Entry] = {}  # By id; a removal has its place instead.
-        self._patches: dict[str, Entry] = {}  # The latest content of a message, by its id.
+        self._messages: dict[str, LogEntry] = {}  # By id; a removal has its place instead.
+        self._patches: dict[str, LogEntry] = {}  # The latest content of a message, by its id.
         self._made: dict[str, range] = {}  # The numbers of the drafts of each message.
         self._answered: set[str] = set()  # The tool calls whose result is a message of its own.
         self._compacting = False  # The next removal is that of the messages just summarised.
@@ -62,11 +62,11 @@ class SessionReader(Reader):
             case {"$patch": patch}:
                 for update in items(patch.get("updates", [patch])):
                     if "content" in update:
-                        self._patches[update["id"]] = Entry(self.place, update["content"])
+                        self._patches[update["id"]] = LogEntry(self.place, update["content"])
                 if patch.get("removeIds"):
-                    self._messages[str(self.place)] = Entry(self.place, patch)
+                    self._messages[str(self.place)] = LogEntry(self.place, patch)
             case {"$rewindTo": _}:
-                self._messages[str(self.place)] = Entry(self.place, record)
+                self._messages[str(self.place)] = LogEntry(self.place, record)
             case _:
                 self._put(record)
 
@@ -79,7 +79,7 @@ class SessionReader(Reader):
         self.members("messages", fields.get("messages"), self._put)  # Older versions: all of them.
 
     def _put(self, message: Json) -> None:
-        self._messages[string(message["id"])] = Entry(self.place, message)
+        self._messages[string(message["id"])] = LogEntry(self.place, message)
         content = message.get("content")
         for part in content if isinstance(content, list) else []:
             self._answered.add(string(at(part, "functionResponse", "id")))

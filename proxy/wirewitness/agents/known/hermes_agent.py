@@ -7,8 +7,8 @@ from typing import ClassVar
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import chat_tool_call, content_block, tool_result
 from wirewitness.agents.database import Database
-from wirewitness.agents.log import Entry
-from wirewitness.agents.reader import DatabaseReader, Draft
+from wirewitness.agents.log import LogEntry
+from wirewitness.agents.reader import DatabaseReader, OpenTurn
 from wirewitness.agents.values import at, label, opened, output, payloads, seconds, string, words
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking
@@ -40,9 +40,9 @@ class StateReader(DatabaseReader):
         self._model: str | None = None
         self._compacted: set[object] = set()
         self._written = 0.0
-        self._undone: list[Draft] = []  # The latest turns, as long as the user took them back.
+        self._undone: list[OpenTurn] = []  # The latest turns, as long as the user took them back.
 
-    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+    def rows(self, database: Database, since: float) -> Iterator[LogEntry]:
         recent = """select * from sessions where started_at >= ?1
             or id in (select session_id from messages where timestamp >= ?1) order by started_at"""
         messages = "select * from messages where session_id = ? order by id"

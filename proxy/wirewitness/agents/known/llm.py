@@ -9,8 +9,8 @@ from typing import ClassVar
 
 from wirewitness.agents.base import Agent
 from wirewitness.agents.database import Database
-from wirewitness.agents.log import Entry
-from wirewitness.agents.reader import DatabaseReader, Role
+from wirewitness.agents.log import LogEntry
+from wirewitness.agents.reader import DatabaseReader, SavedRole
 from wirewitness.agents.transcript import Place
 from wirewitness.agents.values import (
     at,
@@ -32,7 +32,7 @@ _PAYLOAD = words(
     "arguments tool_call_id server_executed output exception attachment attachments "
     "fragments files"
 )
-_ROLES: dict[str, Role] = {"system": "system", "user": "user", "tool": "tool"}
+_ROLES: dict[str, SavedRole] = {"system": "system", "user": "user", "tool": "tool"}
 
 type _Placed = tuple[list[Part], Place]  # The parts in one row.
 
@@ -53,7 +53,7 @@ class LogReader(DatabaseReader):
         super().__init__(path)
         self._seen: set[str] = set()
 
-    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+    def rows(self, database: Database, since: float) -> Iterator[LogEntry]:
         day = datetime.fromtimestamp(since, UTC).date().isoformat()
         recent = "select * from {} where coalesce(datetime_utc, ?1) >= ?1 order by rowid"
         calls, results = (_by_response(database, name) for name in ("tool_calls", "tool_results"))

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import media
 from wirewitness.agents.database import Database
-from wirewitness.agents.log import Entry
-from wirewitness.agents.reader import DatabaseReader, Draft, Reader
+from wirewitness.agents.log import LogEntry
+from wirewitness.agents.reader import DatabaseReader, OpenTurn, Reader
 from wirewitness.agents.values import (
     at,
     items,
@@ -52,11 +52,11 @@ class PartReader(Reader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._info: Json = {"role": "assistant"}
-        self._step: Draft | None = None
+        self._step: OpenTurn | None = None
         self._start = 0  # The number of the present message's first draft.
         self._message_place = self.place
         self._is_removed = False  # Whether the user undid the present message.
-        self._removed: list[Draft] = []  # The latest turns, as long as the user undid them.
+        self._removed: list[OpenTurn] = []  # The latest turns, as long as the user undid them.
 
     def session(self, id: Json, parent: Json, title: Json) -> None:
         self.finish()
@@ -116,11 +116,11 @@ class PartReader(Reader):
             case kind if kind not in _BOOKKEEPING:
                 self._content(part, self._current())
 
-    def _current(self) -> Draft:
+    def _current(self) -> OpenTurn:
         self._step = self._step or self._begin()
         return self._step
 
-    def _begin(self) -> Draft:
+    def _begin(self) -> OpenTurn:
         """A step counts as failed once another follows it, or its message has an error."""
         info = self._info
         if info["role"] != "assistant":
@@ -131,7 +131,7 @@ class PartReader(Reader):
         error = label(at(info, "error", "data", "message") or at(info, "error", "name"))
         return self.turn("assistant", model=model, failed=failed, error=error)
 
-    def _content(self, part: Json, step: Draft) -> None:
+    def _content(self, part: Json, step: OpenTurn) -> None:
         step.extend(self.blocks([part], self._parts, step.role), self.place)
         # The AI SDK repeats one payload on each summary section and on each tool call.
         step.extend((p for p in payloads(part.get("metadata")) if p not in step.parts), self.place)
@@ -193,7 +193,7 @@ class StoreReader(PartReader, DatabaseReader):
         "kilo_board"
     )
 
-    def rows(self, database: Database, since: float) -> Iterator[Entry]:
+    def rows(self, database: Database, since: float) -> Iterator[LogEntry]:
         recent = """select * from session where time_updated >= ?1
             or id in (select session_id from message where time_created >= ?1) order by rowid"""
         messages = "select * from message where session_id = ?"
@@ -231,7 +231,7 @@ class StoreReader(PartReader, DatabaseReader):
 class _Message(NamedTuple):
     created: float
     id: str
-    entries: list[Entry]  # Its own row, then those of its parts.
+    entries: list[LogEntry]  # Its own row, then those of its parts.
 
 
 def _events(database: Database, session: str, kind: str) -> Iterator[tuple[str, Json]]:
@@ -242,12 +242,12 @@ def _events(database: Database, session: str, kind: str) -> Iterator[tuple[str, 
             yield row["id"], opened(row["data"])
 
 
-def _typed_texts(database: Database, session: str) -> Iterator[Entry]:
+def _typed_texts(database: Database, session: str) -> Iterator[LogEntry]:
     """The last state of each text of the user's, as the table of events has it."""
     events = partial(_events, database, session)
     infos = (at(data, "info") for _, data in events("message.updated"))
     users = {label(info.get("id")) for info in infos if at(info, "role") == "user"}
-    texts: dict[str | None, Entry] = {}
+    texts: dict[str | None, LogEntry] = {}
     for row, data in events("message.part.updated"):
         part = at(data, "part")
         if label(at(part, "messageID")) in users and at(part, "text") and not _is_note(part):
@@ -268,7 +268,7 @@ def _undone_messages(database: Database, session: str) -> dict[str, _Message]:
         if (id := label(at(data, "info", "id"))) and id in removed:
             entry = database.entry("event", row, {"undone message": data["info"]})
             found[id] = _Message(at(data, "info", "time", "created") or 0, id, [entry])
-    parts: dict[str, Entry] = {}
+    parts: dict[str, LogEntry] = {}
     for row, data in events("message.part.updated"):
         if label(at(data, "part", "messageID")) in found:
             entry = database.entry("event", row, {"undone part": data["part"]})
@@ -298,7 +298,7 @@ class EventReader(PartReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._parts_by_id: dict[str, Entry] = {}
+        self._parts_by_id: dict[str, LogEntry] = {}
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -306,7 +306,7 @@ class EventReader(PartReader):
 
     def add(self, record: Json) -> None:
         if record["type"] != "error":
-            self._parts_by_id[string(record["part"]["id"])] = Entry(self.place, record["part"])
+            self._parts_by_id[string(record["part"]["id"])] = LogEntry(self.place, record["part"])
 
     def finish(self) -> None:
         """Parts are printed as they finish, and their ids have the order in which they began."""

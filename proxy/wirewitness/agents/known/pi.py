@@ -5,8 +5,8 @@ from pathlib import Path
 
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import reasoning_text, tool_result
-from wirewitness.agents.log import Entry
-from wirewitness.agents.reader import UNENDED, Draft, Reader
+from wirewitness.agents.log import LogEntry
+from wirewitness.agents.reader import UNENDED, OpenTurn, Reader
 from wirewitness.agents.values import (
     at,
     label,
@@ -51,7 +51,7 @@ class MessageReader(Reader):
     def header(self, record: Json) -> None:
         self.context = {"thread": string(record.get("id"))}
 
-    def message(self, message: Json) -> Draft:
+    def message(self, message: Json) -> OpenTurn:
         time = seconds(message.get("timestamp"))
         match role := message["role"]:
             case "assistant":
@@ -70,7 +70,7 @@ class MessageReader(Reader):
                 return self.turn("meta", (Text(output(each)) for each in said if each), time=time)
         raise LookupError(role)
 
-    def _reply(self, message: Json) -> Draft:
+    def _reply(self, message: Json) -> OpenTurn:
         parts = self.blocks(message["content"], self._block, "assistant")
         self.rest(message, _REPLY)
         reply = self.turn(
@@ -153,7 +153,7 @@ def _text(block: Json) -> Iterator[Part]:
 class SessionReader(MessageReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._messages: dict[str | None, Draft] = {}  # By the id of their entry.
+        self._messages: dict[str | None, OpenTurn] = {}  # By the id of their entry.
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -189,7 +189,7 @@ class SessionReader(MessageReader):
                 self.unknown(record)
         self.reached(record.get("id"))
 
-    def _edit(self, target: Draft, time: float | None) -> None:
+    def _edit(self, target: OpenTurn, time: float | None) -> None:
         """pi edits a failed attempt out of the context before it retries, which is no rewind."""
         if target.details.get("failed"):
             target.details["undone"] = True
@@ -202,7 +202,7 @@ class EventReader(MessageReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._start = Entry(self.place, None)
+        self._start = LogEntry(self.place, None)
         self._deltas: dict[tuple[int, str], list[str]] = {}
 
     @staticmethod
@@ -219,7 +219,7 @@ class EventReader(MessageReader):
                 self.header(record)
             case "message_start":
                 self.finish()
-                self._start = Entry(self.place, record["message"])
+                self._start = LogEntry(self.place, record["message"])
             case "message_update":
                 self._update(record["assistantMessageEvent"])
             case "message_end":
@@ -235,7 +235,7 @@ class EventReader(MessageReader):
             pieces = self._deltas.setdefault((int(event["contentIndex"]), kind), [])
             pieces.append(string(event.get("delta")))
 
-    def _end(self, draft: Draft) -> None:
+    def _end(self, draft: OpenTurn) -> None:
         begun = at(self._start.value, "role") == "assistant"  # A file may open in mid-reply.
         if draft.role == "assistant" and self._deltas and begun:
             draft.details["streamed"] = tuple(self._streamed(draft.parts))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import gemini_part
-from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.reader import OpenTurn, Reader
 from wirewitness.agents.stream_json import StreamJsonReader
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import at, label, seconds, string, usage, words
@@ -86,7 +86,7 @@ class SessionReader(Reader):
         )
         draft.extend(parts, self.place)
 
-    def _continued(self, record: Json) -> Draft | None:
+    def _continued(self, record: Json) -> OpenTurn | None:
         """A sub-agent saves a reply's text, then each of its tool calls, as separate records."""
         follows = self.context["subagent"] and self.drafts and self.drafts[-1].role == "assistant"
         calls = all("functionCall" in part for part in record["message"]["parts"])
@@ -117,7 +117,7 @@ def _usage(counts: Json) -> Usage:
 
 class EventReader(StreamJsonReader):
     kinds = words("thinking text tool_call")
-    _unfinished: Draft | None = None
+    _unfinished: OpenTurn | None = None
 
     @staticmethod
     def claims(record: Json) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import anthropic_block, chat_tool_call, content_block, tool_result
-from wirewitness.agents.reader import Draft, Reader
+from wirewitness.agents.reader import OpenTurn, Reader
 from wirewitness.agents.values import (
     at,
     items,
@@ -95,7 +95,7 @@ class SessionReader(Reader):
 class _Step:
     """One call. Its thinking is reported after its text, though the model sent it before."""
 
-    draft: Draft
+    draft: OpenTurn
     thinking: str = ""
     deltas: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)

@@ -1,9 +1,9 @@
 """Fingerprints. A cause is named only when replaying that bug on the wire gives the kept text."""
 
 from wirewitness.auditor.causes.explaining import explain
-from wirewitness.auditor.causes.wire import Wire
+from wirewitness.auditor.causes.wire import WireReply
 
-__all__ = ["NAMES", "Wire", "explain"]
+__all__ = ["NAMES", "WireReply", "explain"]
 
 NAMES = (
     "field-ignored", "first-or-last-delta-only", "opening-piece-dropped", "closing-piece-dropped",

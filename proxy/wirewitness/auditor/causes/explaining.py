@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from wirewitness.auditor import arguments, harmless
 from wirewitness.auditor.causes import caps
 from wirewitness.auditor.causes.replays import fitting
-from wirewitness.auditor.causes.wire import Wire
+from wirewitness.auditor.causes.wire import WireReply
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.facts import Cause
 from wirewitness.basics import jsonio
@@ -20,7 +20,7 @@ _TAGS = re.compile(r"</?(?:think|thinking|thought|reasoning)>")
 _PLACEHOLDER = re.compile(r"[A-Za-z]?[a-z_ -]+|[A-Z_]+")
 
 
-def explain(found: Difference, kept: Sequence[Part], wire: Wire) -> list[Cause]:
+def explain(found: Difference, kept: Sequence[Part], wire: WireReply) -> list[Cause]:
     """Every fingerprint that fits, the most particular first."""
     first: dict[str, Cause] = {}
     for cause in _causes(found, kept, wire):
@@ -28,7 +28,7 @@ def explain(found: Difference, kept: Sequence[Part], wire: Wire) -> list[Cause]:
     return list(first.values())
 
 
-def _causes(found: Difference, kept: Sequence[Part], wire: Wire) -> Iterator[Cause]:
+def _causes(found: Difference, kept: Sequence[Part], wire: WireReply) -> Iterator[Cause]:
     match found.nature, found.wire:
         case "moved", _:
             yield Cause(_BLOCKS, "moved")
@@ -50,7 +50,7 @@ def _causes(found: Difference, kept: Sequence[Part], wire: Wire) -> Iterator[Cau
             yield from _text_causes(found, kept, wire)
 
 
-def _text_causes(found: Difference, kept: Sequence[Part], wire: Wire) -> Iterator[Cause]:
+def _text_causes(found: Difference, kept: Sequence[Part], wire: WireReply) -> Iterator[Cause]:
     thinking, text = thinking_of(wire.parts), text_of(wire.parts)
     if thinking and harmless.regrouped([thinking, text], _TAGS.split(text_of(kept))):
         yield Cause("thinking-leaks-into-text")
@@ -74,7 +74,7 @@ def _is_between_thinking(found: Difference, parts: Sequence[Part]) -> bool:
     return isinstance(found.wire, Text) and any(isinstance(part, Thinking) for part in later)
 
 
-def _only_field(found: Difference, wire: Wire) -> str | None:
+def _only_field(found: Difference, wire: WireReply) -> str | None:
     """The one field that carried all of a part. Nobody ignores the field of the answer itself."""
     names = {getattr(wire.parts[i], "field", None) or found.wire.kind for i in found.indexes}
     if len(names) > 1 or isinstance(found.wire, Text):
@@ -83,7 +83,7 @@ def _only_field(found: Difference, wire: Wire) -> str | None:
     return f"delta.{name}" if b'"delta"' in event and f'"{name}"'.encode() in event else name
 
 
-def _in_each_block(sent: dict[int, str], saved: list[str], wire: Wire) -> Iterator[Cause]:
+def _in_each_block(sent: dict[int, str], saved: list[str], wire: WireReply) -> Iterator[Cause]:
     """A bug that explains every block that has changed, each taken by itself."""
     changed = [
         (index, text) for index, text in zip(sent, saved, strict=True) if sent[index] != text
@@ -118,7 +118,7 @@ def _payload_altered(payload: Opaque, saved: str, sent: Sequence[Part]) -> Itera
         yield Cause("signature-altered", "placeholder")
 
 
-def _calls_merged(call: ToolCall, kept: Sequence[Part], wire: Wire) -> Iterator[Cause]:
+def _calls_merged(call: ToolCall, kept: Sequence[Part], wire: WireReply) -> Iterator[Cause]:
     calls = {index: part for index, part in enumerate(wire.parts) if isinstance(part, ToolCall)}
     namesakes = [index for index, other in calls.items() if other.name == call.name]
     for group in (list(calls), namesakes):
@@ -129,7 +129,7 @@ def _calls_merged(call: ToolCall, kept: Sequence[Part], wire: Wire) -> Iterator[
         yield Cause("parallel-calls-merged", value=str(len(calls)))
 
 
-def _go_to_last_opened(calls: dict[int, ToolCall], kept: Sequence[Part], wire: Wire) -> bool:
+def _go_to_last_opened(calls: dict[int, ToolCall], kept: Sequence[Part], wire: WireReply) -> bool:
     """Whether the kept calls are what comes of adding each piece to the call that began last."""
     pieces: dict[int, list[str]] = {index: [] for index in calls}
     opened = [index for index in calls if index in wire.openings]
@@ -142,14 +142,14 @@ def _go_to_last_opened(calls: dict[int, ToolCall], kept: Sequence[Part], wire: W
     return changed and [text or "{}" for text in merged] == [text or "{}" for text in saved]
 
 
-def _is_first_or_last(kept: Sequence[Part], wire: Wire) -> bool:
+def _is_first_or_last(kept: Sequence[Part], wire: WireReply) -> bool:
     calls, (saved,) = tool_calls(wire.parts), tool_calls(kept)
     ends = (calls[0], calls[-1])
     return any((end.name, end.arguments) == (saved.name, saved.arguments) for end in ends)
 
 
 def _arguments_changed(
-    call: ToolCall, saved: ToolCall, indexes: Sequence[int], wire: Wire
+    call: ToolCall, saved: ToolCall, indexes: Sequence[int], wire: WireReply
 ) -> Iterator[Cause]:
     if content(saved).strip() in ("", "{}"):
         yield Cause("arguments-emptied", "invalid" if call.arguments is None else "")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise, product
 
 from wirewitness.auditor.causes import caps
-from wirewitness.auditor.causes.wire import Wire
+from wirewitness.auditor.causes.wire import WireReply
 from wirewitness.auditor.compare import unmasked
 from wirewitness.auditor.facts import Cause
 from wirewitness.basics import jsonio
@@ -35,7 +35,7 @@ _MISREADINGS: list[tuple[Cause, Callable[[bytes], str]]] = [
 
 
 def fitting(
-    wire: Wire, indexes: Sequence[int], saved: str, equal: Callable[[str], bool] | None = None
+    wire: WireReply, indexes: Sequence[int], saved: str, equal: Callable[[str], bool] | None = None
 ) -> Iterator[Cause]:
     """The bugs that make `saved` of these parts, or else a text that `equal` takes for it."""
     deltas = wire.deltas(indexes)
@@ -67,7 +67,7 @@ def _is_same(replayed: str, saved: str) -> bool:
 
 
 def _replays(
-    wire: Wire, indexes: Sequence[int], deltas: list[Delta], saved: str
+    wire: WireReply, indexes: Sequence[int], deltas: list[Delta], saved: str
 ) -> Iterator[Replay]:
     yield from _dropping(wire, deltas)
     yield from _tidying([delta.text for delta in deltas])
@@ -79,7 +79,7 @@ def _replays(
                 yield cause, text
 
 
-def _dropping(wire: Wire, deltas: list[Delta]) -> Iterator[Replay]:
+def _dropping(wire: WireReply, deltas: list[Delta]) -> Iterator[Replay]:
     pieces, frames = [delta.text for delta in deltas], wire.stream.frames
 
     def without(lost: set[int]) -> str:
@@ -106,7 +106,7 @@ def _tidying(pieces: list[str]) -> Iterator[Replay]:
     yield Cause("repeats-removed"), join(piece for piece, _ in groupby(pieces))
 
 
-def _adding(wire: Wire, deltas: list[Delta], saved: str) -> Iterator[Replay]:
+def _adding(wire: WireReply, deltas: list[Delta], saved: str) -> Iterator[Replay]:
     pieces = [delta.text for delta in deltas]
     mirrored = wire.stream.frames[deltas[0].frame].data.count(jsonio.dumps(pieces[0])) > 1
     doubled = join(piece * 2 for piece in pieces)

@@ -14,7 +14,7 @@ from wirewitness.secrets.masks import MASK, PART_MASK
 
 
 @dataclass
-class Wire:
+class WireReply:
     call: Call
     shared_caps: frozenset[Size]  # The sizes at which several replies of the run are cut.
 

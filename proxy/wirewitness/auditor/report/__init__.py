@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from wirewitness.auditor.report.groups import Group, Sections, grouped, safe, sections
+from wirewitness.auditor.report.groups import Group, ReportSections, grouped, safe, sections
 from wirewitness.auditor.report.junit import Case, junit, suite
 from wirewitness.auditor.report.markdown import escaped, fenced, markdown
 from wirewitness.auditor.result import Audit
@@ -10,7 +10,7 @@ from wirewitness.auditor.result import Audit
 __all__ = [
     "Case",
     "Group",
-    "Sections",
+    "ReportSections",
     "escaped",
     "fenced",
     "grouped",

@@ -183,7 +183,7 @@ def grouped(findings: Iterable[Finding]) -> list[Group]:
     return [Group(tuple(each)) for each in groups.values()]
 
 
-class Sections(NamedTuple):
+class ReportSections(NamedTuple):
     """A report's entries, in its order."""
 
     losses: list[Group]
@@ -192,7 +192,7 @@ class Sections(NamedTuple):
     harmless: list[Group]
 
 
-def sections(audit: Audit) -> Sections:
+def sections(audit: Audit) -> ReportSections:
     groups = grouped(audit.findings)
     losses = [group for group in groups if group.first.severity == "loss"]
     notes = [group for group in groups if group.first.severity == "note"]
@@ -203,7 +203,7 @@ def sections(audit: Audit) -> Sections:
     unchecked = [group for group in notes if group.first.cause == NOT_CHECKED]
     if len(unchecked) == 1 and not any(c.status in ("intact", "loss") for c in audit.checks):
         unchecked = []  # The headline has said it all.
-    return Sections(
+    return ReportSections(
         losses=sorted(losses, key=lambda group: group.first.accepted),
         unchecked=unchecked,
         notes=sorted((group for group in notes if group.first.cause != NOT_CHECKED), key=_rank),

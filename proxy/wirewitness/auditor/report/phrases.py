@@ -7,7 +7,7 @@ from typing import Any
 from wirewitness.agents.transcript import GENERIC
 from wirewitness.auditor.facts import Fact
 from wirewitness.auditor.report.sentences import NOUNS, REASONS, fill
-from wirewitness.auditor.summary import Outcome
+from wirewitness.auditor.summary import CallSummary
 from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import count, listed, one_line
@@ -45,7 +45,7 @@ def failure(step: Step) -> str:
     return "the provider cut the stream"
 
 
-def reason(outcome: Outcome) -> str | None:
+def reason(outcome: CallSummary) -> str | None:
     """Why a call was set aside."""
     if not (aside := outcome.aside):
         return None

@@ -9,8 +9,8 @@ from wirewitness.auditor.report import phrases
 from wirewitness.auditor.report.differences import describe, why_harmless
 from wirewitness.auditor.report.headline import advice, headline
 from wirewitness.auditor.report.sentences import CAUSES, COMPARISONS, LAYERS, SENTENCES, fill
-from wirewitness.auditor.result import Audit, Check, Finding, Severity
-from wirewitness.auditor.summary import Outcome, Summary
+from wirewitness.auditor.result import Audit, CallCheck, Finding, Severity
+from wirewitness.auditor.summary import CallSummary, Summary
 from wirewitness.conversation import Step
 from wirewitness.model import Opaque, Text, thinking_of
 
@@ -37,7 +37,7 @@ def word(summary: Summary) -> Audit:
     )
 
 
-def _prompts(outcomes: Sequence[Outcome]) -> dict[Step, str | None]:
+def _prompts(outcomes: Sequence[CallSummary]) -> dict[Step, str | None]:
     """For each call, how the last prompt before it begins."""
     prompts, last = {}, None
     for outcome in outcomes:
@@ -46,9 +46,9 @@ def _prompts(outcomes: Sequence[Outcome]) -> dict[Step, str | None]:
     return prompts
 
 
-def _check(outcome: Outcome) -> Check:
+def _check(outcome: CallSummary) -> CallCheck:
     step = outcome.step
-    return Check(
+    return CallCheck(
         call=step.number,
         status=outcome.status,
         model=step.model,
@@ -63,7 +63,9 @@ def _check(outcome: Outcome) -> Check:
     )
 
 
-def _set_aside(outcomes: Sequence[Outcome], prompts: dict[Step, str | None]) -> Iterator[Finding]:
+def _set_aside(
+    outcomes: Sequence[CallSummary], prompts: dict[Step, str | None]
+) -> Iterator[Finding]:
     for outcome in outcomes:
         reason, step = phrases.reason(outcome), outcome.step
         severity: Severity

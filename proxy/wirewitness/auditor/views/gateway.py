@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from wirewitness.auditor.compare import Difference, compare
-from wirewitness.auditor.facts import Comparison, Fact, differing, note
+from wirewitness.auditor.facts import Fact, Mismatch, differing, note
 from wirewitness.auditor.passback import is_refused_for, rule_for
 from wirewitness.auditor.views import cuts
 from wirewitness.auditor.views.notes import is_other_model, thinking_budget
@@ -63,7 +63,7 @@ def _reply(near: Step, far: Step) -> Iterator[Fact]:
     if not (far.whole and far is near.upstream[-1] and _was_owed_the_reply(near)):
         return
     for found in compare(_in_the_clients_names(near, far), near.parts):
-        comparison = Comparison(found, near.parts, loss_if_caused=found.nature == "added")
+        comparison = Mismatch(found, near.parts, loss_if_caused=found.nature == "added")
         fact = differing(far, "gateway", comparison, "passed-on", near=near.number)
         if found.loses and not near.dialect.carries(_bare(found.wire)):
             fact = replace(fact, severity="note", topic="passed-on-no-field")
@@ -332,6 +332,6 @@ def _not_forwarded(near: Step, far: Step, forwarded: SentBack, found: Difference
     field = {"thinking": "thinking", "opaque": "signature"}.get(found.wire.kind)
     is_expected = field is None or (forwarded.in_loop and _could_carry(near, far, field))
     is_owed = rule or is_expected or is_refused_for(far, found)
-    comparison = Comparison(found, forwarded.parts)
+    comparison = Mismatch(found, forwarded.parts)
     fact = differing(forwarded.source, "gateway", comparison, "forwarded", near=near.number)
     return replace(fact, severity="loss" if is_owed else "note", later=far, rule=rule)

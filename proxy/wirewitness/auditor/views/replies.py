@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from wirewitness.agents.reader import UNENDED
 from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor.compare import Difference, compare, content, disordered, pair_calls
-from wirewitness.auditor.facts import Aside, Comparison, Fact, differing
+from wirewitness.auditor.facts import Aside, Fact, Mismatch, differing
 from wirewitness.auditor.result import Evidence
 from wirewitness.auditor.views.absence import judge_absent
 from wirewitness.auditor.views.saved_run import SavedRun
@@ -88,7 +88,7 @@ def _judge_difference(
 ) -> Fact | Aside:
     kept = [part for turn in turns for part in turn.parts]
     places = [place for turn in turns for place in turn.places or [turn.place] * len(turn.parts)]
-    comparison = Comparison(difference, kept, places, loss_if_caused=difference.nature == "added")
+    comparison = Mismatch(difference, kept, places, loss_if_caused=difference.nature == "added")
     fact = differing(step, run.copy.where, comparison, "saved", agent=run.name)
     fact = replace(fact, place=turns[0].place)
     if run.hides(difference.wire):
@@ -134,7 +134,7 @@ def _judge_deltas(step: Step, turn: Turn, run: SavedRun) -> Iterator[Fact]:
     streamed = turn.streamed or ()
     sent = [part if isinstance(part, Thinking | Text) else Unknown(None) for part in step.parts]
     for difference in compare(sent, streamed):
-        comparison = Comparison(difference, streamed, loss_if_caused=difference.nature == "added")
+        comparison = Mismatch(difference, streamed, loss_if_caused=difference.nature == "added")
         yield replace(differing(step, run.copy.where, comparison, "streamed"), place=turn.place)
 
 

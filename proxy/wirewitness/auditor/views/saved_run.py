@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wirewitness.agents.log import is_torn
-from wirewitness.agents.transcript import Place, Record, Turn
+from wirewitness.agents.transcript import OtherRecord, Place, Turn
 from wirewitness.auditor.compare import content, unmasked
 from wirewitness.auditor.facts import Aside
 from wirewitness.auditor.pairing import Pairing
@@ -172,7 +172,7 @@ class SavedRun:
         return {text.strip(): record.place for record in records for text in record.strings}
 
     @cached_property
-    def damaged(self) -> list[Record]:
+    def damaged(self) -> list[OtherRecord]:
         return [record for each in self.copy.transcripts for record in each.damaged]
 
     def damage_near(self, step: Step, *, torn_only: bool = False) -> Aside | None:
@@ -182,7 +182,7 @@ class SavedRun:
                 return Aside("unchecked", "damaged-line", {"place": line.place})
         return None
 
-    def damaged_lines_near(self, step: Step) -> list[Record]:
+    def damaged_lines_near(self, step: Step) -> list[OtherRecord]:
         """Those between the turns of the neighbouring calls."""
         before, after = self.turns_of(step.follows), self.turns_after(step)
         files = {turn.place.path for turn in (*before, *after, *self.turns_of(step))}

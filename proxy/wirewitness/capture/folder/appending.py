@@ -11,12 +11,12 @@ from wirewitness.basics.zstd import zstd
 from wirewitness.capture.folder.index import read_index
 from wirewitness.capture.folder.locks import is_locked, lock, unlock
 from wirewitness.capture.folder.log import LOG, Batch, Lane
-from wirewitness.capture.folder.records import Piece
+from wirewitness.capture.folder.records import BodyExtent
 
 _BATCHES_PER_INDEX = 1024  # A reader of a live capture walks no more than these.
 
 
-class Plan(NamedTuple):
+class Packing(NamedTuple):
     """How a lane is packed. A segment ends after `size` raw bytes or `span` batches of any lane."""
 
     lane: Lane
@@ -26,10 +26,10 @@ class Plan(NamedTuple):
     window_log: int
 
 
-EVENTS = Plan(Lane.EVENTS, size=1 << 20, span=512, level=6, window_log=20)
+EVENTS = Packing(Lane.EVENTS, size=1 << 20, span=512, level=6, window_log=20)
 # A new segment pays for a whole request again, so these are long. The window has to reach back
 # to the conversation's last request, and it is most of the writer's memory.
-REQUESTS = Plan(Lane.REQUESTS, size=128 << 20, span=4096, level=3, window_log=23)
+REQUESTS = Packing(Lane.REQUESTS, size=128 << 20, span=4096, level=3, window_log=23)
 LARGE_REQUESTS = REQUESTS._replace(size=512 << 20, window_log=26)
 
 
@@ -96,18 +96,18 @@ class Appender:
 class Segments:
     """One lane, as a series of zstd frames that are flushed at every batch."""
 
-    def __init__(self, log: Appender, plan: Plan) -> None:
+    def __init__(self, log: Appender, plan: Packing) -> None:
         self._log, self.plan = log, plan
         self._latest: Batch | None = None
         self._offset = self._room = self._deadline = 0
 
-    def write(self, content: bytes, calls: int = 0) -> Piece:
+    def write(self, content: bytes, calls: int = 0) -> BodyExtent:
         if self._room <= 0 or self._log.batches >= self._deadline:
             self._open()
         self._room -= len(content)
         payload = self._zstd.compress(content, zstd.ZstdCompressor.FLUSH_BLOCK)
         self._latest = self._log.write(self.plan.lane, payload, self._latest, calls)
-        return Piece(self._offset, self._latest.offset)
+        return BodyExtent(self._offset, self._latest.offset)
 
     def _open(self) -> None:
         plan, key = self.plan, zstd.CompressionParameter

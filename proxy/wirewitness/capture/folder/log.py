@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.zstd import zstd
-from wirewitness.capture.encoding import BODY_LIMIT
+from wirewitness.capture.compression import BODY_LIMIT
 
 LOG = "log"
 VERSION = 1

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
-from wirewitness.capture.encoding import BODY_LIMIT
+from wirewitness.capture.compression import BODY_LIMIT
 from wirewitness.capture.exchange import About, Ending
 from wirewitness.capture.folder.index import read_index
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG, Cursor, Lane, first_damage
-from wirewitness.capture.folder.records import Assembly, Kind, Piece, unpack
+from wirewitness.capture.folder.records import Assembly, BodyExtent, RecordKind, unpack
 
 _POLL_SECONDS = 0.04
 _RECENT_SIZE = 8 << 20
@@ -106,7 +106,7 @@ def _assemble(
     touched = set()
     try:
         for record in unpack(content, wanted):
-            if record.kind == Kind.BEGIN:
+            if record.kind == RecordKind.BEGIN:
                 calls[record.call] = Assembly()
             if call := calls.get(record.call):
                 call.add(record)
@@ -125,7 +125,7 @@ class _Requests:
         self._recent: dict[int, bytes] = {}  # Calls that overlap, or neighbours, need no restart.
         self._recent_size = 0
 
-    def body(self, pieces: Sequence[Piece]) -> bytes | None:
+    def body(self, pieces: Sequence[BodyExtent]) -> bytes | None:
         """A request's body, or None if any of it is lost or it is over the limit."""
         found, size = [], 0
         with self._lock:
@@ -137,7 +137,7 @@ class _Requests:
                     return None
         return b"".join(found)
 
-    def _unpack(self, piece: Piece) -> bytes | None:
+    def _unpack(self, piece: BodyExtent) -> bytes | None:
         if piece.segment != self._segment or piece.batch < self._cursor.offset:
             self._segment = piece.segment
             self._cursor = Cursor(self._log, Lane.REQUESTS, piece.segment, piece.batch - _NEAR)

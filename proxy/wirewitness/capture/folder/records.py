@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from wirewitness.basics import jsonio
 from wirewitness.basics.headers import Headers
-from wirewitness.capture.encoding import BODY_LIMIT
+from wirewitness.capture.compression import BODY_LIMIT
 from wirewitness.capture.exchange import Ending, Exchange, Read
 
 _RECORD = struct.Struct("<BIqI")  # Kind, call, microseconds since the epoch, size.
 _PIECE = struct.Struct("<QQ")
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     BEGIN = 1
     SENT = 2
     ANSWERED = 3
@@ -27,14 +27,14 @@ class Kind(IntEnum):
     INTERRUPT = 7
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     kind: int
     call: int
     microseconds: int
     data: bytes
 
 
-class Piece(NamedTuple):
+class BodyExtent(NamedTuple):
     """Where part of a request body lies: the offsets of its segment and of its batch."""
 
     segment: int
@@ -44,7 +44,7 @@ class Piece(NamedTuple):
         return _PIECE.pack(*self)
 
 
-def pack(kind: Kind, call: int, time: float, data: bytes = b"") -> bytes:
+def pack(kind: RecordKind, call: int, time: float, data: bytes = b"") -> bytes:
     return _RECORD.pack(kind, call, round(time * 1e6), len(data)) + data
 
 
@@ -54,14 +54,14 @@ def pack_reads(call: int, reads: Sequence[tuple[float, bytes]]) -> bytes:
     ticks = [round(time * 1e6) for time in times]
     steps = [later - earlier for earlier, later in pairwise(ticks)]
     columns = _columns(len(reads)).pack(len(reads), *steps, *map(len, data))
-    return pack(Kind.RECEIVED, call, times[0], b"".join((columns, *data)))
+    return pack(RecordKind.RECEIVED, call, times[0], b"".join((columns, *data)))
 
 
 def _columns(count: int) -> struct.Struct:
     return struct.Struct(f"<I{count - 1}q{count}I")
 
 
-def _unpack_reads(record: Record) -> Iterator[Read]:
+def _unpack_reads(record: LogRecord) -> Iterator[Read]:
     """A capture has a read for every token, so no Python code runs for each."""
     data = io.BytesIO(record.data)
     columns = _columns(min(int.from_bytes(record.data[:4], "little"), len(record.data)))
@@ -71,13 +71,13 @@ def _unpack_reads(record: Record) -> Iterator[Read]:
     return map(tuple.__new__, repeat(Read), pairs)
 
 
-def unpack(content: bytes, calls: Container[int]) -> Iterator[Record]:
+def unpack(content: bytes, calls: Container[int]) -> Iterator[LogRecord]:
     at = 0
     while at < len(content):
         kind, call, microseconds, size = _RECORD.unpack_from(content, at)
         at += _RECORD.size + size
         if call in calls:
-            yield Record(kind, call, microseconds, content[at - size : at])
+            yield LogRecord(kind, call, microseconds, content[at - size : at])
 
 
 def _headers(pairs: jsonio.Json) -> Headers:
@@ -88,7 +88,7 @@ class Assembly:
     """An exchange as far as its records go. Its request body stays in the log."""
 
     def __init__(self) -> None:
-        self.pieces: list[Piece] = []
+        self.pieces: list[BodyExtent] = []
         self._fields: dict[str, Any] = {"method": "", "url": "", "started": 0.0}
         self._reads: list[Read] = []
         self._size = 0
@@ -97,28 +97,28 @@ class Assembly:
     def ended(self) -> bool:
         return "ending" in self._fields
 
-    def add(self, record: Record) -> None:
+    def add(self, record: LogRecord) -> None:
         update, time = self._fields.update, record.microseconds / 1e6
         match record.kind:
-            case Kind.RECEIVED:
+            case RecordKind.RECEIVED:
                 self._size += len(record.data)
                 if self._size <= BODY_LIMIT:
                     self._reads += _unpack_reads(record)
-            case Kind.SENT:
-                self.pieces.append(Piece(*_PIECE.unpack(record.data)))
-            case Kind.BEGIN:
+            case RecordKind.SENT:
+                self.pieces.append(BodyExtent(*_PIECE.unpack(record.data)))
+            case RecordKind.BEGIN:
                 method, url, headers, websocket, decoded = jsonio.loads(record.data)
                 update(method=method, url=url, started=time, request_headers=_headers(headers))
                 update(websocket=websocket, decoded=decoded)
-            case Kind.ANSWERED:
+            case RecordKind.ANSWERED:
                 status, headers = jsonio.loads(record.data)
                 update(status=status, response_headers=_headers(headers))
                 self._reads.clear()
-            case Kind.MASKED:
+            case RecordKind.MASKED:
                 update(masked=True)
-            case Kind.INTERRUPT:
+            case RecordKind.INTERRUPT:
                 update(interrupt=Read(time, record.data))
-            case Kind.END:
+            case RecordKind.END:
                 update(ended=time, ending=jsonio.loads(record.data))
 
     def exchange(self, otherwise: Ending | None = None) -> Exchange:

@@ -14,9 +14,9 @@ from wirewitness.basics.headers import Headers, header, is_websocket
 from wirewitness.basics.text import count
 from wirewitness.capture.base import Capture
 from wirewitness.capture.call import Call
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
-from wirewitness.capture.imported.entry import Entry, Omissions
+from wirewitness.capture.imported.entry import ImportedCall, Omissions
 from wirewitness.capture.imported.har import har_entries
 from wirewitness.capture.imported.spool import Spool
 from wirewitness.capture.locate import FLOW_FILE
@@ -51,7 +51,7 @@ class ImportedCapture(Capture):
         if not in_order:
             self._calls.sort(key=lambda call: call.started)
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[ImportedCall]:
         with open_unpacked(self.path) as file:
             is_flow_file = FLOW_FILE.match(file.read(64))
             file.seek(0)
@@ -78,7 +78,7 @@ class ImportedCapture(Capture):
         ended, damaged = exchange.ended or exchange.started, exchange.ending == "damaged"
         return _Spooled(self._spool.add(masked), exchange.started, ended, damaged)
 
-    def _model_calls(self, entry: Entry) -> list[Exchange]:
+    def _model_calls(self, entry: ImportedCall) -> list[Exchange]:
         whole, calls = entry.exchange, []
         if entry.exported:
             return [whole]
@@ -93,13 +93,13 @@ class ImportedCapture(Capture):
             self._note_unread(entry)
         return calls
 
-    def _count(self, entry: Entry) -> None:
+    def _count(self, entry: ImportedCall) -> None:
         found = _HOST.match(entry.exchange.url)
         host = found[1].lower() if found else "(no host)"
         requests, size = self._hosts.get(host, (0, 0))
         self._hosts[host] = Traffic(requests + 1, size + entry.size)
 
-    def _note_unread(self, entry: Entry) -> None:
+    def _note_unread(self, entry: ImportedCall) -> None:
         whole = entry.exchange
         if dialects.by_path(whole.url) and is_websocket(whole.request_headers):
             return  # The socket is of a kind that we read, and it carried no call.
@@ -149,10 +149,10 @@ def _plain(body: bytes, headers: Headers) -> bytes:
     """A HAR file keeps the Content-Encoding header whether or not its body is still encoded."""
     if _PLAIN_START.match(body):
         return body
-    return Decoder(header(headers, "content-encoding")).feed(body) or body
+    return Decompressor(header(headers, "content-encoding")).feed(body) or body
 
 
-def _turns(entry: Entry) -> list[Exchange]:
+def _turns(entry: ImportedCall) -> list[Exchange]:
     """A WebSocket's calls: each model request, with the messages that come back before the next."""
     socket, turns = entry.exchange, list[tuple[Read, list[Read]]]()
     interrupts: dict[int, Read] = {}  # By the number of the turn.

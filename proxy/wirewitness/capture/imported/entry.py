@@ -9,7 +9,7 @@ from wirewitness.capture.exchange import Ending, Exchange, Read
 _FAR_FUTURE = 1e10
 
 
-class Entry(NamedTuple):
+class ImportedCall(NamedTuple):
     exchange: Exchange
     messages: tuple[tuple[bool, Read], ...] = ()  # On a WebSocket; True where the client sent it.
     exported: bool = False  # By us: it is one call, exactly as it was recorded.

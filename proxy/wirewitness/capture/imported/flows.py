@@ -12,10 +12,10 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers
 from wirewitness.basics.text import count
 from wirewitness.capture.exchange import Ending, Exchange, Read
-from wirewitness.capture.imported.entry import Entry, ending_of, sane_time
+from wirewitness.capture.imported.entry import ImportedCall, ending_of, sane_time
 
 
-def flow_entries(path: Path, file: BufferedIOBase, gaps: list[str]) -> Iterator[Entry]:
+def flow_entries(path: Path, file: BufferedIOBase, gaps: list[str]) -> Iterator[ImportedCall]:
     """Yield the HTTP flows. A file that goes bad part of the way adds to `gaps`."""
     good = 0
     try:
@@ -29,7 +29,7 @@ def flow_entries(path: Path, file: BufferedIOBase, gaps: list[str]) -> Iterator[
         gaps.append(f"The flow file is cut short or damaged after {count(good, 'flow')}.")
 
 
-def _entry(flow: http.HTTPFlow) -> Entry:
+def _entry(flow: http.HTTPFlow) -> ImportedCall:
     request, response = flow.request, flow.response
     last = response or request
     ended = sane_time(
@@ -48,7 +48,7 @@ def _entry(flow: http.HTTPFlow) -> Entry:
         ending=_ending(flow),
     )
     messages = flow.websocket.messages if flow.websocket else []
-    return Entry(
+    return ImportedCall(
         exchange, tuple((m.from_client, Read(sane_time(m.timestamp), m.content)) for m in messages)
     )
 

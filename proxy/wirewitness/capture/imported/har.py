@@ -15,7 +15,7 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture.exchange import Ending, Exchange, Read
-from wirewitness.capture.imported.entry import Entry, Omissions, ending_of, sane_time
+from wirewitness.capture.imported.entry import ImportedCall, Omissions, ending_of, sane_time
 from wirewitness.capture.imported.json_stream import JsonStream
 from wirewitness.capture.locate import is_recording
 
@@ -26,7 +26,7 @@ _BINARY_OPCODE = 2
 _FIREFOX_BODY_LIMIT = 1 << 20
 
 
-def har_entries(path: Path, file: BufferedIOBase, omissions: Omissions) -> Iterator[Entry]:
+def har_entries(path: Path, file: BufferedIOBase, omissions: Omissions) -> Iterator[ImportedCall]:
     for number, entry in enumerate(_entries(path, file, omissions), 1):
         try:
             yield _restored(_entry(entry), entry[OURS]) if OURS in entry else _entry(entry)
@@ -79,7 +79,7 @@ def _note(ours: Json, omissions: Omissions) -> None:
         omissions.unopened |= {host: str(reason) for host, reason in unopened.items()}
 
 
-def _entry(entry: Json) -> Entry:
+def _entry(entry: Json) -> ImportedCall:
     request, response = entry["request"], entry.get("response") or {}
     started = sane_time(datetime.fromisoformat(entry["startedDateTime"]).timestamp())
     ended = max(started, sane_time(started + float(entry.get("time") or 0) / 1000))
@@ -96,10 +96,10 @@ def _entry(entry: Json) -> Entry:
         ended=ended,
         ending=_ending(entry, sent, received),
     )
-    return Entry(exchange, tuple(map(_message, entry.get("_webSocketMessages") or ())))
+    return ImportedCall(exchange, tuple(map(_message, entry.get("_webSocketMessages") or ())))
 
 
-def _restored(entry: Entry, ours: Json) -> Entry:
+def _restored(entry: ImportedCall, ours: Json) -> ImportedCall:
     """The bodies are the entry's, in case someone has edited them; the last read takes the rest."""
     exchange, ended = entry.exchange, ours["ended"]
     stripped = any(size for _, size in ours["reads"]) and not (exchange.reads or entry.messages)
@@ -125,7 +125,7 @@ def _restored(entry: Entry, ours: Json) -> Entry:
         masked=bool(ours["masked"]),
         decoded=True,
     )
-    return Entry(exchange, exported=True)
+    return ImportedCall(exchange, exported=True)
 
 
 def _headers(message: Json) -> Headers:

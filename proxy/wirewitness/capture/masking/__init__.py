@@ -8,7 +8,7 @@ from wirewitness import framing
 from wirewitness.basics import jsonio
 from wirewitness.capture.call import Call
 from wirewitness.capture.exchange import Read
-from wirewitness.capture.masking.events import WRAPPED, Event, unwrapped
+from wirewitness.capture.masking.events import WRAPPED, HeldFrame, unwrapped
 from wirewitness.capture.masking.replies import ReplyMasker
 from wirewitness.model import to_json
 from wirewitness.secrets.known import Secrets
@@ -55,6 +55,6 @@ def texts_of_reply(call: Call) -> Iterator[bytes]:
     splitter, texts = framing.splitter(websocket=call.head.websocket), defaultdict(list)
     for read in call.body_reads():
         for frame in splitter.feed(read.data, 0):
-            for place, piece in Event(frame, number=0).pieces():
+            for place, piece in HeldFrame(frame, number=0).pieces():
                 texts[place].append(piece.text)
     yield jsonio.dumps(list(map("".join, texts.values())))

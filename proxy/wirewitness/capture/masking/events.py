@@ -25,7 +25,7 @@ LABELS = (
 WRAPPED = re.compile(rb'(?<="bytes":")(?:[A-Za-z\d+/=]{4})+')  # Bedrock's InvokeModel.
 
 
-class Event:
+class HeldFrame:
     """One frame of a response, whose strings may be rewritten while it waits."""
 
     def __init__(self, frame: Frame, number: int) -> None:
@@ -40,7 +40,7 @@ class Event:
     def value(self) -> Json:
         return jsonio.loads_or_none(self.payload)
 
-    def pieces(self) -> Iterator[tuple[Hashable, "Piece"]]:
+    def pieces(self) -> Iterator[tuple[Hashable, "EventString"]]:
         """Yield each string, with a key that is the same for the strings of one text."""
         kind = str(self.value.get("type")) if isinstance(self.value, dict) else ""
         pending: list[tuple[Hashable, Json]] = [(kind, self.value)]
@@ -54,7 +54,7 @@ class Event:
                     if isinstance(item, dict | list):
                         pending.append(((place, name), item))
                     elif item and isinstance(item, str) and name not in LABELS:
-                        yield (place, name), Piece(self, value, name, item)
+                        yield (place, name), EventString(self, value, name, item)
 
     def as_text(self, raw: bytes, secrets: Secrets) -> bytes:
         """Return the event, masked. Only one that held a piece of a key is written anew."""
@@ -76,10 +76,10 @@ class Event:
         return aws.with_payload(raw, payload)
 
 
-class Piece(NamedTuple):
+class EventString(NamedTuple):
     """One string of an event: `holder[name]`, which was `text` when it came."""
 
-    event: Event
+    event: HeldFrame
     holder: dict[str, Json]
     name: str
     text: str

@@ -18,10 +18,10 @@ _COUNTER = re.compile(rb'"(?:sequence_number|created|obfuscation|p)":[^,}]*')
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 400, 20_000
 
 # "wait" means that the last event may begin a credential, and "parse" that a glance cannot tell.
-type Verdict = Literal["clear", "wait", "parse"]
+type NextAction = Literal["clear", "wait", "parse"]
 
 
-def glance(events: Iterable[bytes], secrets: Secrets) -> Verdict:
+def glance(events: Iterable[bytes], secrets: Secrets) -> NextAction:
     """Judge successive events, given that no text was left unsettled before the first."""
     doubtful = None
     for event in events:

@@ -15,7 +15,7 @@ from itertools import accumulate
 
 from wirewitness import framing
 from wirewitness.capture.exchange import Read
-from wirewitness.capture.masking.events import WRAPPED, Event, Piece, unwrapped
+from wirewitness.capture.masking.events import WRAPPED, EventString, HeldFrame, unwrapped
 from wirewitness.capture.masking.glance import glance
 from wirewitness.framing import aws, sse
 from wirewitness.model import Frame
@@ -44,8 +44,8 @@ class ReplyMasker:
         # Offsets in what the splitter was fed: of the held bytes, and of the end of what is masked.
         self._start = self._settled = 0
         self._changes: deque[tuple[int, int, bytes]] = deque()  # New bytes for spans of them.
-        self._events: deque[Event] = deque()
-        self._texts: dict[Hashable, list[Piece]] = {}  # The ends that may begin a credential.
+        self._events: deque[HeldFrame] = deque()
+        self._texts: dict[Hashable, list[EventString]] = {}  # The ends that may begin a credential.
         self._count = 0
         self._kind: type[framing.Splitter] | None = None
 
@@ -117,12 +117,12 @@ class ReplyMasker:
             if self._learn:
                 self._secrets.learn(credentials.in_body(frame.data))
             self._count += 1
-            self._events.append(event := Event(frame, self._count))
+            self._events.append(event := HeldFrame(frame, self._count))
             if self._texts or glance([event.payload], self._secrets) != "clear":
                 self._follow(event)
             self._settle_events()
 
-    def _follow(self, event: Event) -> None:
+    def _follow(self, event: HeldFrame) -> None:
         for place, piece in event.pieces():
             event.waiting += 1
             self._texts.setdefault(place, []).append(piece)

@@ -15,7 +15,7 @@ from wirewitness.experiment.runner import pacing
 from wirewitness.experiment.runner.agent import Agents
 from wirewitness.experiment.runner.pool import Pool
 from wirewitness.experiment.trial import Journal, Trial, is_refusal
-from wirewitness.replay import Destination, Request, urls
+from wirewitness.replay import Destination, ReplayRequest, urls
 from wirewitness.replay.sender import Sender, Sent
 
 INTERRUPTED = "it was interrupted"
@@ -74,7 +74,7 @@ class Runner:
         """Refuse now what would fail later: a key or a program that isn't there."""
         works = {job.cell.id: job.cell.work for job in jobs}.values()
         for work in works:
-            if isinstance(work, Request):
+            if isinstance(work, ReplayRequest):
                 self.options.destination.refuse_login(work)
         for work in works:
             if isinstance(work, Command):
@@ -89,7 +89,9 @@ class Runner:
         self.check(jobs)
         self._tried.update((job.cell.id, job.number) for job in jobs)
         with ExitStack() as stack:
-            self._open(stack, plan.kind, any(isinstance(job.cell.work, Request) for job in jobs))
+            self._open(
+                stack, plan.kind, any(isinstance(job.cell.work, ReplayRequest) for job in jobs)
+            )
             stack.callback(self._abandon)
             self._running = True
             self._progress.added(plan, len(jobs))
@@ -143,7 +145,7 @@ class Runner:
                 self.journal.add(job.cell.id, trial)
                 self._progress.ended(job.cell, trial)
 
-    def _send(self, request: Request, job: Job) -> Trial | None:
+    def _send(self, request: ReplayRequest, job: Job) -> Trial | None:
         """A call that was turned away is repeated. One that broke off was paid for, and isn't."""
         trial = None
         for attempt in range(pacing.ATTEMPTS):

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from wirewitness.basics import toml
 from wirewitness.basics.jsonio import Json
-from wirewitness.basics.toml import Keys, Table
+from wirewitness.basics.toml import Schema, TomlTable
 from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, Family, Name, Plan
 from wirewitness.experiment.spec import configs
-from wirewitness.experiment.spec.sources import Sources
+from wirewitness.experiment.spec.sources import SpecFiles
 from wirewitness.experiment.trial import MEASURES
-from wirewitness.replay import Request
+from wirewitness.replay import ReplayRequest
 
-_SPEC: Keys = {
+_SPEC: Schema = {
     "name": (str,),
     "about": (str,),
     "trials": (int,),
@@ -23,13 +23,15 @@ _SPEC: Keys = {
     "config": (list,),
     "compare": (list,),
 }
-_COMPARE: Keys = {"a": (str, dict), "b": (str, dict), "prompt": (str,)}
-_SIDE: Keys = {"config": (str,), "prompt": (str,)}
+_COMPARE: Schema = {"a": (str, dict), "b": (str, dict), "prompt": (str,)}
+_SIDE: Schema = {"config": (str,), "prompt": (str,)}
 
 
-def read_spec(path: Path, recorded: Request | None = None, allowed: Sequence[Path] = ()) -> Plan:
+def read_spec(
+    path: Path, recorded: ReplayRequest | None = None, allowed: Sequence[Path] = ()
+) -> Plan:
     """`recorded` stands in for the spec's [request]. It may also read the `allowed` paths."""
-    spec = Table(toml.read(path), str(path), _SPEC)
+    spec = TomlTable(toml.read(path), str(path), _SPEC)
     if not 1 <= (trials := spec.get("trials", TRIALS)) <= MOST_TRIALS:
         raise spec.error(f"trials must be from 1 to {MOST_TRIALS:,}.")
     if (measure := spec.get("measure")) not in (None, *MEASURES):
@@ -37,7 +39,7 @@ def read_spec(path: Path, recorded: Request | None = None, allowed: Sequence[Pat
     prompts = dict(spec.texts("prompts"))
     if empty := [name for name, text in prompts.items() if not text.strip()]:
         raise spec.error(f"the prompt {empty[0]!r} is empty.")
-    sources = Sources(path.parent, allowed)
+    sources = SpecFiles(path.parent, allowed)
     base = recorded or configs.base_request(spec, sources)
     cells = tuple(_cells(spec, base, prompts or {RECORDED: None}, sources))
     family = _declared(spec, cells) if "compare" in spec else _against_first(cells)
@@ -53,7 +55,7 @@ def read_spec(path: Path, recorded: Request | None = None, allowed: Sequence[Pat
 
 
 def _cells(
-    spec: Table, base: Request | None, prompts: dict[str, Json], sources: Sources
+    spec: TomlTable, base: ReplayRequest | None, prompts: dict[str, Json], sources: SpecFiles
 ) -> Iterator[Cell]:
     if not spec.get("config"):
         raise spec.error("it has no [[config]].")
@@ -81,11 +83,11 @@ def _against_first(cells: tuple[Cell, ...]) -> Family:
     return pairs or tuple((first, name) for name in names[1:])
 
 
-def _declared(spec: Table, cells: tuple[Cell, ...]) -> Family:
+def _declared(spec: TomlTable, cells: tuple[Cell, ...]) -> Family:
     names = [cell.name for cell in cells]
     pairs: dict[frozenset[Name], tuple[Name, Name]] = {}
     for number, raw in enumerate(spec.get("compare"), 1):
-        table = Table(raw, f"{spec.where}, [[compare]] {number}", _COMPARE)
+        table = TomlTable(raw, f"{spec.where}, [[compare]] {number}", _COMPARE)
         for prompt in [table.get("prompt")] if "prompt" in table else [it.prompt for it in names]:
             a, b = (_side(table, key, prompt, names) for key in "ab")
             if a == b and all(isinstance(table.get(key), str) for key in "ab"):
@@ -95,9 +97,9 @@ def _declared(spec: Table, cells: tuple[Cell, ...]) -> Family:
     return tuple(pairs.values())
 
 
-def _side(table: Table, key: str, prompt: str, names: list[Name]) -> Name:
+def _side(table: TomlTable, key: str, prompt: str, names: list[Name]) -> Name:
     given = table.need(key)
-    side = Table({"config": given} if isinstance(given, str) else given, table.where, _SIDE)
+    side = TomlTable({"config": given} if isinstance(given, str) else given, table.where, _SIDE)
     name = Name(side.need("config"), side.get("prompt", prompt))
     for kind, word in name._asdict().items():
         if word not in (known := dict.fromkeys(getattr(it, kind) for it in names)):

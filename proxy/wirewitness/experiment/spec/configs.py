@@ -15,38 +15,38 @@ from wirewitness import dialects, replay
 from wirewitness.basics import jsonio, toml
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
-from wirewitness.basics.toml import Keys, Table
+from wirewitness.basics.toml import Schema, TomlTable
 from wirewitness.dialects.common import function_tool
 from wirewitness.experiment.plan import Command
-from wirewitness.experiment.spec.sources import Sources
+from wirewitness.experiment.spec.sources import SpecFiles
 from wirewitness.model import Tool
-from wirewitness.replay import Edits, Request, urls
+from wirewitness.replay import Edits, ReplayRequest, urls
 
 MOST_CELLS = 1000
 _ESCAPE = "" if sys.platform == "win32" else "\\"  # On Windows a backslash belongs to a path.
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
-_EDITS: Keys = {
+_EDITS: Schema = {
     "model": (str,),
     "system": (str, bool, dict),
     "tools": (list, bool, dict),
     "set": (dict,),
     "unset": (list,),
 }
-_COMMAND: Keys = {
+_COMMAND: Schema = {
     "command": (list, str),
     "env": (dict,),
     "cwd": (str,),
     "transcript": (str,),
     "agent": (str,),
 }
-_REQUEST: Keys = {"from": (str,), "dialect": (str,), "url": (str,), **_EDITS}
-_CONFIG: Keys = {"name": (str,), "each": (dict,), **_EDITS, **_COMMAND}
-_FILE: Keys = {"file": (str,)}
-_TOOL: Keys = {"name": (str,), "description": (str,), "parameters": (dict,)}
+_REQUEST: Schema = {"from": (str,), "dialect": (str,), "url": (str,), **_EDITS}
+_CONFIG: Schema = {"name": (str,), "each": (dict,), **_EDITS, **_COMMAND}
+_FILE: Schema = {"file": (str,)}
+_TOOL: Schema = {"name": (str,), "description": (str,), "parameters": (dict,)}
 
 
 @contextmanager
-def _within(table: Table) -> Iterator[None]:
+def _within(table: TomlTable) -> Iterator[None]:
     """Say where in the spec the trouble stands."""
     try:
         yield
@@ -56,11 +56,11 @@ def _within(table: Table) -> Iterator[None]:
         raise table.error(str(error)) from error
 
 
-def base_request(spec: Table, sources: Sources) -> Request | None:
+def base_request(spec: TomlTable, sources: SpecFiles) -> ReplayRequest | None:
     """The request that every config starts from."""
     if "request" not in spec:
         return None
-    table = Table(spec.get("request"), f"{spec.where}, [request]", _REQUEST)
+    table = TomlTable(spec.get("request"), f"{spec.where}, [request]", _REQUEST)
     with _within(table):
         request = _recorded(table, sources) if "from" in table else _from_scratch(table, spec)
         if "url" in table:
@@ -68,7 +68,7 @@ def base_request(spec: Table, sources: Sources) -> Request | None:
         return _edits(table, request, sources)(request)
 
 
-def _recorded(table: Table, sources: Sources) -> Request:
+def _recorded(table: TomlTable, sources: SpecFiles) -> ReplayRequest:
     """A recorded call holds the user's own conversation, so only they can send it elsewhere."""
     if "dialect" in table:
         raise table.error("a recorded call has its own dialect, so leave out from or dialect.")
@@ -79,7 +79,7 @@ def _recorded(table: Table, sources: Sources) -> Request:
     return request
 
 
-def _from_scratch(table: Table, spec: Table) -> Request:
+def _from_scratch(table: TomlTable, spec: TomlTable) -> ReplayRequest:
     if not spec.get("prompts"):
         raise table.error("a request that is not from a recorded call needs [prompts].")
     by_url = dialects.for_path(table.get("url", ""))
@@ -87,10 +87,10 @@ def _from_scratch(table: Table, spec: Table) -> Request:
     return replay.from_scratch(dialect, table.need("model"), "{prompt}")
 
 
-def variants(raw: Json, where: str) -> Iterator[Table]:
+def variants(raw: Json, where: str) -> Iterator[TomlTable]:
     """A config for each combination of the values in `each`, which fill in its {placeholders}."""
     or_placeholder = {key: (*kinds, str) for key, kinds in _CONFIG.items()}
-    table = Table(raw, where, or_placeholder | {"each": (dict,)})
+    table = TomlTable(raw, where, or_placeholder | {"each": (dict,)})
     each, rest = table.get("each", {}), {key: raw[key] for key in raw if key != "each"}
     for name, values in each.items():
         if not values or not isinstance(values, list):
@@ -103,7 +103,7 @@ def variants(raw: Json, where: str) -> Iterator[Table]:
     for values in product(*each.values()):
         given = table.json(dict(zip(each, values, strict=True)), "each")
         name = _spelled((unnamed | rest)["name"], given)
-        yield Table(_filled(rest, given) | {"name": name}, where, _CONFIG)
+        yield TomlTable(_filled(rest, given) | {"name": name}, where, _CONFIG)
 
 
 def _filled(value: Json, given: Mapping[str, Json]) -> Json:
@@ -131,8 +131,8 @@ def _spelled(text: str, given: Mapping[str, Json]) -> str:
 
 
 def work(
-    table: Table, base: Request | None, prompt: str | None, sources: Sources
-) -> Request | Command:
+    table: TomlTable, base: ReplayRequest | None, prompt: str | None, sources: SpecFiles
+) -> ReplayRequest | Command:
     kind, other = (_COMMAND, _EDITS) if "command" in table else (_EDITS, _COMMAND)
     if stray := [key for key in other if key in table]:
         having = "has a command" if kind is _COMMAND else "has no command"
@@ -152,7 +152,7 @@ def _split(line: str) -> list[str]:
     return list(lexer)
 
 
-def _command(table: Table, prompt: str | None, home: Path) -> Command:
+def _command(table: TomlTable, prompt: str | None, home: Path) -> Command:
     """No shell reads it: a line is split into words first, so a prompt is always one word."""
     try:
         line = table.need("command")
@@ -179,7 +179,7 @@ def _command(table: Table, prompt: str | None, home: Path) -> Command:
     return Command(argv, env, cwd, table.get("transcript"), table.get("agent"))
 
 
-def _edits(table: Table, base: Request, sources: Sources) -> Edits:
+def _edits(table: TomlTable, base: ReplayRequest, sources: SpecFiles) -> Edits:
     return Edits(
         system=_system(table, sources),
         tools=_tools(table, base, sources),
@@ -189,11 +189,11 @@ def _edits(table: Table, base: Request, sources: Sources) -> Edits:
     )
 
 
-def _file_name(table: Table, key: str) -> str:
-    return str(Table(table.get(key), f"{table.where}, {key}", _FILE).need("file"))
+def _file_name(table: TomlTable, key: str) -> str:
+    return str(TomlTable(table.get(key), f"{table.where}, {key}", _FILE).need("file"))
 
 
-def _system(table: Table, sources: Sources) -> str | EllipsisType:
+def _system(table: TomlTable, sources: SpecFiles) -> str | EllipsisType:
     given = table.get("system", True)
     if isinstance(given, dict):
         return sources.text(_file_name(table, "system")).strip("\n")
@@ -202,7 +202,7 @@ def _system(table: Table, sources: Sources) -> str | EllipsisType:
     return given or ""
 
 
-def _tools(table: Table, base: Request, sources: Sources) -> list[Tool] | EllipsisType:
+def _tools(table: TomlTable, base: ReplayRequest, sources: SpecFiles) -> list[Tool] | EllipsisType:
     given = table.get("tools", True)
     if isinstance(given, dict):
         return _tools_from(_file_name(table, "tools"), sources)
@@ -211,7 +211,7 @@ def _tools(table: Table, base: Request, sources: Sources) -> list[Tool] | Ellips
     return [_tool(table, item, base) for item in given or []]
 
 
-def _tool(table: Table, item: Json, base: Request) -> Tool:
+def _tool(table: TomlTable, item: Json, base: ReplayRequest) -> Tool:
     """The name of one of the request's own tools, or a table that defines a new one."""
     if isinstance(item, str):
         known = {tool.name: tool for tool in base.prompt.tools}
@@ -219,12 +219,12 @@ def _tool(table: Table, item: Json, base: Request) -> Tool:
             hint = toml.choices(item, known) if known else "It has none."
             raise table.error(f"the request has no tool {item!r}. {hint}")
         return known[item]
-    tool = Table(item, f"{table.where}, tools", _TOOL)
+    tool = TomlTable(item, f"{table.where}, tools", _TOOL)
     schema = tool.json(tool.get("parameters", {"type": "object", "properties": {}}), "parameters")
     return Tool(tool.need("name"), tool.get("description", ""), schema)
 
 
-def _tools_from(name: str, sources: Sources) -> list[Tool]:
+def _tools_from(name: str, sources: SpecFiles) -> list[Tool]:
     """Read a JSON list of tools, as OpenAI or Anthropic take them."""
     try:
         found = jsonio.loads(sources.text(name))

@@ -16,7 +16,7 @@ from wirewitness.capture import locate, open_capture
 from wirewitness.secrets import credentials
 
 
-class Sources:
+class SpecFiles:
     """`allowed` holds what the user named: a folder counts as the spec's own, a file as safe."""
 
     def __init__(self, folder: Path, allowed: Sequence[Path] = ()) -> None:
@@ -35,7 +35,7 @@ class Sources:
         self.used.add(str(path))
         return text
 
-    def recorded(self, source: str) -> replay.Request:
+    def recorded(self, source: str) -> replay.ReplayRequest:
         """The request of CAPTURE:N, beside the spec or else wherever commands look for captures."""
         beside = (self.folder / re.sub(r":\d+$", "", source)).exists()
         path, number = locate.resolve(str(self.folder / source) if beside else source)

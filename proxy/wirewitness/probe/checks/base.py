@@ -11,7 +11,7 @@ from typing import Any
 from wirewitness.auditor import Finding, accepting
 from wirewitness.playback import Response
 from wirewitness.probe.context import CheckContext
-from wirewitness.probe.gateway.client import Client
+from wirewitness.probe.gateway.client import GatewayClient
 
 type Responses = Iterator[Response]
 type Play = Callable[[CheckContext], Responses]
@@ -26,7 +26,9 @@ class Check:
     may_fail: bool = False  # To end with an error is a fair answer to it, and no crash.
     prompt: Callable[[str], str] | None = None  # The user's words, made from a marker.
     resumes: bool = False  # The agent is run a second time, to go on with the conversation.
-    ask: Callable[[Client], object] | None = None  # A gateway's client, if it asks more than usual.
+    ask: Callable[[GatewayClient], object] | None = (
+        None  # A gateway's client, if it asks more than usual.
+    )
     failing_note: tuple[str, str] | None = None  # The part and cause of a note that fails it.
 
     def losses_in(self, findings: Iterable[Finding], accept: Sequence[str]) -> list[Finding]:

@@ -9,7 +9,7 @@ from wirewitness.model import Reply, Text, Usage
 from wirewitness.playback import encoded, failure
 from wirewitness.probe.checks.base import Checks, Responses
 from wirewitness.probe.context import PAUSE, UNICODE, CheckContext
-from wirewitness.probe.gateway.client import READ_FILE, Client
+from wirewitness.probe.gateway.client import READ_FILE, GatewayClient
 
 checks = Checks()
 
@@ -18,7 +18,7 @@ def _answer(context: CheckContext) -> Responses:
     yield context.reply(context.text())
 
 
-def _ask_whole(client: Client) -> None:
+def _ask_whole(client: GatewayClient) -> None:
     client.ask(stream=False)
 
 
@@ -27,7 +27,9 @@ def whole_reply(context: CheckContext) -> Responses:
     yield from _answer(context)
 
 
-@checks.add("the provider's token counts", ask=Client.ask, failing_note=("reply", "usage-differs"))
+@checks.add(
+    "the provider's token counts", ask=GatewayClient.ask, failing_note=("reply", "usage-differs")
+)
 def usage(context: CheckContext) -> Responses:
     reply = Reply((Text(context.sentences(1)),), usage=Usage(input=1234, output=567))
     yield encoded(context.request, reply).paced(PAUSE)  # The counts may follow the last text.
@@ -36,20 +38,20 @@ def usage(context: CheckContext) -> Responses:
 # Gateways try again by themselves, so every attempt gets the same.
 
 
-@checks.add("an error status with a message", ask=Client.ask, may_fail=True)
+@checks.add("an error status with a message", ask=GatewayClient.ask, may_fail=True)
 def provider_error(context: CheckContext) -> Responses:
     while True:
         yield failure(context.request, 400, context.sentences(1))
 
 
-@checks.add("an error in the middle of a stream", ask=Client.ask, may_fail=True)
+@checks.add("an error in the middle of a stream", ask=GatewayClient.ask, may_fail=True)
 def stream_error(context: CheckContext) -> Responses:
     context.require_stream()
     while True:
         yield encoded(context.request, Reply((context.text(),), error="The server is overloaded."))
 
 
-@checks.add("a stream cut halfway", ask=Client.ask, may_fail=True)
+@checks.add("a stream cut halfway", ask=GatewayClient.ask, may_fail=True)
 def cut_stream(context: CheckContext) -> Responses:
     context.require_stream()
     while True:
@@ -59,7 +61,7 @@ def cut_stream(context: CheckContext) -> Responses:
 # The request
 
 
-def _ask_with_system_prompt(client: Client) -> None:
+def _ask_with_system_prompt(client: GatewayClient) -> None:
     client.system = client.words(20, "\n")
     client.ask()
 
@@ -69,7 +71,7 @@ def system_prompt(context: CheckContext) -> Responses:
     yield from _answer(context)
 
 
-def _ask_at_length(client: Client) -> None:
+def _ask_at_length(client: GatewayClient) -> None:
     client.say(client.words(200, f"{UNICODE}\n"))
     client.ask()
 
@@ -79,7 +81,7 @@ def user_words(context: CheckContext) -> Responses:
     yield from _answer(context)
 
 
-def _ask_as(template: str, client: Client) -> None:
+def _ask_as(template: str, client: GatewayClient) -> None:
     client.say_as(template)
     client.ask()
 
@@ -94,7 +96,7 @@ def cache_marker(context: CheckContext) -> Responses:
     yield from _answer(context)
 
 
-def _ask_with_tools(client: Client) -> None:
+def _ask_with_tools(client: GatewayClient) -> None:
     client.tools = [READ_FILE]
     client.ask()
 
@@ -104,7 +106,7 @@ def tools(context: CheckContext) -> Responses:
     yield from _answer(context)
 
 
-def _ask_for_thinking(client: Client) -> None:
+def _ask_for_thinking(client: GatewayClient) -> None:
     client.thinks = True
     client.ask()
 
@@ -125,27 +127,33 @@ def _calling(context: CheckContext, calls: int = 1, *, thinks: bool = False) -> 
     context.unmet = None
 
 
-@checks.add("a tool's result of about 40,000 characters", ask=partial(Client.use_tool, length=320))
+@checks.add(
+    "a tool's result of about 40,000 characters", ask=partial(GatewayClient.use_tool, length=320)
+)
 def large_result(context: CheckContext) -> Responses:
     yield from _calling(context)
 
 
-@checks.add("the results of three calls at once", ask=Client.use_tool)
+@checks.add("the results of three calls at once", ask=GatewayClient.use_tool)
 def parallel_results(context: CheckContext) -> Responses:
     yield from _calling(context, 3)
 
 
-@checks.add("a tool's result marked as an error", ask=partial(Client.use_tool, template="error"))
+@checks.add(
+    "a tool's result marked as an error", ask=partial(GatewayClient.use_tool, template="error")
+)
 def error_result(context: CheckContext) -> Responses:
     yield from _calling(context)
 
 
-@checks.add("an image as a tool's result", ask=partial(Client.use_tool, template="image_result"))
+@checks.add(
+    "an image as a tool's result", ask=partial(GatewayClient.use_tool, template="image_result")
+)
 def image_result(context: CheckContext) -> Responses:
     yield from _calling(context)
 
 
-def _think_and_use_tool(client: Client) -> None:
+def _think_and_use_tool(client: GatewayClient) -> None:
     client.thinks = True
     client.use_tool()
 

@@ -75,7 +75,7 @@ def _templates() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("clients.toml").read_text(encoding="utf-8"))
 
 
-class Client:
+class GatewayClient:
     """One conversation, through our proxy. A check may set the attributes before it asks."""
 
     def __init__(self, target: Target, http: httpx.Client, marker: str) -> None:

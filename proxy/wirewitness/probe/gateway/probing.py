@@ -29,10 +29,10 @@ from wirewitness.probe import wording, workspace
 from wirewitness.probe.checks import PLAIN, Check
 from wirewitness.probe.context import Inapplicable, Markers
 from wirewitness.probe.gateway import process
-from wirewitness.probe.gateway.client import READ_FILE, Client
+from wirewitness.probe.gateway.client import READ_FILE, GatewayClient
 from wirewitness.probe.player import Player, why_not
-from wirewitness.probe.result import Outcome, Result, Scorecard
-from wirewitness.probe.side_calls import Survey
+from wirewitness.probe.result import CheckOutcome, Result, Scorecard
+from wirewitness.probe.side_calls import PlainRun
 from wirewitness.probe.target import Target
 
 _OF_REQUESTS = ("request", "input", "tool_result", "history")  # Values of Finding.part.
@@ -73,7 +73,7 @@ class _Stage:
     folder: Path
 
     def player(self, check: Check) -> Player:
-        player = Player(check, self.target, Survey(()), Markers())
+        player = Player(check, self.target, PlainRun(()), Markers())
         player.folder = self.folder
         return player
 
@@ -94,10 +94,10 @@ class _Stage:
             with recorder.Proxy(settings, listener=self.listener) as proxy:
                 yield proxy, passed_on
 
-    def play(self, check: Check, ask: Callable[[Client], object], out: Path) -> _Trial:
+    def play(self, check: Check, ask: Callable[[GatewayClient], object], out: Path) -> _Trial:
         player = self.player(check)
         with self.proxy(player, out) as (proxy, passed_on), self._http(proxy.url) as http:
-            client = Client(self.target, http, player.markers.input)
+            client = GatewayClient(self.target, http, player.markers.input)
             ask(client)
         audit = auditor.audit(open_capture(out), accept=self.target.accept, wire_only=True)
         return _Trial(player, passed_on, client.error, audit)
@@ -158,7 +158,7 @@ class _GatewayProbe:
             advice=() if opening else _troubles(plain),
         )
 
-    def _ask_as_an_agent(self, client: Client) -> None:
+    def _ask_as_an_agent(self, client: GatewayClient) -> None:
         """A gateway may pass on thinking and tool calls only to a client that asks for them."""
         client.tools = [READ_FILE]
         client.thinks = self._thinks and client.can_think
@@ -189,7 +189,7 @@ class _GatewayProbe:
         error = one_line(trial.error, wording.QUOTE_LIMIT) if trial.error else None
         losses: tuple[Finding, ...] = ()
         if error and _answered_all(trial) and not check.may_fail:
-            outcome: Outcome = "crash"
+            outcome: CheckOutcome = "crash"
             reason = "it turned a valid reply into an error"
         else:
             losses = _relevant(check.losses_in(trial.audit.findings, self._target.accept), check)
@@ -212,7 +212,7 @@ def _relevant(findings: Iterable[Finding], check: Check) -> tuple[Finding, ...]:
     )
 
 
-def _outcome(trial: _Trial, losses: tuple[Finding, ...]) -> tuple[Outcome, str]:
+def _outcome(trial: _Trial, losses: tuple[Finding, ...]) -> tuple[CheckOutcome, str]:
     context = trial.player.context
     if losses:
         return "fail", wording.summary(losses)

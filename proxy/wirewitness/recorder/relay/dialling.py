@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import aiohappyeyeballs
 
 from wirewitness.recorder import hosts
-from wirewitness.recorder.relay.ends import End, OnData, Session
-from wirewitness.recorder.relay.heads import Refusal, read_head
+from wirewitness.recorder.relay.ends import End, OnData, TlsSession
+from wirewitness.recorder.relay.heads import Rejection, read_head
 from wirewitness.recorder.routes import NextProxy, Origin
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Dialler:
     def __init__(self, certificates: Callable[[], Awaitable["Certificates"]]) -> None:
         self.certificates = certificates
 
-    async def tunnel(self, address: hosts.Address, proxy: NextProxy | None) -> End:
+    async def tunnel(self, address: hosts.HostPort, proxy: NextProxy | None) -> End:
         """A connection that carries bytes to the address as they are."""
         if not proxy:
             return await _connect(address)
@@ -60,7 +60,7 @@ class Dialler:
         try:
             context = (await self.certificates()).outward(roots)
             context.set_alpn_protocols(protocols)  # A session copies these when it is made.
-            session = Session(context, server.write, name.rstrip("."))
+            session = TlsSession(context, server.write, name.rstrip("."))
             async with asyncio.timeout(HANDSHAKE_TIMEOUT):
                 await server.start_tls(session, check)
         except BaseException:
@@ -83,7 +83,7 @@ def describe(error: OSError) -> str:
     return str(error) or "it did not answer"
 
 
-async def _connect(address: hosts.Address) -> End:
+async def _connect(address: hosts.HostPort) -> End:
     loop, (host, port) = asyncio.get_running_loop(), address
     if hosts.is_localhost(host):  # Clients such as curl resolve these names themselves.
         host = "localhost"
@@ -100,7 +100,7 @@ async def _connect(address: hosts.Address) -> End:
     return server
 
 
-async def _ask_for_tunnel(server: End, address: hosts.Address, proxy: NextProxy) -> None:
+async def _ask_for_tunnel(server: End, address: hosts.HostPort, proxy: NextProxy) -> None:
     target = hosts.authority(*address)
     head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n"
     if proxy.authorization:
@@ -108,7 +108,7 @@ async def _ask_for_tunnel(server: End, address: hosts.Address, proxy: NextProxy)
     server.write(f"{head}\r\n".encode("latin-1"))
     try:
         status = (await read_head(server)).partition(b" ")[2][:3]
-    except Refusal:
+    except Rejection:
         status = b""
     if not status.startswith(b"2"):
         answer = status.decode() if status.isdigit() else "no HTTP"

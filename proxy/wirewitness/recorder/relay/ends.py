@@ -17,7 +17,7 @@ _RECORD_SIZE = 1 << 14  # The most that one TLS record holds.
 _LINGER_NOT = struct.pack("HH" if os.name == "nt" else "ii", 1, 0)  # With this, closing resets.
 
 
-class Session:
+class TlsSession:
     """One TLS session. It has no socket: bytes are handed to it, and it sends through `below`."""
 
     def __init__(self, context: ssl.SSLContext, below: OnData, server_name: str | None) -> None:
@@ -73,7 +73,7 @@ class End(asyncio.Protocol):
 
     def __init__(self, on_connect: Callable[["End"], None] | None = None) -> None:
         self.peer: End | None = None  # It is not read while we cannot write.
-        self.sessions: list[Session] = []  # Behind an https:// proxy, one lies inside another.
+        self.sessions: list[TlsSession] = []  # Behind an https:// proxy, one lies inside another.
         self.write: OnData = self._send
         self.ended = False  # The other party will send no more.
         self.error: Exception | None = None
@@ -147,7 +147,7 @@ class End(asyncio.Protocol):
 
     # TLS
 
-    async def start_tls(self, session: Session, check: OnData | None = None) -> None:
+    async def start_tls(self, session: TlsSession, check: OnData | None = None) -> None:
         """Make the handshake. `check` sees each of our answers first, and may raise."""
         answer, done = session.shake(b"")
         while not done:

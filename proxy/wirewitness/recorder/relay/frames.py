@@ -11,7 +11,7 @@ from hyperframe import frame as h2
 from wsproto.frame_protocol import XorMaskerSimple
 
 from wirewitness.basics.headers import Headers, as_headers
-from wirewitness.capture.encoding import BODY_LIMIT
+from wirewitness.capture.compression import BODY_LIMIT
 from wirewitness.capture.exchange import Ending
 from wirewitness.recorder.storing.backlog import Work
 from wirewitness.recorder.storing.taps import Tap

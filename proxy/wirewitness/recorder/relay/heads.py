@@ -21,7 +21,7 @@ _REQUEST_LINE = re.compile(r"(\S+) (.+) (HTTP/\d\.\d\r?\n)")
 _CHUNK_SIZE = re.compile(rb"[0-9A-Fa-f]+")
 
 
-class Refusal(Exception):
+class Rejection(Exception):
     """A request that the proxy itself turns down."""
 
     def __init__(self, status: int, reason: str) -> None:
@@ -73,11 +73,11 @@ async def read_request(client: End) -> RequestHead | None:
             return None
         start = data.lstrip(b"\r\n")  # Some clients send an empty line after a body.
     if not start[:1].isalpha():
-        raise Refusal(400, "this is an HTTP proxy, and that is not HTTP")
+        raise Rejection(400, "this is an HTTP proxy, and that is not HTTP")
     client.unread(start)
     first, *lines = _LINE.findall((await read_head(client)).decode("latin-1"))
     if not (found := _REQUEST_LINE.fullmatch(first)):
-        raise Refusal(400, "this is an HTTP proxy, and that is not HTTP")
+        raise Rejection(400, "this is an HTTP proxy, and that is not HTTP")
     return RequestHead(found[1], found[2], found[3], tuple(lines))
 
 
@@ -90,14 +90,14 @@ async def read_body(client: End, head: RequestHead) -> AsyncIterator[bytes]:
     if "chunked" not in head.get("transfer-encoding").lower():
         length = head.get("content-length").partition(",")[0] or "0"
         if not (length.isdecimal() and len(length) < 20):
-            raise Refusal(400, "the request's Content-Length is not a number")
+            raise Rejection(400, "the request's Content-Length is not a number")
         async for piece in _read_exactly(client, int(length)):
             yield piece
         return
     while True:
         line = await _read_through(client, _LINE_END)
         if not (size := _CHUNK_SIZE.match(line)):
-            raise Refusal(400, "a chunk of the request has no size")
+            raise Rejection(400, "a chunk of the request has no size")
         yield line
         if not int(size[0], 16):
             break
@@ -120,7 +120,7 @@ async def _read_through(end: End, mark: re.Pattern[bytes]) -> bytes:
     data, searched = bytearray(), 0
     while not (found := mark.search(data, max(0, searched - 2))):
         if (searched := len(data)) > HEAD_LIMIT:
-            raise Refusal(431, f"a head or a line is longer than {HEAD_LIMIT >> 20} MiB")
+            raise Rejection(431, f"a head or a line is longer than {HEAD_LIMIT >> 20} MiB")
         data += await end.read_more(4096)
     end.unread(bytes(data[found.end() :]))
     return bytes(data[: found.end()])

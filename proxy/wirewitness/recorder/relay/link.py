@@ -5,7 +5,7 @@ import time
 
 from wirewitness.capture.exchange import Ending
 from wirewitness.recorder.relay.ends import End
-from wirewitness.recorder.relay.observers import Connection
+from wirewitness.recorder.relay.observers import ConnectionObserver
 from wirewitness.recorder.storing.backlog import Backlog
 
 RESET_WAIT = 0.05  # Seconds in which a client that is gone answers our bytes with a reset.
@@ -20,7 +20,9 @@ class Link:
     piece from the server is a test, to which a client that is gone answers with a reset.
     """
 
-    def __init__(self, client: End, server: End, seen: Connection, backlog: Backlog) -> None:
+    def __init__(
+        self, client: End, server: End, seen: ConnectionObserver, backlog: Backlog
+    ) -> None:
         self.client, self.server, self.seen, self.defer = client, server, seen, backlog.defer
         self.done = asyncio.Event()
         self.replies = 0  # How many pieces the server has sent.

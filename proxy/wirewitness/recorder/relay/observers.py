@@ -26,7 +26,7 @@ class Observer(Protocol):
     def end(self, time: float, ending: Ending) -> None: ...
 
 
-class Connection:
+class ConnectionObserver:
     """Hands each read to the observer of the protocol that the connection speaks at present."""
 
     observer: Observer
@@ -40,7 +40,7 @@ class Connection:
             case "h2":
                 self.observer = Http2(self.open)
             case "opaque":
-                self.observer = Opaque(self)
+                self.observer = Unobserved(self)
 
     def open(self, time: float, method: str, host: str, target: str, headers: Headers) -> Tap:
         self.understood = True
@@ -70,14 +70,14 @@ class Connection:
     def _give_up(self, time: float, data: bytes) -> None:
         """Bytes that were not parsed may hold a key, so they are only counted."""
         self.observer.end(time, "damaged")
-        self.observer = Opaque(self, gap=self.understood)
+        self.observer = Unobserved(self, gap=self.understood)
         self.observer.from_server(time, data)
 
 
-class Opaque:
+class Unobserved:
     """A tunnel that we did not open, or a protocol that is not HTTP."""
 
-    def __init__(self, connection: Connection, gap: bool = False) -> None:
+    def __init__(self, connection: ConnectionObserver, gap: bool = False) -> None:
         self.ledger, self.host = connection.ledger, hosts.name(connection.address)
         self.gap, self.requests = gap, int(not connection.understood)
 
@@ -95,7 +95,7 @@ class Opaque:
 
 
 class Http1:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ConnectionObserver) -> None:
         self.waiting: deque[Tap] = deque()  # Requests whose responses have not ended.
         self.requests = _Requests(connection, self.waiting)
         self.responses = _Responses(connection, self.waiting)
@@ -111,7 +111,7 @@ class _Messages(ABC):
 
     kind: Any
 
-    def __init__(self, connection: Connection, waiting: deque[Tap]) -> None:
+    def __init__(self, connection: ConnectionObserver, waiting: deque[Tap]) -> None:
         self.connection, self.waiting = connection, waiting
         self.fields: list[tuple[bytes, bytes]] = []
         self.body: list[bytes] = []  # What the present read holds of it.
@@ -223,5 +223,5 @@ class _Responses(_Messages):
         if self.tap and is_websocket(self.headers):
             self.connection.observer = WebSocket(self.tap)
         else:
-            self.connection.observer = Opaque(self.connection)
+            self.connection.observer = Unobserved(self.connection)
         self.connection.from_server(self.time, rest)

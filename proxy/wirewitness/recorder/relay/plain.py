@@ -15,9 +15,9 @@ from wirewitness import dialects
 from wirewitness.recorder import hosts, trust
 from wirewitness.recorder.relay import heads
 from wirewitness.recorder.relay.ends import End
-from wirewitness.recorder.relay.heads import Refusal, RequestHead
+from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.link import Link
-from wirewitness.recorder.relay.observers import Connection
+from wirewitness.recorder.relay.observers import ConnectionObserver
 from wirewitness.recorder.relay.shared import Shared
 from wirewitness.recorder.routes import NextProxy, Origin, origin_of
 
@@ -27,7 +27,7 @@ _ABSOLUTE = re.compile(r"(\w+://[^/?#]*)(.*)")
 _PROXY_HEADERS = ("proxy-authorization", "proxy-connection")
 
 
-class Request(NamedTuple):
+class PlainRequest(NamedTuple):
     origin: Origin | None  # None stands for the proxy itself.
     head: RequestHead  # As its server is to see it.
 
@@ -65,21 +65,21 @@ class PlainClient:
         except OSError:
             return None  # The link passes on how the client ended.
 
-    def _route(self, head: RequestHead) -> Request:
+    def _route(self, head: RequestHead) -> PlainRequest:
         origin, head = self.tunnel, head.without(*_PROXY_HEADERS)
         if absolute := _ABSOLUTE.fullmatch(head.target):
             try:
                 origin = origin_of(absolute[1])
             except ValueError:
-                raise Refusal(400, "this proxy relays only http:// and https:// URLs") from None
+                raise Rejection(400, "this proxy relays only http:// and https:// URLs") from None
             head = replace(head, target="/" + absolute[2].removeprefix("/"))
         if origin and not self.shared.routes.is_ourselves(origin.address):
-            return Request(origin, head)
+            return PlainRequest(origin, head)
         if (base_url := self.shared.settings.reverse) and head.target != trust.REVOCATIONS_PATH:
-            return Request(self.shared.routes.reverse, _rebased(head, base_url))
-        return Request(None, head)
+            return PlainRequest(self.shared.routes.reverse, _rebased(head, base_url))
+        return PlainRequest(None, head)
 
-    async def _relay(self, request: Request) -> bool:
+    async def _relay(self, request: PlainRequest) -> bool:
         """Send one request on. Return whether another head may follow on this connection."""
         origin, head = request
         if not origin:
@@ -88,7 +88,7 @@ class PlainClient:
         proxy = self.shared.routes.next_proxy(origin)
         if self.shared.settings.stand_in is not None and not _is_for_a_model(origin, head):
             await self._store_unsent(origin, head)
-            raise Refusal(404, "only model calls are answered here, and nothing is sent on")
+            raise Rejection(404, "only model calls are answered here, and nothing is sent on")
         if not (link := await self._link_to(origin, proxy)):
             await self._store_unsent(origin, head)
             self.client.reset()  # Any response of ours would pass for the server's.
@@ -124,7 +124,7 @@ class PlainClient:
         except OSError as error:
             self.shared.note_failure(origin.address, error)
             return None
-        seen = Connection(self.shared.ledger, origin)
+        seen = ConnectionObserver(self.shared.ledger, origin)
         self.link, self.origin = Link(self.client, server, seen, self.shared.backlog), origin
         return self.link
 
@@ -142,7 +142,7 @@ class PlainClient:
 
     async def _store_unsent(self, origin: Origin, head: RequestHead) -> None:
         """A call that reached no server is a call all the same."""
-        seen, defer = Connection(self.shared.ledger, origin), self.shared.backlog.defer
+        seen, defer = ConnectionObserver(self.shared.ledger, origin), self.shared.backlog.defer
         defer(seen.from_client, bytes(head))
         with suppress(OSError):
             async with asyncio.timeout(BODY_WAIT):
@@ -152,7 +152,9 @@ class PlainClient:
 
     async def _answer_ourselves(self, head: RequestHead) -> None:
         if head.target != trust.REVOCATIONS_PATH:
-            raise Refusal(400, "this is a proxy: set HTTPS_PROXY to it, or start it with --reverse")
+            raise Rejection(
+                400, "this is a proxy: set HTTPS_PROXY to it, or start it with --reverse"
+            )
         revocations = (await self.shared.certificates()).revocations()
         self.client.write(
             heads.response(200, "Content-Type: application/pkix-crl\r\n", revocations)

@@ -15,8 +15,8 @@ CERTAIN, DOUBTFUL = 2, 1  # How much one failed handshake counts. Two doubtful o
 _LIMIT = 10_000
 
 
-class Client(NamedTuple):
-    address: hosts.Address
+class ClientIdentity(NamedTuple):
+    address: hosts.HostPort
     user_agent: str
     ciphers: frozenset[int]
     protocols: tuple[str, ...]
@@ -24,16 +24,16 @@ class Client(NamedTuple):
 
 class Refusals:
     def __init__(self) -> None:
-        self._counts: Counter[Client] = Counter()
-        self._trusting: set[Client] = set()
+        self._counts: Counter[ClientIdentity] = Counter()
+        self._trusting: set[ClientIdentity] = set()
 
-    def __contains__(self, client: Client) -> bool:
+    def __contains__(self, client: ClientIdentity) -> bool:
         return self._counts[client] >= CERTAIN and client not in self._trusting
 
-    def note_trust(self, client: Client) -> None:
+    def note_trust(self, client: ClientIdentity) -> None:
         if len(self._trusting) < _LIMIT:
             self._trusting.add(client)
 
-    def note_failure(self, client: Client, weight: int) -> None:
+    def note_failure(self, client: ClientIdentity, weight: int) -> None:
         if len(self._counts) < _LIMIT:
             self._counts[client] += weight

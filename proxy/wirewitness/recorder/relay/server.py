@@ -13,7 +13,7 @@ from pathlib import Path
 from wirewitness.recorder import trust
 from wirewitness.recorder.relay import heads
 from wirewitness.recorder.relay.ends import End
-from wirewitness.recorder.relay.heads import Refusal, RequestHead
+from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.plain import PlainClient
 from wirewitness.recorder.relay.shared import Shared
 from wirewitness.recorder.relay.tunnels import CannotOpen, Tunnel
@@ -35,7 +35,7 @@ def serve(
     """Relay until `stop` is set, and then finish the capture."""
 
     async def main() -> None:
-        await Server(Shared(routes, ledger, ca_file, roots)).serve(listener, stop)
+        await RelayServer(Shared(routes, ledger, ca_file, roots)).serve(listener, stop)
 
     asyncio.run(main(), loop_factory=_new_loop)
 
@@ -60,7 +60,7 @@ async def _wait_for(event: threading.Event) -> None:
     await done.wait()
 
 
-class Server:
+class RelayServer:
     def __init__(self, shared: Shared) -> None:
         self.shared = shared
         self.clients: dict[asyncio.Task[None], End] = {}
@@ -91,7 +91,7 @@ class Server:
     async def _attend(self, client: End) -> None:
         try:
             await self._serve_requests(client)
-        except Refusal as refusal:
+        except Rejection as refusal:
             await _refuse(client, refusal)
         except (OSError, CannotOpen):
             client.reset()
@@ -121,7 +121,7 @@ class Server:
         password = self.shared.settings.password
         given = _password_in(head.get("proxy-authorization"))
         if password and not hmac.compare_digest(given, password.encode()):
-            raise Refusal(407, "this proxy needs its password")
+            raise Rejection(407, "this proxy needs its password")
 
     async def _drop_idle_clients(self) -> None:
         limit = self.shared.settings.idle_timeout
@@ -132,7 +132,7 @@ class Server:
                     task.cancel()
 
 
-async def _refuse(client: End, refusal: Refusal) -> None:
+async def _refuse(client: End, refusal: Rejection) -> None:
     """Closing with bytes unread would reset the connection, and the answer could be lost."""
     client.write(refusal.response)
     client.finish(notify=True)

@@ -52,7 +52,7 @@ class Shared:
         host = client.transport.get_extra_info("sockname")[0]
         return f"http://{hosts.authority(host, self.routes.port)}{trust.REVOCATIONS_PATH}"
 
-    def note_failure(self, address: hosts.Address, error: OSError) -> None:
+    def note_failure(self, address: hosts.HostPort, error: OSError) -> None:
         note = self.ledger.note_unreachable
         if isinstance(error, ssl.SSLCertVerificationError):
             note = self.ledger.note_unverified

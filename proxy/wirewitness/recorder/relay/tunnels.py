@@ -15,12 +15,12 @@ from wirewitness import providers
 from wirewitness.recorder import hosts, tools
 from wirewitness.recorder.relay import heads
 from wirewitness.recorder.relay.dialling import describe
-from wirewitness.recorder.relay.ends import End, Session
-from wirewitness.recorder.relay.heads import Refusal, RequestHead
+from wirewitness.recorder.relay.ends import End, TlsSession
+from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.link import Link
-from wirewitness.recorder.relay.observers import Connection, Speech
+from wirewitness.recorder.relay.observers import ConnectionObserver, Speech
 from wirewitness.recorder.relay.plain import PlainClient
-from wirewitness.recorder.relay.refusals import CERTAIN, DOUBTFUL, Client
+from wirewitness.recorder.relay.refusals import CERTAIN, DOUBTFUL, ClientIdentity
 from wirewitness.recorder.relay.shared import Shared
 from wirewitness.recorder.routes import Origin
 
@@ -36,7 +36,7 @@ _CERTIFICATE = b"\x0b"  # A kind of handshake message.
 
 class Hello(NamedTuple):
     name: str  # The server that the client expects.
-    client: Client
+    client: ClientIdentity
 
 
 class CannotOpen(Exception):
@@ -49,7 +49,7 @@ class Tunnel:
         try:
             self.address = hosts.address_of(f"https://{head.target}")
         except ValueError:
-            raise Refusal(400, "CONNECT needs a host and a port") from None
+            raise Rejection(400, "CONNECT needs a host and a port") from None
         self.host = hosts.name(self.address)
         self.proxy = shared.routes.next_proxy(Origin(True, self.address))
         self.server: End | None = None
@@ -107,7 +107,7 @@ class Tunnel:
             try:
                 server = await self._dial()
             except OSError as error:
-                raise Refusal(502, f"cannot reach {self.host}: {describe(error)}") from None
+                raise Rejection(502, f"cannot reach {self.host}: {describe(error)}") from None
             self.client.write(_ESTABLISHED)
         await _wait_for_either(self.client, server)
         return self.client.waiting
@@ -133,7 +133,7 @@ class Tunnel:
         if offered and not protocols:
             return None
         ciphers = frozenset(each for each in parsed.cipher_suites if not _is_grease(each))
-        client = Client(self.address, self.user_agent, ciphers, protocols)
+        client = ClientIdentity(self.address, self.user_agent, ciphers, protocols)
         return Hello(parsed.sni or self.address[0], client)
 
     async def _serve_tls(self, hello: Hello, peculiarity: tools.Peculiarity) -> None:
@@ -193,7 +193,7 @@ class Tunnel:
         if self.client.ended:  # It has left without seeing our certificate.
             return False
         try:
-            await self.client.start_tls(Session(context, self.client.write, None))
+            await self.client.start_tls(TlsSession(context, self.client.write, None))
         except ssl.SSLError:
             weight = CERTAIN
         except OSError:  # This is how Node refuses.
@@ -206,7 +206,7 @@ class Tunnel:
 
     async def _relay(self, speech: Speech, opened: Hello | None = None) -> None:
         assert self.server
-        seen = Connection(self.shared.ledger, Origin(bool(opened), self.address), speech)
+        seen = ConnectionObserver(self.shared.ledger, Origin(bool(opened), self.address), speech)
         link = Link(self.client, self.server, seen, self.shared.backlog)
         try:
             if opened:

@@ -12,7 +12,7 @@ from wirewitness.capture.exchange import STAND_IN, About, Ending, Traffic
 from wirewitness.capture.store import Writer
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
-from wirewitness.recorder.status import Diagnosis, Recorded
+from wirewitness.recorder.status import Diagnosis, EndedCall
 from wirewitness.secrets import credentials
 from wirewitness.secrets.known import Secrets
 
@@ -26,7 +26,7 @@ log = logging.getLogger("wirewitness.recorder")
 
 class Ledger:
     def __init__(
-        self, settings: Settings, on_call: Callable[[Recorded], None] | None = None
+        self, settings: Settings, on_call: Callable[[EndedCall], None] | None = None
     ) -> None:
         self.settings, self.on_call = settings, on_call
         self.diagnosis = Diagnosis()
@@ -87,7 +87,7 @@ class Ledger:
         if len(self._called) < ROW_LIMIT:
             self._called.add(host)
 
-    def note_refusal(self, address: hosts.Address) -> None:
+    def note_refusal(self, address: hosts.HostPort) -> None:
         self.count(hosts.name(address), 1, 0)
         host, _ = address
         if host not in self._called and self.diagnosis.refused.note(host):

@@ -8,10 +8,10 @@ from functools import cached_property
 from wirewitness import dialects
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers, header
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.capture.exchange import Ending, Read
 from wirewitness.capture.masking import ReplyMasker
-from wirewitness.recorder.status import Recorded
+from wirewitness.recorder.status import EndedCall
 from wirewitness.recorder.storing.ledger import Ledger
 from wirewitness.secrets import credentials
 
@@ -118,7 +118,7 @@ class StoredCall:
         if self.ledger.on_call:
             sizes, seconds = (self.sent_size, self.received_size), time - self.head.time
             self.ledger.on_call(
-                Recorded(self.number, self.url, self.status, *sizes, seconds, ending)
+                EndedCall(self.number, self.url, self.status, *sizes, seconds, ending)
             )
 
 
@@ -127,7 +127,7 @@ class _PackedReply:
 
     def __init__(self, call: StoredCall, time: float, status: int, headers: Headers) -> None:
         self.call, self.masker, self.answer = call, call.reply, (time, status, _unpacked(headers))
-        self.decoder = Decoder(header(headers, "content-encoding"))
+        self.decoder = Decompressor(header(headers, "content-encoding"))
         self.raw: deque[Read] = deque()  # Not yet stored.
         self.plain: list[Read] = []  # From the start, in case the reply has to be stored again.
         self.cleared = 0  # How many of the raw reads the masker has given back unchanged.

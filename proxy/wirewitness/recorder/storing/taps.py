@@ -9,7 +9,7 @@ from wirewitness import dialects
 from wirewitness.basics import jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers, header, is_websocket
-from wirewitness.capture.encoding import Decoder
+from wirewitness.capture.compression import Decompressor
 from wirewitness.capture.exchange import Ending, Exchange
 from wirewitness.capture.unread import looks_like_call
 from wirewitness.dialects.sockets import interrupts_turn
@@ -104,7 +104,7 @@ class OtherPostTap(Tap):
             return
         raw, self.sample, body = bytes(self.sample), None, b""
         with suppress(UserError):  # It unpacks to more than any body that we read.
-            body = Decoder(header(self.head.headers, "content-encoding")).feed(raw)
+            body = Decompressor(header(self.head.headers, "content-encoding")).feed(raw)
         self.note_unstored(body[:SAMPLE])
 
 
@@ -168,7 +168,7 @@ class CallTap(Tap):
     def _release(self, time: float, last: bool) -> None:
         raw, self.held, self.size = b"".join(self.held), [], 0
         try:
-            body = Decoder(self.encoding).feed(raw)
+            body = Decompressor(self.encoding).feed(raw)
         except UserError:
             self.ledger.gap(f"a request to {self.host} unpacked to more than the limit")
             return self._let_pass(raw, b"")

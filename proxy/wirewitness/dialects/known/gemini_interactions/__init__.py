@@ -10,7 +10,7 @@ from wirewitness.dialects.known.gemini.encoding import error_body
 from wirewitness.dialects.known.gemini_interactions.decoding import (
     CONTENT_TYPES,
     InteractionsDecoder,
-    StepReader,
+    InteractionStepReader,
 )
 from wirewitness.dialects.known.gemini_interactions.encoding import steps, write_interaction
 from wirewitness.dialects.shapes import Object, as_string, assign, dig, without
@@ -67,7 +67,7 @@ class GeminiInteractions(Dialect):
         return {"type": "system_input", "content": body.get("system_instruction")}
 
     def read_message(self, item: Object, fold: Fold) -> None:
-        StepReader(fold, item)
+        InteractionStepReader(fold, item)
 
     def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
         body = {"model": model, "input": [self.user_item(prompt)], "stream": stream}

@@ -36,7 +36,7 @@ def _read_content(content: Json, fold: Fold) -> None:
         fold.put(Citation(annotation))
 
 
-class StepReader:
+class InteractionStepReader:
     """Reads one step: whole, or its start and then its deltas."""
 
     def __init__(self, fold: Fold, step: Object) -> None:
@@ -116,17 +116,17 @@ class InteractionsDecoder(Decoder):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
         fold.reasoning_apart = True
-        self._steps: dict[Json, StepReader] = {}
+        self._steps: dict[Json, InteractionStepReader] = {}
 
     def event(self, name: str, value: Object) -> None:
         match value.get("event_type", name):
             case "step.delta":
                 index = value.get("index")
                 if index not in self._steps:  # A stream that is resumed may open inside a step.
-                    self._steps[index] = StepReader(self.fold, {})
+                    self._steps[index] = InteractionStepReader(self.fold, {})
                 self._steps[index].add(value["delta"])
             case "step.start":
-                self._steps[value.get("index")] = StepReader(self.fold, value["step"])
+                self._steps[value.get("index")] = InteractionStepReader(self.fold, value["step"])
             case "step.stop" | "interaction.status_update":
                 self._count(value.get("usage"))
             case "interaction.created":
@@ -148,7 +148,7 @@ class InteractionsDecoder(Decoder):
         self._identify(interaction)
         if not self._steps:
             for step in _latest_output(as_list(interaction.get("steps"))):
-                StepReader(fold, step)
+                InteractionStepReader(fold, step)
         self._count(interaction.get("usage"))
         fold.stop_reason, fold.finished = status, True
         fold.pending, fold.out_of_tokens = status in _UNFINISHED, status == "incomplete"

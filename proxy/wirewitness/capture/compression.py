@@ -14,7 +14,7 @@ _STEP = 1 << 20
 type _Unpacker = Callable[[bytes], Iterator[bytes]]
 
 
-class Decoder:
+class Decompressor:
     """Undoes a Content-Encoding. Bytes that it cannot undo end the body and set `broken`."""
 
     def __init__(self, content_encoding: str | None) -> None:

@@ -20,7 +20,7 @@ WIDTH = 1000  # Of the timeline's own coordinates.
 _LARGEST = 5
 
 
-class Item(NamedTuple):
+class ContextItem(NamedTuple):
     category: str
     tokens: float  # Estimated.
     name: str = ""
@@ -36,8 +36,8 @@ def filling_of(call: Call) -> Filling:
     return context.filling_of(call.number, counted, weights)
 
 
-def largest_items(prompt: Prompt, filling: Filling) -> list[Item]:
-    def scaled(item: Item) -> Item:
+def largest_items(prompt: Prompt, filling: Filling) -> list[ContextItem]:
+    def scaled(item: ContextItem) -> ContextItem:
         scale = filling.scale if item.message else filling.setup_scale
         return item._replace(tokens=item.tokens * scale)
 
@@ -45,9 +45,9 @@ def largest_items(prompt: Prompt, filling: Filling) -> list[Item]:
     return [item for item in items if item.tokens]
 
 
-def _items(prompt: Prompt) -> Iterator[Item]:
-    yield Item("system prompt", context.weight_of(Text(prompt.system)))
-    yield from (Item("tools", context.tool_weight(tool), tool.name) for tool in prompt.tools)
+def _items(prompt: Prompt) -> Iterator[ContextItem]:
+    yield ContextItem("system prompt", context.weight_of(Text(prompt.system)))
+    yield from (ContextItem("tools", context.tool_weight(tool), tool.name) for tool in prompt.tools)
     names: dict[str | None, str] = {}
     for number, message in enumerate(prompt.messages, 1):
         for part in message.parts:
@@ -55,10 +55,10 @@ def _items(prompt: Prompt) -> Iterator[Item]:
                 names[part.id] = part.name
             name = names.get(part.id, "") if isinstance(part, ToolCall | ToolResult) else ""
             category = context.category_of(message.role, part)
-            yield Item(category, context.weight_of(part), name, number)
+            yield ContextItem(category, context.weight_of(part), name, number)
 
 
-class Lane(NamedTuple):
+class TimelineRow(NamedTuple):
     kind: str
     deltas: int
     size: int
@@ -72,7 +72,7 @@ class Timeline:
     timed: bool
     length: float
     first: float
-    lanes: list[Lane]
+    lanes: list[TimelineRow]
     stalls: list[tuple[float, float]]
 
 
@@ -87,7 +87,7 @@ def timeline_of(stream: Stream) -> Timeline | None:
     for kind in dict.fromkeys(delta.kind for delta in deltas):
         own = [delta for delta in deltas if delta.kind == kind]
         marks = sorted({round(at[delta.frame] / length * WIDTH) for delta in own})
-        lanes.append(Lane(kind, len(own), sum(len(delta.text) for delta in own), marks))
+        lanes.append(TimelineRow(kind, len(own), sum(len(delta.text) for delta in own), marks))
     times = sorted({at[delta.frame] for delta in deltas})
     return Timeline(timed, length, times[0], lanes, _stalls(times) if timed else [])
 
@@ -98,7 +98,7 @@ def _stalls(times: list[float]) -> list[tuple[float, float]]:
     return [(start, end) for start, end in pairwise(times) if end - start >= max(STALL, 10 * usual)]
 
 
-class Event(NamedTuple):
+class EventRow(NamedTuple):
     number: int  # From 1.
     time: float
     name: str
@@ -106,13 +106,13 @@ class Event(NamedTuple):
     deltas: list[Delta]  # What it adds to the reply.
 
 
-def events_of(stream: Stream) -> list[Event]:
+def events_of(stream: Stream) -> list[EventRow]:
     added = defaultdict[int, list[Delta]](list)
     for delta in stream.deltas:
         if delta.text:
             added[delta.frame].append(delta)
     return [
-        Event(at + 1, frame.time, frame.name, as_text(frame.data), added[at])
+        EventRow(at + 1, frame.time, frame.name, as_text(frame.data), added[at])
         for at, frame in enumerate(stream.frames)
     ]
 
@@ -122,7 +122,7 @@ def as_text(data: bytes) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Anatomy:
+class Breakdown:
     facts: dict[str, Json]  # The rest of the call's JSON.
     prompt: Prompt
     reply: Reply
@@ -131,7 +131,7 @@ class Anatomy:
     settings: dict[str, Json]  # Every other field of the request, as it was sent.
 
 
-def anatomy_of(call: Call, stream: Stream) -> Anatomy:
+def breakdown_of(call: Call, stream: Stream) -> Breakdown:
     facts = {
         "dialect": call.dialect and call.dialect.name,
         "method": call.head.method,
@@ -145,7 +145,7 @@ def anatomy_of(call: Call, stream: Stream) -> Anatomy:
         "duration": call.duration,
     }
     prompt, timeline = replace(call.prompt, messages=()), timeline_of(stream)
-    return Anatomy(facts, prompt, stream.reply, timeline, _system_blocks(call), _settings(call))
+    return Breakdown(facts, prompt, stream.reply, timeline, _system_blocks(call), _settings(call))
 
 
 def _system_blocks(call: Call) -> list[str]:

@@ -43,7 +43,7 @@ FEATURES: Mapping[str, Callable[[Prompt], str]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Sign:
+class RequestPattern:
     """Conditions that a kind of request meets, all at once. A missing header counts as empty."""
 
     kind: str
