@@ -12,7 +12,8 @@ from wirewitness.capture import open_capture
 from wirewitness.export import parquet
 from wirewitness.model import Reply, Text
 
-DOCS = (ROOT / "docs" / "export.md").read_text("utf-8")
+REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
+GUIDE = (ROOT / "docs" / "looking.md").read_text("utf-8")
 
 
 def table_of(folder, *exchanges):
@@ -57,7 +58,7 @@ def test_rows_are_written_in_groups(tmp_path, monkeypatch):
 
 
 def test_the_docs_list_every_column_in_order():
-    section = DOCS.partition("## Parquet")[2].partition("\n## ")[0]
+    section = REFERENCE.partition("## Parquet")[2].partition("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert re.findall(r"`(\w+)`", " ".join(cells)) == parquet.SCHEMA.names
 
@@ -69,7 +70,7 @@ def test_duckdb_reads_many_captures_with_the_documented_query(tmp_path, monkeypa
     runs += [open_capture(stored(tmp_path / way, called(way, Reply((Text("a"),))))) for way in WAYS]
     for number, capture in enumerate(runs):
         (tmp_path / "exports" / f"{number}.parquet").write_bytes(exported(capture, "parquet"))
-    (query,) = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
+    (query,) = re.findall(r"```sql\n(.*?)```", GUIDE, re.DOTALL)
     losses = [row for row in duckdb.sql(query).fetchall() if "loss" in row]
     assert losses == [("generic", "loss", "field-ignored", 2, 2)]
     rows = duckdb.sql("SELECT verdict, audit_status FROM 'exports/0.parquet'").fetchall()
