@@ -14,14 +14,14 @@ import pytest
 
 import wirewitness
 from tests.agents.samples import write_lines, write_tables
-from tests.auditor.building import Run, tool_call
+from tests.auditor.building import ANTHROPIC, Run, tool_call
 from tests.support import corpus
 from wirewitness.agents import read_transcripts
 from wirewitness.agents.generic import unpacking
 from wirewitness.agents.transcript import WireCall
 from wirewitness.basics.text import words
 from wirewitness.basics.zstd import zstd
-from wirewitness.model import Citation, Media, Message, Reply, Text, Thinking, text_of
+from wirewitness.model import Citation, Media, Message, Opaque, Reply, Text, Thinking, text_of
 
 ASK = "How many jars are left?"
 THOUGHT = 'Count the "jars" first.\nThen the crème pots, which stand behind them.'
@@ -280,6 +280,52 @@ def test_copies_that_differ_only_in_a_result_are_both_given(tmp_path, saved):
     assert outcome(run, saved) == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [("ls stock", "inconclusive"), ("ls", [(1, "tool_call")])],
+    ids=["as other agents do on purpose", "in any other way"],
+)
+def test_a_changed_call_is_a_loss_unless_a_known_rewrite_gives_it(
+    tmp_path, saved, command, expected
+):
+    call = tool_call("bash", command="cd /home/zoe/shop && ls stock")
+    run = Run(tmp_path).ask(ASK).reply(call).reply(Thinking(THOUGHT), Text(ANSWER))
+    use = {"id": call.id, "name": "bash", "arguments": {"command": command}}
+    lines(USER, {"role": "assistant", "tool_calls": [use]}, *chat(THOUGHT)[2:])(saved)
+    assert outcome(run, saved) == expected
+
+
+def test_a_key_that_fits_by_chance_does_not_split_a_conversation(tmp_path, saved):
+    """An earlier run's answer begins like this run's thinking. Only later records have the key."""
+
+    def message(role, text, **more):
+        return {"role": role, "content": [{"type": "text", "text": text}], **more}
+
+    earlier = [message("user", "What comes first?"), message("assistant", THOUGHT[:30] + ".")]
+    answer = message("assistant", ANSWER, nickname="merry")
+    answer["content"].insert(0, {"type": "thinking", "thinking": THOUGHT})
+    lines(*earlier, message("user", ASK, nickname="merry"), answer)(saved)
+    wire = [WireCall((Message("user", (Text(ASK),)),), Reply((Thinking(THOUGHT), Text(ANSWER))))]
+    [transcript] = read_transcripts([saved], wire=wire)
+    assert "nickname" not in transcript.copy
+
+
+@pytest.mark.parametrize(("patched", "lost"), [((1, 2), []), ((1,), [(2, "opaque")])])
+def test_a_part_that_a_later_record_patches_in_is_not_called_lost(tmp_path, saved, patched, lost):
+    run, records, updates = Run(tmp_path, ANTHROPIC).ask(ASK), [USER], []
+    for number in (1, 2):
+        call = tool_call(id=f"toolu_4f1c9a7be2d0583{number}", path=f"shelf-{number}.csv")
+        signature = f"c2lnbmF0dXJlIG9mIHRoZSB0aG91Z2h0IG51bWJlcg{number}"
+        run.reply(Thinking(f"{number}. {THOUGHT}"), Opaque(signature, signature=True), call)
+        use = {"id": call.id, "name": call.name, "arguments": call.arguments}
+        reply = {"role": "assistant", "reasoning": f"{number}. {THOUGHT}", "tool_calls": [use]}
+        records += [reply, {"role": "tool", "content": "ok"}]
+        signed = {"signature": signature} if number in patched else {}
+        updates.append({"content": [{"call": use} | signed]})
+    lines(*records, {"patch": {"updates": updates}})(saved)
+    assert outcome(run, saved) == (lost or "inconclusive")
+
+
 class Explosive:
     def __reduce__(self):
         return pytest.fail, ("A pickle was loaded.",)
@@ -367,7 +413,8 @@ def is_right(case, audit):
     truth = json.loads((case / "truth.json").read_text())
     calls = {each["call"] for each in truth["losses"] if each["where"] == "disk"}
     found = {each.call for each in audit.losses if each.where == "disk"}
-    return audit.verdict in truth["verdict"].split("|") and (found == calls or "allowed" in truth)
+    may_differ = any("disk" in each["where"] for each in truth.get("allowed", ()))
+    return audit.verdict in truth["verdict"].split("|") and (found == calls or may_differ)
 
 
 def audits(folder):
@@ -383,9 +430,16 @@ def test_known_agents_are_judged_rightly_without_their_readers():
     assert wrong == {"gemini-cli-thoughts": "inconclusive"}
 
 
-@pytest.mark.parametrize("folder", ["agents", "guesses"])
+# Only a profile can say that a rewrite is on purpose, or which table is the conversation.
+UNDECIDED = {
+    "agents": ["claude-code-rewritten-arguments"],
+    "guesses": [],
+    "long": ["claude-code-long-resumed", "opencode-long-undo"],
+}
+
+
+@pytest.mark.parametrize("folder", UNDECIDED)
 def test_other_agents_are_judged_rightly_without_their_profiles(folder):
-    wrong = [
-        case.name for case, audit in audits(corpus("cases") / folder) if not is_right(case, audit)
-    ]
-    assert set(wrong) <= {"claude-code-rewritten-arguments"}  # Only its profile knows the rewrite.
+    results = audits(corpus("cases") / folder)
+    wrong = {case.name: audit.verdict for case, audit in results if not is_right(case, audit)}
+    assert wrong == dict.fromkeys(UNDECIDED[folder], "inconclusive")

@@ -44,6 +44,14 @@ def reproduce(rewrites: Iterable[Rewrite], wire: Part, saved: Part, folders: Fol
     return "; ".join(applied) if applied and _content(wire) == _content(saved) else None
 
 
+def usual_rewrite(wire: Part, saved: Part | None) -> str | None:
+    """Words for the change to a tool call, if it is one that some known agent makes on purpose.
+
+    Of an agent without a profile we cannot know whether it does too, so that is no proved loss.
+    """
+    return reproduce(REWRITES.values(), wire, saved, ()) if isinstance(saved, ToolCall) else None
+
+
 def _content(part: Part) -> object:
     """What a part says. Arguments are compared as JSON, in which true is not 1."""
     if isinstance(part, ToolCall) and isinstance(part.arguments, dict):

@@ -32,6 +32,8 @@ class TagFinder:
         if meaning not in _SAID or earlier == _SAMPLE:
             return
         self._seen[address, meaning] += 1
+        if _is_in_typed_block(address):
+            holders = holders[-1:]
         words = {
             key: word
             for holder in holders
@@ -53,6 +55,16 @@ class TagFinder:
                 numbers_last = sorted(telling, key=lambda key: _is_number(one.get(key)))
                 keys.update(numbers_last[:1])
         return frozenset(keys)
+
+
+def _is_in_typed_block(address: Address) -> bool:
+    """Whether a value stands in a block that has a type, inside a message that has a speaker.
+
+    The keys around such a block are about the whole message. If one of them fits, that is chance,
+    and as a tag it would split one conversation into two copies that each lack the other's turns.
+    """
+    block = address.parent
+    return bool(block and block.tags and address.voice and address.voice is not block)
 
 
 def _tells(one: set[str | None] | None, other: set[str | None] | None) -> bool:

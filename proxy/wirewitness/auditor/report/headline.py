@@ -94,6 +94,8 @@ def advice(summary: Summary) -> Iterator[str]:
         yield "Record a run with: wirewitness run -- YOUR_AGENT"
     elif any(each.status == "pending" for each in summary.open):
         yield f"Audit again once the agent has exited: wirewitness audit {capture}"
+    elif "perhaps-rewritten" in topics:
+        yield "If the agent makes that change on purpose, list it under `rewrites` in a profile."
     elif "copies-disagree" in topics:
         yield f"Name the one file that the agent resumes from: wirewitness audit {capture} FILE"
     elif topics & {"no-transcript", "nothing-of-this-run", "no-conversation", "no-subagent"}:

@@ -374,6 +374,8 @@ REASONS = {
     "reply-not-shown": "this event stream has no place for anything in the reply",
     "part-not-shown": "this event stream leaves out {noun} by design",
     "copies-disagree": "the copies at {one} and {other} disagree",
+    "saved-apart": "{noun} is saved at {place}, apart from the rest of the reply",
+    "perhaps-rewritten": "it is saved with a change that some agents make on purpose ({rewrite})",
 }
 
 LAYERS = {

@@ -47,9 +47,34 @@ def _has_inputs(run: SavedRun, step: Step, part: str) -> bool:
 
 def agree_on_replies(tables: Sequence[Mapping[Step, Judgement]]) -> dict[Step, Judgement]:
     """One judgement for each reply, from copies that are all on disk, or all event streams."""
-    if len(tables) < 2:
-        return dict(tables[0]) if tables else {}
-    return {step: _agree(step, [table[step] for table in tables]) for step in tables[0]}
+    if not tables:
+        return {}
+    agreed = {}
+    for step in tables[0]:
+        judgements = [table[step] for table in tables]
+        judgement = _agree(step, judgements) if len(tables) > 1 else judgements[0]
+        if judgement.lost and not judgement.run.copy.agent:
+            judgement = _unless_saved_apart(judgement, [each.run for each in judgements])
+        agreed[step] = judgement
+    return agreed
+
+
+def _unless_saved_apart(judgement: Judgement, runs: Sequence[SavedRun]) -> Judgement:
+    """In an unknown format, a missing part is not proved lost while another record has it.
+
+    Some formats add to earlier messages in later records, in a way that we cannot replay.
+    """
+    facts, aside = [], judgement.aside
+    for fact in judgement.facts:
+        difference = fact.comparison.difference if fact.comparison else None
+        place = None
+        if difference and difference.nature == "missing":
+            place = next(filter(None, (run.place_of(difference.wire) for run in runs)), None)
+        if place:
+            aside = Aside("unchecked", "saved-apart", {"part": fact.part, "place": place})
+        else:
+            facts.append(fact)
+    return replace(judgement, facts=tuple(facts), aside=aside)
 
 
 def _agree(step: Step, judgements: Sequence[Judgement]) -> Judgement:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wirewitness.agents.reader import UNENDED
+from wirewitness.agents.rewrites import usual_rewrite
 from wirewitness.agents.transcript import Place, Turn
 from wirewitness.auditor.compare import Difference, compare, content, disordered, pair_calls
 from wirewitness.auditor.facts import Aside, Fact, Mismatch, differing
@@ -101,6 +102,8 @@ def _judge_difference(
         return replace(fact, severity="benign", topic="saved-until-cut")
     if at_end and run.may_yet_write(step):
         return Aside("pending", "still-running")
+    if not run.copy.agent and (rewrite := usual_rewrite(difference.wire, difference.kept)):
+        return Aside("unchecked", "perhaps-rewritten", {"rewrite": rewrite})
     if difference.nature in ("missing", "altered"):
         if doubt := run.unknown_record_with([step.parts[i] for i in difference.indexes]):
             return doubt

@@ -1,7 +1,7 @@
 """One copy of the conversation with its turns paired: the questions that the judges put to it."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from wirewitness.auditor.pairing import Pairing
 from wirewitness.auditor.scope import Copy
 from wirewitness.conversation import Step
 from wirewitness.conversation.quoting import Questions
-from wirewitness.conversation.signs import has_content, leaves, tool_results
+from wirewitness.conversation.signs import DISTINCTIVE, has_content, leaves, tool_results
 from wirewitness.conversation.step import Position
 from wirewitness.model import Part, Refusal, ToolCall, text_of
 
@@ -140,6 +140,22 @@ class SavedRun:
 
     def mentions(self, text: str) -> bool:
         return any(text in transcript.leaves for transcript in self.copy.transcripts)
+
+    def place_of(self, part: Part) -> Place | None:
+        """Where a saved reply has this very part, unless another call could have put it there."""
+        text = content(part).strip()
+        is_distinctive = len(text) >= DISTINCTIVE and self._times_sent[text] == 1
+        return self._reply_parts.get(text) if is_distinctive else None
+
+    @cached_property
+    def _times_sent(self) -> Counter[str]:
+        return Counter(content(part).strip() for step in self.steps for part in step.parts)
+
+    @cached_property
+    def _reply_parts(self) -> dict[str, Place]:
+        turns = (turn for thread in self.copy.threads for turn in thread.turns)
+        replies = (turn for turn in turns if turn.role == "assistant")
+        return {content(part).strip(): turn.place for turn in replies for part in turn.parts}
 
     def may_yet_write(self, step: Step) -> bool:
         """Whether the agent may still be running, and has saved nothing after this call."""
