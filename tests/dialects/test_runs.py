@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks import traffic
 from tests.dialects.helpers import encode, read
 from tests.dialects.test_corpus import RECORDINGS, exchanges
 from wirewitness import dialects
@@ -19,6 +20,8 @@ REPLIES = [
     ("openai-chat", "<think>"),
     ("openai-responses", "summary"),
     ("anthropic", "thinking"),
+    ("gemini", "thought"),
+    ("gemini", "counted"),
 ]
 # Each turns one event of a run into something that must not be taken for more of the same.
 SPOILERS = [
@@ -35,6 +38,12 @@ SPOILERS = [
     (b'"}', b'\\ud83c"}'),
     (b'"}', b'\x01"}'),
     (b'"sequence_number":', b'"sequence_number":0'),
+    (b',"thought":true', b',"thought":false'),
+    (b'"index":0', b'"index":0,"finishReason":"STOP"'),
+    (b'"modelVersion":"m"', b'"modelVersion":"other"'),
+    (b'"responseId":"', b'"responseId":"x'),
+    (b'"promptTokenCount":', b'"promptTokenCount":9'),
+    (b'"promptTokenCount":', b'"thoughtsTokenCount":'),
     (b"}\n\n", b"   }  \n\n"),
     (b"\n\n", b"\n"),
     (b"\n\n", b"\n\n: a comment\n\n"),
@@ -45,7 +54,11 @@ SPOILERS = [
 
 def events(name, field):
     parts = (Thinking(WORDS, field), Text(WORDS), ToolCall("c", "f", {"a": WORDS}))
-    return encode(name, Reply(parts, model="m")).frames
+    frames = [frame.replace(b"\r", b"") for frame in encode(name, Reply(parts, model="m")).frames]
+    if field == "counted":  # Gemini's API has the counts so far in every event.
+        usage = b',"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":%d}}\n\n'
+        return [frame[:-3] + usage % at for at, frame in enumerate(frames[:-1])]
+    return frames
 
 
 def slowly(*arguments, **options):
@@ -74,6 +87,16 @@ def test_an_event_that_differs_ends_a_run(name, field, data, newline, size):
     expected = slowly(name, body)
     assert read(name, *(body[at : at + size] for at in range(0, len(body), size))) == expected
     assert dialects.read_reply(dialects.named(name), body) == expected.reply
+
+
+@pytest.mark.parametrize("name", traffic.DIALECTS)
+@settings(max_examples=25)
+@given(seed=st.integers(0, 10**6), share=st.floats(0, 1))
+def test_a_stored_reply_is_the_same_either_way_wherever_it_is_cut(name, seed, share):
+    exchange = next(traffic.generate(1, name, seed)).exchange
+    whole = b"".join(each.data for each in exchange.reads)
+    for body in (whole, whole[: int(len(whole) * share)]):
+        assert dialects.read_reply(dialects.named(name), body) == slowly(name, body).reply
 
 
 @pytest.mark.parametrize("path", RECORDINGS)

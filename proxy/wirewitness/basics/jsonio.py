@@ -35,7 +35,7 @@ EXACT = json.JSONDecoder(parse_float=_fraction)
 def loads(data: bytes | str) -> Json:
     """Parse one document exactly, or raise ValueError."""
     raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
-    if _LONG_NUMBER not in raw.translate(_DIGITS):
+    if raw.translate(_DIGITS).find(_LONG_NUMBER) < 0:  # For short bytes, `in` is far slower.
         try:
             return orjson.loads(raw)
         except orjson.JSONDecodeError:

@@ -12,9 +12,11 @@ _UNPRINTABLE = re.compile(
 def join(pieces: Iterable[str]) -> str:
     """Join streamed pieces, uniting the halves of a surrogate pair that arrived apart."""
     text = "".join(pieces)
-    if text.isascii():
-        return text
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # Only a surrogate makes it fail.
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return text
 
 
 def printable(text: str) -> str:

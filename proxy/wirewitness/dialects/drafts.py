@@ -62,8 +62,8 @@ class Draft:
 
     def name(self, id: str | None, name: str) -> None:
         """Give a tool call the id and the name that came after its start."""
-        if isinstance(call := self.part, ToolCall):
-            self.part = replace(call, id=call.id or id, name=name or call.name)
+        if isinstance(call := self.part, ToolCall) and (call.id, call.name) != (id, name):
+            self.part = ToolCall(call.id or id, name or call.name, call.arguments, call.raw)
 
     def label(self, phase: str) -> None:
         if isinstance(self.part, Text):
@@ -82,8 +82,10 @@ class Draft:
                 return ToolCall(part.id, part.name, parse_arguments(text), text)
             case Refusal():
                 return Refusal(text)
-            case Opaque() | Media():
-                return replace(part, data=text)
+            case Opaque():
+                return Opaque(text, part.field, part.signature, part.alternatives, part.item_id)
+            case Media():
+                return Media(text, part.media_type, part.of_result)
             case ServerTool():
                 return replace(part, raw=as_object(part.raw) | {"input": parse_arguments(text)})
         return part
@@ -127,7 +129,8 @@ class FirstText(Draft):
         (self._answer or self._first).label(phase)
 
     def flush(self) -> None:
-        self._hand_on(self._parser.flush())
+        if not self._parser.at_rest:
+            self._hand_on(self._parser.flush())
 
     def _has_thinking(self) -> bool:
         return any(draft.kind == "thinking" for draft in self.owner.drafts)

@@ -129,20 +129,23 @@ class Fold(Drafts):
 
     def count(self, **counts: Json) -> None:
         """Take token counts, named as `usage.tally` expects. Later ones replace earlier ones."""
-        self._counts |= {name: count for name, count in counts.items() if type(count) is int}
+        for name, count in counts.items():
+            if type(count) is int:
+                self._counts[name] = count
 
     def fail(self, error: Json) -> None:
         self.error = self.error or error_message(error) or "the provider reported an error"
 
     def flush(self) -> None:
-        for fold in (self, *self._choices.values()):
-            if fold._first_text:
-                fold._first_text.flush()
+        if self._first_text:
+            self._first_text.flush()
+        for fold in self._choices.values():
+            fold.flush()
 
     def parts(self) -> tuple[Part, ...]:
         for name, (draft, values) in self._unknown.items():
             draft.part = Unknown({name: _gathered(values)})
-        return tuple(draft.build() for draft in self.drafts)
+        return tuple([draft.build() for draft in self.drafts])
 
     def reply(self) -> Reply:
         stop_reason = as_string(self.stop_reason)
@@ -155,7 +158,7 @@ class Fold(Drafts):
             self.error,
             self.finished,
             out_of_tokens=self.out_of_tokens or (stop_reason or "").lower() in _OUT_OF_TOKENS,
-            alternatives=tuple(fold.parts() for _, fold in sorted(self._choices.items())),
+            alternatives=tuple([fold.parts() for _, fold in sorted(self._choices.items())]),
             dropped_thinking=self.dropped_thinking,
             withdrawn=tuple(sorted(self.withdrawn)),
             pending=self.pending,

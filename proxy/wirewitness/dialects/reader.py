@@ -72,16 +72,17 @@ class ReplyReader:
         self, frames: Iterable[Frame], events: ServerEvents | None = None, *, last: bool = False
     ) -> list[Delta]:
         """Where the frames are being drawn from `events`, runs are read from there in between."""
-        fold, known = self._fold, len(self._fold.deltas)
-        if events:
+        fold, decoder = self._fold, self._decoder
+        known = len(fold.deltas)
+        if events and decoder.continuation:
             self._read_run(events)
         for frame in frames:
-            fold.frame, self._decoder.continuation = self._count, None
-            self._read_event(frame, last=last)
+            fold.frame, decoder.continuation = self._count, None
+            self._read_event(frame, last)
             self._frames.append((frame,))
             self._count += 1
-            if events:
-                self._runs.note(events.latest, self._decoder.continuation)
+            if events and decoder.continuation:
+                self._runs.start(events.latest(frame), decoder.continuation)
                 self._read_run(events)
         if last or fold.finished:
             fold.flush()
@@ -91,36 +92,35 @@ class ReplyReader:
         self._fold.frame = self._count
         if frames := self._runs.read(events):
             self._frames.append(frames)
-            self._count += len(frames)
+            self._count += len(frames.matches)
 
-    def _read_event(self, frame: Frame, *, last: bool) -> None:
-        if self._is_last and self._status < 400 and not self._is_last(frame):
+    def _read_event(self, frame: Frame, last: bool) -> None:
+        name, failed = frame.name, self._status >= 400
+        if self._is_last and not failed and not self._is_last(frame):
             return
-        if (value := self._parse(frame, last=last)) is None:
+        if frame.data == b"[DONE]":  # Failing to parse it would take longer than most events.
+            self._decoder.done()
             return
         try:
-            if self._status >= 400 or frame.name == "error" or value.get("error"):
-                self._read_failure(frame.name, value)
+            value = loads(frame.data)
+        except ValueError:
+            self._read_text(frame, torn=last and name != framing.PLAIN)
+            return
+        if value is None:
+            return
+        try:
+            if failed or name == "error" or value.get("error"):
+                self._read_failure(name, value)
             else:
-                self._decoder.event(frame.name, value)
+                self._decoder.event(name, value)
         except MISSHAPEN:
             self._decoder.continuation = None
-            self._fold.unknown(frame.name or "event", value)
+            self._fold.unknown(name or "event", value)
 
     def _read_failure(self, name: str, value: Json) -> None:
         self._fold.fail(value)
         if self._status < 400 and not value.keys().isdisjoint(("choices", "output", "candidates")):
             self._decoder.event(name, value)
-
-    def _parse(self, frame: Frame, *, last: bool) -> Json:
-        try:
-            if frame.data == b"[DONE]":  # Failing to parse it would take longer than most events.
-                self._decoder.done()
-                return None
-            return loads(frame.data)
-        except ValueError:
-            self._read_text(frame, torn=last and frame.name != framing.PLAIN)
-            return None
 
     def _read_text(self, frame: Frame, *, torn: bool) -> None:
         text = frame.data.decode(errors="replace")

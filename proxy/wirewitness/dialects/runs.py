@@ -1,7 +1,7 @@
 """A short cut through the bulk of a stream.
 
 Nearly every event only adds a few characters to one part, and is the same as the event before it
-but for those characters and some counter or padding. Once two such events have come in a row, the
+but for those characters and some counter or padding. Once two such events have come, the
 second is made into a pattern. All that follow and match it are then read by one search of the
 bytes, with no JSON parsed but their texts. An event that differs in any other byte ends the run,
 and takes the decoder's full path.
@@ -19,19 +19,21 @@ from wirewitness.framing.sse import RepeatedEvents, ServerEvents
 # Fields that change from event to event, or from reply to reply, and say nothing of a delta.
 _VARYING = (
     "created", "event_id", "id", "item_id", "obfuscation", "p", "sequence_number",
-    "system_fingerprint", "token_id",
+    "system_fingerprint", "token_id", "createTime", "responseId", "traceId",
+    "cachedContentTokenCount", "candidatesTokenCount", "promptTokenCount", "thoughtsTokenCount",
+    "tokenCount", "totalTokenCount",
 )  # fmt: skip
 _PATIENCE = 16  # After so many events in a row that each have a new shape, a reply gets no runs.
 _LONGEST = 2048  # A longer event is no ordinary delta.
 
-_TEXT = rb'(?:[^"\\\n]++|\\.)++'
+_TEXT = rb'(?!")[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'  # The inside of a string that is not empty.
 _PLAIN_STRING, _NUMBER = rb'"[0-9A-Za-z_+/=:.-]++"', rb"(?:[1-9][0-9]*+|0)"
 _PADDED_END = re.compile(rb"\} *+(?=[\r\n]++\Z)")
 # A shape is an event in which these bytes, which JSON cannot hold, stand for what may vary.
 _MARK = re.compile(rb"[\x01-\x05]")
 _MARKS = {
     b"\x01": b"(%b)" % _TEXT,
-    b"\x02": rb"\2",  # The same text again.
+    b"\x02": rb"\1",  # The same text again.
     b"\x03": _PLAIN_STRING,
     b"\x04": _NUMBER,
     b"\x05": rb" *+\} *+",
@@ -43,35 +45,36 @@ _recent: defaultdict[tuple[str, ...], deque[re.Pattern[bytes]]] = defaultdict(
 
 
 class Continuation(NamedTuple):
-    """A decoder's word that an event did nothing but add the text in these fields to a draft."""
+    """A decoder's promise that an event only added the text in these fields to a draft."""
 
     draft: Draft
     fields: tuple[str, ...]  # Several, where an event has its text more than once.
+    # The event also has the token counts so far. The decoder then reads a run's last event itself.
+    has_counts: bool = False
 
 
 class Runs:
     """The runs of one reply."""
 
     def __init__(self) -> None:
-        self._shape = b""
+        self._unmatched = b""  # The latest event that no pattern matched.
         self._misses = 0
-        self._current: tuple[Draft, re.Pattern[bytes]] | None = None
+        self._current: tuple[Continuation, re.Pattern[bytes]] | None = None
 
-    def note(self, event: bytes, continuation: Continuation | None) -> None:
-        """Take an event, as it was on the wire, that the decoder has just read."""
+    def start(self, event: bytes, continuation: Continuation) -> None:
+        """Take an event, as it was on the wire, that the decoder has just read as a plain delta."""
         self._current = None
-        if continuation is None or self._misses >= _PATIENCE or len(event) > _LONGEST:
+        if self._misses >= _PATIENCE or not 0 < len(event) <= _LONGEST:
             return
-        if pattern := _recent_pattern(event, continuation.fields) or self._learn(
-            event, continuation.fields
-        ):
-            self._current, self._misses = (continuation.draft, pattern), 0
+        fields = continuation.fields
+        if pattern := _recent_pattern(event, fields) or self._learn(event, fields):
+            self._current, self._misses = (continuation, pattern), 0
 
     def _learn(self, event: bytes, fields: tuple[str, ...]) -> re.Pattern[bytes] | None:
-        """Compiling takes as long as a hundred events, so a shape has to come twice in a row."""
-        shape, earlier = _shape(event, fields), self._shape
-        self._shape, self._misses = shape, self._misses + 1
-        if not shape or shape != earlier:
+        """Make a pattern once a shape has come twice: compiling takes as long as 100 events."""
+        earlier, self._unmatched = self._unmatched, event
+        self._misses += 1
+        if not earlier or not (shape := _shape(event, fields)) or shape != _shape(earlier, fields):
             return None
         _recent[fields].appendleft(pattern := _pattern(shape))
         return pattern
@@ -80,20 +83,21 @@ class Runs:
         """Read the waiting events that continue the current run, and take them from `events`."""
         if self._current is None:
             return None
-        draft, pattern = self._current
+        continuation, pattern = self._current
         found = events.search(pattern)
-        if found and not found[-1][0]:
+        if found and found[-1][1] is None:
             found.pop()  # It is the rest of the bytes.
+        if found and continuation.has_counts:
+            found.pop()
         if not found:
             return None
-        blocks, escaped = zip(*found, strict=True)
         try:
-            texts = jsonio.loads(b'["%b"]' % b'","'.join(escaped))
+            texts = jsonio.loads(b'["%b"]' % b'","'.join([match[1] for match in found]))
         except ValueError:
             self._current, self._misses = None, _PATIENCE
             return None
-        draft.extend(texts)
-        return events.take(blocks)
+        continuation.draft.extend(texts)
+        return events.take(found)
 
 
 def _recent_pattern(event: bytes, fields: tuple[str, ...]) -> re.Pattern[bytes] | None:
@@ -132,6 +136,6 @@ def _values(fields: tuple[str, ...]) -> re.Pattern[bytes]:
 
 
 def _pattern(shape: bytes) -> re.Pattern[bytes]:
-    """It matches an event of this shape, with its text; or else all the rest, with neither."""
+    """Match an event of this shape and capture its text, or else match all the remaining bytes."""
     pattern = _MARK.sub(lambda mark: _MARKS[mark[0]], re.escape(shape))
-    return re.compile(b"(%b)|(?s:.++)" % pattern)
+    return re.compile(pattern + b"|(?s:.++)")

@@ -43,7 +43,10 @@ def dig(value: Json, *keys: str) -> Json:
 
 def first(*values: Json) -> Json:
     """The first value that is not null: unlike with `or`, a zero counts."""
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def pick(value: Json, names: Iterable[str]) -> Json:

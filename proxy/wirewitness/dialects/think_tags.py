@@ -62,15 +62,16 @@ class TagParser:
         self.at_rest = False
         self._tags = tags
         self._has_thinking = has_thinking
-        self._sought = [
-            closing(THINK),
-            THINK,
-        ]  # Without an opening tag, the first of these decides.
+        # Where the text has no opening tag, whichever of these comes first decides.
+        self._sought = [closing(THINK), THINK]
         self._held: list[tuple[str, int]] = []
         self._started = self._settled = False
 
     def feed(self, text: str, frame: int = 0) -> list[TextRun]:
         self.received.append(text)
+        if not self._held and "<" not in text and text.strip():
+            self._started = self.at_rest = True
+            return [TextRun(text, frame, self.closed)]
         self._held.append((text, frame))
         if not self._started and (text.isspace() or not self._start()):
             return []

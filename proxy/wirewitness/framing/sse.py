@@ -1,7 +1,7 @@
 """Server-sent events. A line ends at CR, LF or CRLF, and never at U+2028 or U+0085."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from wirewitness.model import Frame
 
@@ -16,22 +16,21 @@ _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 class RepeatedEvents:
     """Events that are laid out like an earlier one. Their frames are made only when asked for."""
 
-    __slots__ = ("_blocks", "_like", "_offset", "_time")
+    __slots__ = ("_like", "_offset", "_time", "matches")
 
-    def __init__(self, blocks: Sequence[bytes], like: bytes, offset: int, time: float) -> None:
-        self._blocks, self._like, self._offset, self._time = blocks, like, offset, time
-
-    def __len__(self) -> int:
-        return len(self._blocks)
+    def __init__(
+        self, matches: list[re.Match[bytes]], like: bytes, offset: int, time: float
+    ) -> None:
+        """Each match spans one event, in a buffer that starts at `offset` in the body."""
+        self.matches, self._like, self._offset, self._time = matches, like, offset, time
 
     def __iter__(self) -> Iterator[Frame]:
-        like, time, at, frames = self._like, self._time, self._offset, []
+        like, time, offset = self._like, self._time, self._offset
         name, data, before, end, _ = _frame(like[:-2], 0, time) or Frame("", b"", 0, 0, time)
         after, within = len(like) - end, slice(end - len(data), end - len(like))
-        for block in self._blocks:
-            start, at = at + before, at + len(block)
-            frames.append(_new(Frame, (name, block[within], start, at - after, time)))
-        return iter(frames)
+        for match in self.matches:
+            start, stop = offset + match.start() + before, offset + match.end() - after
+            yield _new(Frame, (name, match[0][within], start, stop, time))
 
 
 class ServerEvents:
@@ -42,12 +41,11 @@ class ServerEvents:
     """
 
     def __init__(self, offset: int) -> None:
-        self.latest = (
-            b""  # The event last drawn, with its blank line, if its data is its last line.
-        )
         self._offset = offset  # Of the buffer's start.
         self._buffer = b""
         self._at = 0  # The buffer is used up to here.
+        self._drawn_at = 0  # Where the event that was last drawn starts.
+        self._like = b""  # The event that `latest` last gave.
         self._pieces: list[bytes] = []  # They follow the buffer, and complete no event.
         self._time = 0.0
 
@@ -56,46 +54,55 @@ class ServerEvents:
 
     def draw(self, data: bytes, time: float) -> Iterator[Frame]:
         self._time = time
-        last_byte = (self._pieces[-1] if self._pieces else self._buffer)[-1:]
+        earlier = self._pieces[-1] if self._pieces else self._buffer
         if data:
             self._pieces.append(data)
-        if _blank_line(data, 0, _CR in data) >= 0 or _BLANK.match(last_byte + data[:1]):
+        has_blank_line = data.find(b"\n\n") >= 0 or (_CR in data and _BLANK.search(data))
+        if has_blank_line or _BLANK.match(earlier[-1:] + data[:1]):
             self._gather()
             return self._frames()
         return iter(())
 
     def finish(self, time: float) -> list[Frame]:
+        if self._at == len(self._buffer) and not self._pieces:
+            return []
         self._gather()
         tail, self._buffer = self._buffer, b""
         return [frame] if (frame := _frame(tail, self._offset, time)) else []
 
-    def search(self, pattern: re.Pattern[bytes]) -> list[tuple[bytes, ...]]:
-        return pattern.findall(self._buffer, self._at)
+    def latest(self, frame: Frame) -> bytes:
+        """Return the event just drawn, with its blank line; or nothing if its data is not last."""
+        if self._buffer.endswith(frame.data, self._drawn_at, frame.end - self._offset):
+            self._like = self._buffer[self._drawn_at : self._at]
+            return self._like
+        return b""
 
-    def take(self, blocks: Sequence[bytes]) -> RepeatedEvents:
+    def search(self, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:
+        return list(pattern.finditer(self._buffer, self._at))
+
+    def take(self, matches: list[re.Match[bytes]]) -> RepeatedEvents:
         """Pass over the next events, which are these and are laid out like the latest."""
-        events = RepeatedEvents(blocks, self.latest, self._offset + self._at, self._time)
-        self._at += sum(map(len, blocks))
-        return events
+        self._at = matches[-1].end()
+        return RepeatedEvents(matches, self._like, self._offset, self._time)
 
     def _gather(self) -> None:
         self._buffer = b"".join([self._buffer[self._at :], *self._pieces])
         self._offset, self._at, self._pieces = self._offset + self._at, 0, []
 
     def _frames(self) -> Iterator[Frame]:
-        buffer = self._buffer
+        buffer, offset, time = self._buffer, self._offset, self._time
         has_cr = _CR in buffer
-        while (end := _blank_line(buffer, self._at, has_cr)) >= 0:
-            start, self._at = self._at, end + 2
-            if frame := _frame(buffer[start:end], self._offset + start, self._time):
-                plain = buffer.endswith(frame.data, start, frame.end - self._offset)
-                self.latest = buffer[start : self._at] if plain else b""
+        while True:
+            start = self._at
+            end = _find_any_blank_line(buffer, start) if has_cr else buffer.find(b"\n\n", start)
+            if end < 0:
+                return
+            self._drawn_at, self._at = start, end + 2
+            if frame := _frame(buffer[start:end], offset + start, time):
                 yield frame
 
 
-def _blank_line(data: bytes, start: int, has_cr: bool) -> int:
-    if not has_cr:
-        return data.find(b"\n\n", start)
+def _find_any_blank_line(data: bytes, start: int) -> int:
     found = _BLANK.search(data, start)
     return found.start() if found else -1
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from wirewitness.basics.jsonio import Json
+from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import TEXT, Fold
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig, first
 from wirewitness.model import Citation, Media, Opaque, ServerTool, Thinking, ToolCall, ToolResult
@@ -28,6 +29,8 @@ _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 
 def camel(value: Object) -> Object:
     """The API takes every field in snake case too."""
+    if "_" not in "".join(value):
+        return value
     return {
         re.sub("_(.)", lambda found: found[1].upper(), name) if "_" in name else name: item
         for name, item in value.items()
@@ -50,6 +53,14 @@ class Candidate:
                 self._cited.append(sources)
                 self.fold.put(Citation({name: sources}))
         self.fold.rest(candidate, _CANDIDATE_FIELDS)
+
+    def continued_by(self, candidate: Object) -> Draft | None:
+        """Return the draft to which a candidate just read added text, if it did nothing else."""
+        match candidate:
+            case {"content": {"parts": [{"text": str(text)} as part]}} if text:
+                if part.keys() <= _PLAIN and candidate.keys() <= {"content", "index"}:
+                    return self.fold.running
+        return None
 
     def read_parts(self, parts: Json) -> None:
         for part in as_list(parts):

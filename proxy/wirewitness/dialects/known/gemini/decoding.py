@@ -4,6 +4,7 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.gemini.candidate import Candidate
+from wirewitness.dialects.runs import Continuation
 from wirewitness.dialects.shapes import Object, dig, without
 from wirewitness.framing.documents import DOCUMENT
 
@@ -28,15 +29,17 @@ class GeminiDecoder(Decoder):
         if value.keys().isdisjoint(_BODY_FIELDS):
             fold.unknown("event", without(value, "traceId", "metadata"))
             return
-        fold.id, fold.model = (
-            value.get("responseId") or fold.id,
-            value.get("modelVersion") or fold.model,
-        )
-        for position, candidate in enumerate(value.get("candidates") or ()):
+        fold.id = fold.id or value.get("responseId")
+        fold.model = value.get("modelVersion") or fold.model
+        candidates = value.get("candidates") or ()
+        for position, candidate in enumerate(candidates):
             index = candidate.get("index", position)
             if index not in self._candidates:
                 self._candidates[index] = Candidate(fold.choice(index))
-            self._candidates[index].read(candidate)
+            reader = self._candidates[index]
+            reader.read(candidate)
+            if len(candidates) == 1 and (draft := reader.continued_by(candidate)):
+                self.continuation = Continuation(draft, ("text",), "usageMetadata" in value)
         if "promptFeedback" in value and (reason := dig(value, "promptFeedback", "blockReason")):
             fold.stop_reason, fold.finished = reason, True
         if usage := value.get("usageMetadata"):

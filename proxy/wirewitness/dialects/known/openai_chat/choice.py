@@ -21,6 +21,7 @@ _BOOKKEEPING = {
     "provider_metadata",
 }  # fmt: skip
 _BLOCK_LISTS = ("reasoning_details", "thinking_blocks")
+_THINKING_FIELDS = {*PLAIN_THINKING, *_BLOCK_LISTS, "reasoning_opaque", "encrypted_content"}
 _ORDINARY = {*_BOOKKEEPING, *_RUNS, *_BLOCK_LISTS, "tool_calls"}
 _KNOWN = _ORDINARY | {
     "reasoning_opaque", "encrypted_content", "function_call", "annotations", "images", "audio",
@@ -74,11 +75,14 @@ class Choice:
     def _read_fields(self, delta: Object) -> None:
         if extra := as_object(delta.get("provider_specific_fields")):  # LiteLLM's, mostly mirrors.
             delta = extra | {name: value for name, value in delta.items() if value}
-        self._read_thinking(delta)
-        self._sign(delta.get("reasoning_opaque"), "reasoning_opaque")
-        self._sign(delta.get("encrypted_content"), "encrypted_content", signature=False)
-        self.read_content(delta.get("content"))
-        self.fold.run(REFUSAL, delta.get("refusal"))
+        if not _THINKING_FIELDS.isdisjoint(delta):
+            self._read_thinking(delta)
+            self._sign(delta.get("reasoning_opaque"), "reasoning_opaque")
+            self._sign(delta.get("encrypted_content"), "encrypted_content", signature=False)
+        if "content" in delta:
+            self.read_content(delta["content"])
+        if "refusal" in delta:
+            self.fold.run(REFUSAL, delta["refusal"])
         for call in as_list(delta.get("tool_calls")):
             self._read_call(call)
         if not delta.keys() <= _ORDINARY:
@@ -194,8 +198,10 @@ class Choice:
         if function is None and call.get("type") not in ("function", "custom", None):
             self.fold.put(ServerTool(as_text(call["type"]), call))
             return
-        name, arguments = dig(function, "name"), dig(function, "arguments")
-        arguments = dig(function, "input") if arguments is None else arguments
+        function = as_object(function)
+        name, arguments = function.get("name"), function.get("arguments")
+        if arguments is None:
+            arguments = function.get("input")
         if draft := self._continued(call, name, arguments):
             _extend(draft, as_string(call.get("id")), name, arguments)
         elif name or arguments or call.get("id"):
@@ -209,9 +215,11 @@ class Choice:
         """The call that a fragment belongs to. Hosts omit or repeat indexes, ids and names."""
         id, index = call.get("id"), call.get("index")
         earlier = [draft for at, draft in reversed(self._calls) if index in (None, at)]
+        if not earlier:
+            return None
         same_id = [draft for draft in earlier if id and _call_of(draft).id == id]
-        draft = next(iter(same_id or earlier), None)
-        if not draft or not name:
+        draft = (same_id or earlier)[0]
+        if not name:
             return draft
         if not same_id and (index is None or (id and _call_of(draft).id)):
             return None

@@ -8,7 +8,7 @@ from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_responses.items import Item, kind_of
 from wirewitness.dialects.runs import Continuation
-from wirewitness.dialects.shapes import Object, as_list, dig, pick
+from wirewitness.dialects.shapes import Object, as_list, as_object, dig, pick
 
 # The events that carry text: the item that they belong to, and the kind of text.
 _TEXTS = {
@@ -38,46 +38,54 @@ class ResponsesDecoder(Decoder):
 
     def event(self, name: str, value: Object) -> None:
         kind = value.get("type", name)
-        if kind not in _DELTAS:
-            self._read_snapshot(kind, value)
-        elif text := value["delta"]:
-            draft = self._draft(value, *_DELTAS[kind])
-            draft.add(text)
-            self.continuation = Continuation(draft, ("delta",))
-
-    def _read_snapshot(self, kind: str, value: Object) -> None:
-        if place := _SNAPSHOTS.get(kind):
-            if text := pick(value, ("text", "refusal", "arguments", "input")):
+        if place := _DELTAS.get(kind):
+            if text := value["delta"]:
+                draft = self._draft(value, *place)
+                draft.add(text)
+                self.continuation = Continuation(draft, ("delta",))
+        elif place := _SNAPSHOTS.get(kind):
+            if text := value.get("text") or pick(value, ("refusal", "arguments", "input")):
                 self.fold.settle(self._draft(value, *place), text)
-        elif isinstance(value.get("response"), dict):
-            self._read_response(value["response"], final=kind not in _OPEN)
+        elif isinstance(response := value.get("response"), dict):
+            self._read_response(response, final=kind not in _OPEN)
         elif "type" not in value and value.keys() & {"output", "status"}:
             self._read_response(value, final=True)
         else:
             self._read_other(kind, value)
 
     def _read_other(self, kind: str, value: Object) -> None:
-        match kind.removeprefix("response.").split("."):
-            case ["output_item", "added" | "done" as step]:
-                self._read_item(value, final=step == "done")
-            case ["reasoning_summary_part", "added" | "done"]:
+        match kind.removeprefix("response."):
+            case "output_item.added":
+                self._read_item(value, final=False)
+            case "output_item.done":
+                self._read_item(value, final=True)
+            case "reasoning_summary_part.added" | "reasoning_summary_part.done":
                 item = self._item(value, "reasoning")
                 item.read_part(value["part"], value.get("summary_index"), summary=True)
-            case ["content_part" | "reasoning_part", "added" | "done"]:
-                thinks = (value.get("output_index"), "reasoning") in self._open
-                thinks &= (value.get("output_index"), "message") not in self._open
-                thinks |= value["part"].get("type") == "reasoning_text"
-                item = self._item(value, "reasoning" if thinks else "message")
+            case (
+                "content_part.added"
+                | "content_part.done"
+                | "reasoning_part.added"
+                | "reasoning_part.done"
+            ):
+                item = self._item(value, "reasoning" if self._is_reasoning(value) else "message")
                 item.read_part(value["part"], value.get("content_index"))
-            case ["output_text", "annotation", "added"]:
+            case "output_text.annotation.added":
                 self._item(value, "message").cite(value["annotation"])
-            case ["error"]:
+            case "error":
                 self.fold.fail(value)
             case _ if "input_tokens" in value:
                 self._count(value)
                 self.fold.finished = True
             case _ if not _BOOKKEEPING.fullmatch(kind):
                 self.fold.unknown(kind or "event", value.get("delta") or value)
+
+    def _is_reasoning(self, event: Object) -> bool:
+        """Tell whether an event's part is reasoning, by its type or by the item that is open."""
+        if event["part"].get("type") == "reasoning_text":
+            return True
+        index = event.get("output_index")
+        return (index, "reasoning") in self._open and (index, "message") not in self._open
 
     def _item(self, event: Object, kind: str, *, new: bool = False) -> Item:
         key = event.get("output_index"), kind
@@ -119,6 +127,8 @@ class ResponsesDecoder(Decoder):
 
     def _read_output(self, output: list[Json]) -> None:
         """Pair the closing list with the items already seen: by id, or else by kind and order."""
+        if output == [item.last_snapshot for item in self._items]:
+            return
         ids = [raw.get("id") for raw in output]
         by_id = {item.id: item for item in self._items if item.id and ids.count(item.id) == 1}
         spare = [item for item in self._items if by_id.get(item.id) is not item]
@@ -127,13 +137,16 @@ class ResponsesDecoder(Decoder):
             item = by_id.get(raw.get("id")) or next(same, None)
             if item in spare:
                 spare.remove(item)
-            (item or self._item({}, kind_of(raw), new=True)).read(raw, final=True)
+            item = item or self._item({}, kind_of(raw), new=True)
+            if raw != item.last_snapshot:
+                item.read(raw, final=True)
 
     def _count(self, usage: Json) -> None:
+        usage = as_object(usage)
         self.fold.count(
-            input=dig(usage, "input_tokens"),
-            output=dig(usage, "output_tokens"),
-            total=dig(usage, "total_tokens"),
+            input=usage.get("input_tokens"),
+            output=usage.get("output_tokens"),
+            total=usage.get("total_tokens"),
             reasoning=dig(usage, "output_tokens_details", "reasoning_tokens"),
             cache_read=dig(usage, "input_tokens_details", "cached_tokens"),
             cache_write=dig(usage, "input_tokens_details", "cache_write_tokens"),

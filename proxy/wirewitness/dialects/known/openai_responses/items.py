@@ -75,6 +75,9 @@ class Item:
         self.kind = kind
         self.id: Json = None
         self.done = False
+        self.last_snapshot: Object | None = (
+            None  # Set once the item has been read in its final form.
+        )
         self._phase: str | None = None
         self._drafts: dict[tuple[str, Json], Draft] = {}
         self._streamed: dict[tuple[str, Json], Draft] = {}
@@ -116,7 +119,8 @@ class Item:
             self._read_result(item)
         elif not self.done:
             self._read_other(item, final=final)
-        self.done |= final
+        if final:
+            self.done, self.last_snapshot = True, item
 
     def read_part(self, part: Json, index: Json, *, summary: bool = False) -> None:
         part = {"type": "text", "text": part} if isinstance(part, str) else part
@@ -137,7 +141,11 @@ class Item:
 
     def _settle(self, kind: str, index: Json, text: Json) -> None:
         """A gateway may label a snapshot's parts otherwise than it labelled their deltas."""
-        if text and ((kind, index or 0) in self._drafts or not self._came_as_deltas(text)):
+        if not text:
+            return
+        if draft := self._drafts.get((kind, index or 0)):
+            self.fold.settle(draft, text)
+        elif not self._came_as_deltas(text):
             self.fold.settle(self._draft(kind, index or 0), text)
 
     def _came_as_deltas(self, text: Json) -> bool:
@@ -145,15 +153,20 @@ class Item:
         return text in sent or text == "".join(sent)
 
     def _read_text(self, item: Object, *, final: bool) -> None:
-        self._label(as_string(item.get("phase")))
-        for index, part in enumerate(as_list(item.get("summary"))):
-            self.read_part(part, index, summary=True)
-        for index, part in enumerate(as_list(item.get("content"))):
-            self.read_part(part, index)
-        if final:
-            self._read_opaque("encrypted_content", item.get("encrypted_content"))
-            self._read_opaque("signature", item.get("signature"))
-        if final and not self.done:
+        if "phase" in item:
+            self._label(as_string(item["phase"]))
+        if "summary" in item:
+            for index, part in enumerate(as_list(item["summary"])):
+                self.read_part(part, index, summary=True)
+        if "content" in item:
+            for index, part in enumerate(as_list(item["content"])):
+                self.read_part(part, index)
+        if not final:
+            return
+        for field in ("encrypted_content", "signature"):
+            if data := item.get(field):
+                self._read_opaque(field, data)
+        if not self.done:
             self.fold.rest(item, _FIELDS)
 
     def _read_opaque(self, field: str, data: Json) -> None:
@@ -161,8 +174,6 @@ class Item:
 
         The copy in `output_item.added` may not: OpenAI says that it can be incomplete.
         """
-        if not data:
-            return
         if not (draft := self._drafts.get((field, 0))):
             empty = Opaque("", field, signature=field == "signature", item_id=as_string(self.id))
             draft = self._drafts[field, 0] = self.fold.open(empty)
@@ -174,7 +185,7 @@ class Item:
     def _unmark_summary(self, data: str) -> None:
         """Ollama puts its whole reasoning in the summary, and again, plain, as the ciphertext."""
         drafts = [draft for (kind, _), draft in self._drafts.items() if kind == "summary_text"]
-        if data == "".join(join(draft.pieces) for draft in drafts):
+        if data == "".join([join(draft.pieces) for draft in drafts]):
             for draft in drafts:
                 draft.part = Thinking("", "summary", item_id=as_string(self.id))
 
@@ -189,8 +200,11 @@ class Item:
         name = item.get("name") or self.kind.removesuffix("_call")
         id = item.get("call_id") or item.get("id")
         if isinstance(arguments, str) or self._whole:
-            self.arguments().name(as_string(id), as_text(name))
-            self.fold.settle(self.arguments(), arguments if isinstance(arguments, str) else None)
+            if self._whole:
+                self._whole.name(as_string(id), as_text(name))
+            else:
+                self._whole = self.fold.call(id, name, "")
+            self.fold.settle(self._whole, as_string(arguments))
         elif final:
             self._whole = self.fold.call(id, name, arguments)
         if final and not self.done and self.kind in ("function_call", "custom_tool_call"):
@@ -221,5 +235,8 @@ class Item:
 
 
 def _runs_on_server(item: Object) -> bool:
-    hosted = as_text(dig(item, "environment", "type")).startswith("container")
-    return hosted or item.get("execution") == "server"
+    if item.get("execution") == "server":
+        return True
+    return "environment" in item and as_text(dig(item, "environment", "type")).startswith(
+        "container"
+    )
