@@ -152,3 +152,18 @@ def test_the_corpus_has_places_for_each_kind_of_damage(candidates):
     if None in truths:
         pytest.skip(NO_CORPUS)
     assert sum(bool(candidates(truth)) for truth in truths) >= 3
+
+
+@pytest.mark.parametrize("truth", RUNS)
+def test_a_recording_that_begins_at_any_call_gains_no_loss(truth, tmp_path):
+    """A HAR file doesn't say when its recording began, and a capture of ours does."""
+    known = {(each.call, each.part, each.where) for each in undamaged(truth)[0].losses}
+    exchanges = [call.exchange for call in wirewitness.open(truth.parent / "wire.har")]
+    for skipped in range(1, len(exchanges)):
+        for started in (None, exchanges[skipped].started - 0.001):
+            capture = tmp_path / f"{skipped}-{started}"
+            with Writer(capture, About(started=started)) as writer:
+                for exchange in exchanges[skipped:]:
+                    writer.add(exchange)
+            losses = wirewitness.audit(capture, transcript_of(truth)).losses
+            assert {(each.call + skipped, each.part, each.where) for each in losses} <= known

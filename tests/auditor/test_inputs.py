@@ -256,3 +256,16 @@ def test_a_cut_is_proved_only_if_no_other_copy_denies_it(tmp_path, other, verdic
 
     copies = {"shown": saved_with(OUTPUT), "kept": saved_with(other)}
     assert run.audit(run.write("chat.json", json.dumps(copies))).verdict == verdict
+
+
+@pytest.mark.parametrize(("before", "after"), [("Result: ", ""), ("The tool said\n", "\nThe end.")])
+@pytest.mark.parametrize(("notice", "lost"), [("", True), (" [cut]", False)])
+def test_words_that_stand_around_whole_results_too_are_no_notice(
+    tmp_path, before, after, notice, lost
+):
+    listing = "".join(f"shelf {number} holds {number * 7} boxes\n" for number in range(40))
+    run = Run(tmp_path).ask("Count them.")
+    run.reply(tool_call(id="call_7c0d1e5f93ab24", path="a")).result("two", f"{before}two{after}")
+    run.reply(tool_call(path="b")).result(listing, before + listing[:200] + notice + after)
+    audit = run.reply(Text("They are counted.")).audit()
+    assert losses(audit) == ([(3, "tool_result", "request", None)] if lost else [])

@@ -1,6 +1,7 @@
 """Which records are this run's, and what is no proof of that."""
 
 import json
+import os
 
 import pytest
 
@@ -8,7 +9,9 @@ import wirewitness
 from tests.auditor.building import START, Run, losses, tool_call
 from wirewitness import auditor
 from wirewitness.capture.store import amend
+from wirewitness.launch.verdict import settled_audit
 from wirewitness.model import Text, Thinking
+from wirewitness.recorder import Settings
 
 THOUGHT, READY = Thinking("The shelf has to be counted before the orders."), Text("Ready.")
 
@@ -130,3 +133,47 @@ def test_in_prose_two_replies_may_follow_one_question(tmp_path):
     run = Run(tmp_path).ask("Count them.").reply(first, out_of_tokens=True).reply(rest)
     history = run.write("history.md", f"#### Count them.\n\n{first.text}\n{rest.text}\n")
     assert run.audit(history).verdict == "intact"
+
+
+@pytest.mark.parametrize(
+    ("ids", "answered", "cwd", "verdict"),
+    [
+        (True, -30, None, "intact"),
+        (False, -0.5, None, "intact"),
+        (False, -30, None, "inconclusive"),
+        (True, -0.5, "/project", "inconclusive"),  # An agent that we started cannot be so early.
+    ],
+)
+def test_a_reply_may_be_stamped_before_a_recorder_that_joins_late(
+    tmp_path, ids, answered, cwd, verdict
+):
+    run = Run(tmp_path, ids=ids).ask("Ready?").reply(THOUGHT, READY)
+    run.capture(started=START + 0.9, cwd=cwd)
+    assert stamped(run, -40, answered).audit().verdict == verdict
+
+
+def test_an_earlier_playback_does_not_hide_a_loss_from_a_recorder_that_joins_late(tmp_path):
+    run = Run(tmp_path).ask("Ready?").reply(THOUGHT, READY)
+    run.saved.append(dict(run.saved[0]))
+    run.capture(started=START + 0.9)
+    assert stamped(run, 0.1, 0.2, 0.95).audit().verdict == "loss"
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "verdict"), [(LOSSY, WHOLE, "loss"), (WHOLE, LOSSY, "intact")]
+)
+def test_the_files_of_later_runs_in_a_named_folder_change_nothing(run, own, other, verdict):
+    def save(name, reply, time):
+        os.utime(run.write(f"logs/{name}", lines(QUESTION, reply)), (time, time))
+
+    logs = run.folder / "logs"
+    logs.mkdir()
+    save("first.jsonl", own, START + 1.5)
+    run.capture(started=START, cwd=str(run.folder))
+    amend(run.capture(), ended=START + 2)
+    settings = Settings(run.capture())
+    assert settled_audit(settings, [logs], settle=0)[0].verdict == verdict
+    save("second.jsonl", other, START + 60)
+    assert run.audit(logs).verdict == verdict
+    save("first.jsonl", own, START + 90)  # The user has resumed it since.
+    assert run.audit(logs).verdict == verdict

@@ -18,11 +18,12 @@ from wirewitness.agents.transcript import GENERIC, OtherRecord, Place, Transcrip
 from wirewitness.agents.values import at
 from wirewitness.agents.window import Window
 from wirewitness.basics.errors import UserError
-from wirewitness.basics.files import changed_since
 
 FILE_LIMIT = 50_000  # In one folder, with its subfolders.
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
 _SKIPPED_FILES = ("-wal", "-shm", "-journal")
+
+type Choice = Callable[[list[Path]], list[Path]]  # From all the files of a folder to some of them.
 
 
 class NotATranscript(UserError):
@@ -35,15 +36,15 @@ def read_transcripts(
     *,
     since: float = 0.0,
     wire: Sequence[WireCall] = (),
-    written_since: float = 0.0,
+    choose: Choice = list,
 ) -> list[Transcript]:
     """Read files and folders, each file once, with the files of their sub-agents.
 
     With `agent`, only that agent's readers are used. In a database, `since` leaves out the
     conversations that were over by then. `wire` teaches the formats that no reader knows. In a
-    folder that has files written since `written_since`, only those are read.
+    folder, only the files that `choose` returns are read.
     """
-    return list(each_transcript(paths, agent, since=since, wire=wire, written_since=written_since))
+    return list(each_transcript(paths, agent, since=since, wire=wire, choose=choose))
 
 
 def each_transcript(
@@ -52,7 +53,7 @@ def each_transcript(
     *,
     since: float = 0.0,
     wire: Sequence[WireCall] = (),
-    written_since: float = 0.0,
+    choose: Choice = list,
     forgotten: Callable[[Turn], None] | None = None,
 ) -> Iterator[Transcript]:
     """As `read_transcripts`, but one at a time.
@@ -63,9 +64,7 @@ def each_transcript(
         shelf = _Shelf(agent, since, Window(wire, forgotten), databases)
         for path in map(Path, paths):
             if path.is_dir():
-                found = _walk(path)
-                recent = [each for each in found if changed_since(each, written_since)]
-                yield from shelf.add_all(recent or found)
+                yield from shelf.add_all(choose(_walk(path)))
             else:
                 yield from shelf.add(path)
         yield from shelf.read_unknown()

@@ -58,8 +58,11 @@ class Copy:
 
 
 class Period(NamedTuple):
-    since: float
-    asked_since: float
+    """When the run's turns can have been stamped."""
+
+    since: float  # For a reply.
+    asked_since: float  # For a question.
+    first_call: float
     until: float
 
 
@@ -84,13 +87,13 @@ def _state(path: Path) -> tuple[int, float]:
 
 def period_of(steps: Sequence[Step], about: About) -> Period:
     if not steps:
-        return Period(0, 0, math.inf)
+        return Period(0, 0, 0, math.inf)
     first = steps[0].exchange.started
     last = max(step.exchange.ended or step.exchange.started for step in steps)
     until = math.inf if about.live else max(last, about.ended or 0)
     if about.started and about.started < first:  # In a HAR file the two are the same.
-        return Period(about.started, min(about.started, first - PREPARING), until)
-    return Period(first - PREPARING, first - STARTING_UP, until)
+        return Period(about.started, min(about.started, first - PREPARING), first, until)
+    return Period(first - PREPARING, first - STARTING_UP, first, until)
 
 
 def scope(
@@ -103,8 +106,6 @@ def scope(
     result = Scope([], [])
     period, names = period_of(steps, about), {step.thread for step in steps}
     ids = _wire_ids(steps)
-    # Where we know when the run began, an earlier turn with these ids is an earlier playback's.
-    vouching = set() if period.since == about.started else ids
     for (_, where, name, _), group in sorted(groups.items()):
         timed = _is_by_our_clock(group, ids, period)
         whole: list[SavedThread] = []
@@ -113,7 +114,7 @@ def scope(
         for transcript in group:
             extent, start = None, 0
             if timed and any(turn.time for turn in transcript.turns):
-                threads = list(_by_time(transcript, period, names, vouching))
+                threads = list(_by_time(transcript, period, names, ids, about))
             else:
                 if before is None:
                     extent = _noted_extent(transcript, about)
@@ -164,12 +165,9 @@ def _threads(turns: Iterable[Turn]) -> dict[str, list[Turn]]:
 
 
 def _by_time(
-    transcript: Transcript, period: Period, names: set[str | None], ids: set[str]
+    transcript: Transcript, period: Period, names: set[str | None], ids: set[str], about: About
 ) -> Iterator[SavedThread]:
-    """The run ends where the next question is asked, so a reply that is written late belongs.
-
-    A reply that has one of `ids` is the run's however early it is stamped, with its question.
-    """
+    """The run ends where the next question is asked, so a reply that is written late belongs."""
     for name, turns in _threads(transcript.turns).items():
         start, end = 0, len(turns)
         time = next((turn.time for turn in turns if turn.time), period.since)
@@ -182,11 +180,44 @@ def _by_time(
             elif time > period.until and _begins_a_run(turn, turns[start:index], name in names):
                 end = index
                 break
-        for index, turn in enumerate(turns[:start]):
-            if turn.role == "assistant" and not ids.isdisjoint(_saved_ids(turn)):
-                start = index - 1 if index and turns[index - 1].role == "user" else index
-                break
+        if period.since != about.started:
+            start = _back_to(_first_with_an_id(turns[:start], ids), turns, start)
+        elif not about.started_the_agent:
+            start = _back_to(_reply_under_way(turns, start, period, ids), turns, start)
         yield SavedThread(name, transcript, turns[:start], turns[start:end], proved=True)
+
+
+def _first_with_an_id(turns: Sequence[Turn], ids: set[str]) -> int | None:
+    """Where we don't know when the recording began, an id shows an early reply to be the run's.
+
+    Where we do know, such a reply is that of an earlier playback.
+    """
+    replies = (at for at, turn in enumerate(turns) if turn.role == "assistant")
+    return next((at for at in replies if not ids.isdisjoint(_saved_ids(turns[at]))), None)
+
+
+def _reply_under_way(
+    turns: Sequence[Turn], start: int, period: Period, ids: set[str]
+) -> int | None:
+    """An agent that was running before the recorder may have stamped a reply and be asking for it.
+
+    That is its last reply before the recording, if no question came between it and the first call.
+    """
+    last = next((at for at in reversed(range(start)) if turns[at].role == "assistant"), None)
+    if last is None:
+        return None
+    asked = (turn.time or 0 for turn in turns[last:] if turn.role == "user")
+    if next(asked, math.inf) <= period.first_call:
+        return None
+    is_recent = (turns[last].time or 0) >= period.first_call - PREPARING
+    return last if is_recent or not ids.isdisjoint(_saved_ids(turns[last])) else None
+
+
+def _back_to(reply: int | None, turns: Sequence[Turn], start: int) -> int:
+    """Move the run's start back to take in an earlier reply, with its question."""
+    if reply is None:
+        return start
+    return reply - 1 if reply and turns[reply - 1].role == "user" else reply
 
 
 def _begins_a_run(turn: Turn, own: Sequence[Turn], named: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from wirewitness import agents
 from wirewitness.agents.transcript import Transcript
 from wirewitness.auditor.scope import Before, period_of
 from wirewitness.basics.errors import UserError
+from wirewitness.basics.files import changed_since, last_change
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, wire_of
 
@@ -25,12 +27,25 @@ class AuditSources(NamedTuple):
 def named_sources(
     capture: Capture, steps: Sequence[Step], paths: Sequence[Path], agent: str | None
 ) -> AuditSources:
-    """A folder may have a file for each run, and one that this run did not write is not its own."""
-    # Only a run of ours is known to have been timed by the clock of this file system.
-    since = (capture.about.started or 0) if capture.about.cwd else 0
-    return AuditSources(
-        agents.read_transcripts(paths, agent, wire=wire_of(steps), written_since=since)
-    )
+    choose = partial(_files_of_the_run, capture)
+    return AuditSources(agents.read_transcripts(paths, agent, wire=wire_of(steps), choose=choose))
+
+
+def _files_of_the_run(capture: Capture, files: list[Path]) -> list[Path]:
+    """A folder may have a file for each run, and one that this run did not write is not its own.
+
+    A file that was last written after the run may be a later run's, or this one's that was resumed.
+    Where the run noted which files it judged, that decides.
+    """
+    about = capture.about
+    if not about.started_the_agent:  # Then it may have been timed by another machine's clock.
+        return files
+    recent = [file for file in files if changed_since(file, about.started or 0)]
+    noted = {(capture.path / name).resolve() for name in about.transcripts}
+    judged = {file for file in recent if file.resolve() in noted}
+    if judged and about.ended:
+        return [file for file in recent if file in judged or last_change(file) <= about.ended]
+    return recent or files
 
 
 def found_sources(

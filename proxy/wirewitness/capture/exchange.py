@@ -72,3 +72,8 @@ class About:
     unread: Mapping[str, int] = field(default_factory=dict)
     # Why the tunnel to each of these hosts was passed on unopened, though it may serve a model.
     unopened: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def started_the_agent(self) -> bool:
+        """Whether the run began with the recording. Only then do we know its working folder."""
+        return self.cwd is not None

@@ -12,6 +12,7 @@ from wirewitness.conversation.signs import (
     identifiers,
     is_unique,
     parts_of,
+    resembles,
     tool_calls,
     tool_results,
 )
@@ -103,19 +104,42 @@ class Replies:
         for sign in sorted(ids, key=lambda sign: sign[0] != "id"):
             if self._bearers.get(sign) == 1 and is_unique(sign[1]):
                 return self._by_id[sign]
+        alike = self._alike(parts, position, messages[0].parts)
+        return next((source for source in alike if not self._is_another(parts, source)), None)
+
+    def _alike(
+        self, parts: Sequence[Part], position: Position, opening: Sequence[Part]
+    ) -> Iterator[Step]:
+        """The replies that say the same in this place, stand in it, or say the same elsewhere."""
         said = contents(parts)
         for sign in said:
             if source := self._by_content_at.get((sign, position)):
-                return source
+                yield source
         # Sub-agents that run side by side may stand at the same point of different tasks.
         source = self._by_position.get(position)
-        if parts and source and source.opening == messages[0].parts:
-            return source
+        if parts and source and source.opening == opening:
+            yield source
         for sign in said:
             source = self._by_content.get(sign)
             if source and (len(sign[1]) >= DISTINCTIVE or _is_near(source.position, position)):
-                return source
-        return None
+                yield source
+
+    def _is_another(self, parts: Sequence[Part], source: Step) -> bool:
+        """Whether these parts are a reply from before the recording, such as a twin sub-agent's.
+
+        An agent may rename a call, and a bug may damage a text or put another reply's in its place.
+        Neither makes up both new ids and words that no recorded reply has.
+        """
+        ids = [call.id for call in tool_calls(parts) if call.id and is_unique(call.id)]
+        own_ids = [call.id for call in tool_calls(source.parts) if call.id]
+        if not (ids and own_ids) or any(a in b or b in a for a in ids for b in own_ids):
+            return False
+        own = dict(contents(source.parts))
+        return any(
+            (kind, text) not in self._by_content and not resembles(own[kind], text)
+            for kind, text in contents(parts)
+            if kind != "call" and kind in own and len(text) >= DISTINCTIVE
+        )
 
 
 def _is_near(one: Position, other: Position) -> bool:

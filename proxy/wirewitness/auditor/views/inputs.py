@@ -36,6 +36,7 @@ class Delivery:
     """What the model was given for one saved reply, and in which requests."""
 
     steps: Sequence[Step]  # In order; the last is the one that got the reply.
+    wrappers: "_Wrappers"
 
     @cached_property
     def parts(self) -> list[tuple[Step, Part]]:
@@ -61,9 +62,41 @@ def _new_parts(step: Step) -> list[Part]:
     return [*inputs, *(part for part in parts_of(step.changes.added) if id(part) not in known)]
 
 
+class _Wrappers:
+    """The words that an agent puts around its tools' results, such as "Result: ".
+
+    They are known from the results that arrived whole. Around one that was cut they are no notice.
+    """
+
+    def __init__(self, run: SavedRun) -> None:
+        self._run = run
+
+    def take_off(self, sent: str, saved: str) -> str:
+        start = sent.find(saved.strip()[:DISTINCTIVE])
+        after = self._known.get(sent[:start].strip()) if start >= 0 else None
+        return sent if after is None else sent[start:].rstrip().removesuffix(after)
+
+    @cached_property
+    def _known(self) -> dict[str, str]:
+        """For the words that come before a result, those that come after it."""
+        known = {}
+        for step, turns in _owed(self._run):
+            sent = {result.id: result.text for result in tool_results(step.inputs)}
+            for saved in tool_results(part for turn in turns for part in turn.parts):
+                if text := saved.text.strip():
+                    before, whole, after = sent.get(saved.id, "").partition(text)
+                    if whole and before.strip():
+                        known[before.strip()] = cuts.without_reminders(after).strip()
+        return known
+
+
 def check_inputs(run: SavedRun) -> Iterator[Fact]:
+    wrappers = _Wrappers(run)
     for step, turns in _owed(run):
-        yield from _check(turns, Delivery(_attempts(step, run)), run)
+        attempts = _attempts(step, run)
+        if attempts[0].prompt.continues and not attempts[0].follows:
+            turns = _from_the_last_question(turns)
+        yield from _check(turns, Delivery(attempts, wrappers), run)
     for step, pair in run.pairing.pairs.items():
         first = _attempts(step, run)[0]
         if first.earlier_replies and run.copy.where == "disk":
@@ -102,6 +135,12 @@ def _owed_in(
             waiting = [each for each in waiting if each.role == "tool"]
         elif turn.event or (turn.role == "assistant" and has_content(turn.parts)):
             waiting = []  # They went into a summary, were taken back, or got another reply.
+
+
+def _from_the_last_question(turns: list[Turn]) -> list[Turn]:
+    """The server holds requests from before the recording, which may have had the earlier turns."""
+    questions = [at for at, turn in enumerate(turns) if turn.role == "user"]
+    return turns[max(questions, default=0) :]
 
 
 def _attempts(step: Step, run: SavedRun) -> list[Step]:
@@ -159,7 +198,8 @@ def _check_result(
         step, sent = found[0]
         if _has_anothers_text(sent, others):
             return _never_sent(step, "tool_result", saved.text)
-        return _arrived(step, "tool_result", sent.text, saved.text, tool=saved.name or sent.name)
+        text = delivery.wrappers.take_off(sent.text, saved.text)
+        return _arrived(step, "tool_result", text, saved.text, tool=saved.name or sent.name)
     if last.orphans or last.changes.dropped:
         return None  # The orphaned call or the dropped turn is the finding.
     if last.asked and not tool_results(last.inputs):  # Results go as the user's words.
@@ -293,7 +333,7 @@ def _check_resumed(step: Step, record: SavedReply, run: SavedRun) -> Iterator[Fa
 
     The model has seen their images, which agents then leave out, so only the texts are compared.
     """
-    delivery = Delivery([step])
+    delivery = Delivery([step], _Wrappers(run))
     by_id = {sent.id: sent for _, sent in delivery.results if sent.id and is_unique(sent.id)}
     words_sent = "\n".join(delivery.texts)
     for turn in _old_inputs(step, record):
