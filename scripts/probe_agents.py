@@ -27,14 +27,15 @@ from wirewitness.basics import jsonio
 
 READ_FILE = "def read_file(path: str, offset: int = 0): return open(path).read()[offset:]"
 SHIPIT = "tests/agents/shipit_client.py"
-OPENROUTER = "--provider openrouter --model anthropic/claude-sonnet-4.6"
+
 LITELLM = "litellm --config litellm.yaml --host 127.0.0.1 --port 4000"
 COPILOT = (
     "env COPILOT_OFFLINE=true COPILOT_PROVIDER_TYPE=anthropic COPILOT_MODEL=claude-sonnet-4.6"
     " COPILOT_PROVIDER_BASE_URL=https://api.anthropic.com COPILOT_PROVIDER_API_KEY=made-up"
 )
 
-_SONNET = {"name": "Sonnet", "provider": "anthropic", "model": "claude-sonnet-4-6"}
+# Each agent is set to ask for thinking. Continue never asks, so it gets a model that thinks unasked.
+_SONNET = {"name": "Sonnet", "provider": "anthropic", "model": "claude-sonnet-5"}
 _MODELS = {
     "claude": {"model": "anthropic/claude-sonnet-4-5"},
     "chat": {
@@ -57,6 +58,12 @@ FILES = {
         ],
         "Router": {"default": "chat,qwen3"},
     },
+    "crush.json": {
+        "models": {
+            "large": {"provider": "anthropic", "model": "claude-sonnet-4-5-20250929", "think": True}
+        }
+    },
+    ".hermes/config.yaml": {"agent": {"reasoning_effort": "high"}},
     "cn.yaml": {
         "name": "probe",
         "version": "1",
@@ -77,34 +84,37 @@ def through(port: int, path: str, model: str) -> str:
 
 
 RUNS = {
-    "pi-a": Run("pi", "pi -p hi"),
-    "pi-c": Run("pi", f"pi {OPENROUTER} -p hi"),
-    "pi-1-a": Run("pi-1", "pi -p hi"),
-    "pi-1-c": Run("pi-1", f"pi {OPENROUTER} -p hi"),
-    "claude-code": Run("claude-code", "claude -p hi"),
-    "codex": Run("codex", "codex exec --skip-git-repo-check -m gpt-5.5 hi"),
+    "pi": Run("pi-1", "pi -p hi"),
+    "claude-code": Run("claude-code", "claude --thinking-display summarized -p hi"),
+    "codex": Run(
+        "codex",
+        "codex exec --skip-git-repo-check -m gpt-5.5 -c model_reasoning_summary=detailed hi",
+    ),
     "gemini-cli": Run("gemini-cli", "gemini --skip-trust -p hi"),
     "qwen-code": Run(
         "qwen-code",
         "env OPENAI_BASE_URL=https://api.deepseek.com qwen --auth-type openai -m deepseek-reasoner"
         " -p hi",
     ),
-    "llm-r": Run("llm", f"llm --functions '{READ_FILE}' hi"),
-    "llm-c": Run("llm", f"llm -m gpt-4.1 --functions '{READ_FILE}' hi"),
+    "llm": Run("llm", f"llm --functions '{READ_FILE}' hi"),
     "shipit-agent": Run("shipit-agent", f"python {SHIPIT} https://openrouter.ai/api/v1 hi"),
-    "opencode": Run("opencode", "opencode run -m anthropic/claude-sonnet-4-6 hi"),
-    "hermes": Run("hermes", f"hermes chat {OPENROUTER} -t file -q hi"),
+    "opencode": Run("opencode", "opencode run --variant high -m anthropic/claude-sonnet-4-6 hi"),
+    "hermes": Run(
+        "hermes",
+        "hermes chat --provider openrouter --model anthropic/claude-sonnet-4.5 -t file -q hi",
+        "--copy .hermes",
+    ),
     "copilot-cli": Run("copilot-cli", f"{COPILOT} copilot --allow-all-tools -p hi"),
     "cline": Run(
         "cline",
         "cline -P anthropic -k made-up -m claude-sonnet-4-6 --thinking high --auto-approve true"
         " 'say hi'",
     ),
-    "kilo": Run("kilo", "kilo run -m anthropic/claude-sonnet-4-6 hi"),
+    "kilo": Run("kilo", "kilo run --variant high -m anthropic/claude-sonnet-4-6 hi"),
     "continue": Run("continue", "cn --config ./cn.yaml -p hi"),
     "crush": Run(
         "crush",
-        "env CRUSH_DISABLE_PROVIDER_AUTO_UPDATE=1 crush run -q -m anthropic/claude-sonnet-4-6 hi",
+        "env CRUSH_DISABLE_PROVIDER_AUTO_UPDATE=1 crush run -q hi",
     ),
     "aider": Run(
         "aider",
@@ -115,9 +125,11 @@ RUNS = {
         "openclaw",
         "openclaw agent --local --session-id s1 --model anthropic/claude-sonnet-4-6 -m hi",
     ),
-    "litellm-a-c": Run("litellm", LITELLM, through(4000, "messages", "chat")),
-    "litellm-c-a": Run("litellm", LITELLM, through(4000, "chat/completions", "claude")),
-    "litellm-r-c": Run("litellm", LITELLM, through(4000, "responses", "chat")),
+    "litellm-anthropic-to-chat": Run("litellm", LITELLM, through(4000, "messages", "chat")),
+    "litellm-chat-to-anthropic": Run(
+        "litellm", LITELLM, through(4000, "chat/completions", "claude")
+    ),
+    "litellm-responses-to-chat": Run("litellm", LITELLM, through(4000, "responses", "chat")),
     "claude-code-router": Run(
         "claude-code-router",
         "ccr start",

@@ -134,7 +134,9 @@ def test_the_real_litellm_from_anthropic_to_chat(tmp_path):
     real.program("litellm")
     expected = {"reasoning-content": "pass", "line-separators": "fail", "large-result": "pass"}
     options = [word for name in expected for word in ("--check", name)]
-    card = probe_agents.probe(probe_agents.RUNS["litellm-a-c"], tmp_path / "out", *options)
+    card = probe_agents.probe(
+        probe_agents.RUNS["litellm-anthropic-to-chat"], tmp_path / "out", *options
+    )
     assert card["dialect"] == "openai-chat"
     assert {check["name"]: check["result"] for check in card["checks"]} == expected
 

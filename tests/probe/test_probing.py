@@ -8,7 +8,9 @@ import pytest
 
 from wirewitness import auditor, dialects, providers
 from wirewitness.capture import open_capture
-from wirewitness.probe import Target, hosts, probe
+from wirewitness.playback import Request
+from wirewitness.probe import CHECKS, Target, hosts, probe
+from wirewitness.probe.player import why_not
 
 
 def outcomes(card):
@@ -101,6 +103,68 @@ def test_an_agent_gets_only_what_its_host_sends(client, tmp_path):
     assert (outcomes(fair), fair.host) == (["skipped", "pass", "pass", "skipped"], "Mistral")
     target = client(*faults, all_shapes=True, **on_host("api.mistral.ai"))
     assert outcomes(probe(target, tmp_path / "all", names)) == ["crash", "pass", "crash", "fail"]
+
+
+ANTHROPIC = "https://api.anthropic.com/v1/messages"
+RESPONSES = "https://api.openai.com/v1/responses"
+OPENROUTER = "https://openrouter.ai/api/v1/chat/completions"
+GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-3:generateContent"
+ADAPTIVE = {"thinking": {"type": "adaptive"}}
+SCHEMA = {"text": {"format": {"type": "json_schema", "schema": {"type": "object"}}}}
+OF_THE_MODEL = (
+    "thinking reasoning-details reasoning-summary signature hidden-thinking encrypted-reasoning"
+    " refusal"
+)
+# A request's URL, model and settings, and which of the checks above it gets.
+REQUESTS = [
+    (ANTHROPIC, "claude-sonnet-4-6", {}, ""),
+    (ANTHROPIC, "claude-sonnet-4-6", ADAPTIVE, "thinking signature"),
+    (ANTHROPIC, "claude-sonnet-4-20250514", ADAPTIVE, "thinking signature"),
+    (ANTHROPIC, "claude-opus-4-7", ADAPTIVE, "signature hidden-thinking"),
+    (ANTHROPIC, "claude-sonnet-5", {}, "signature hidden-thinking"),
+    (ANTHROPIC, "claude-sonnet-5", {"thinking": {"type": "disabled"}}, ""),
+    (
+        ANTHROPIC,
+        "claude-sonnet-5",
+        {"thinking": {"type": "adaptive", "display": "summarized"}},
+        "thinking signature",
+    ),
+    (
+        "https://other.test/v1/messages",
+        "claude-sonnet-4-6",
+        {},
+        "thinking signature hidden-thinking",
+    ),
+    (RESPONSES, "gpt-4.1", {}, ""),
+    (RESPONSES, "gpt-4.1", SCHEMA, "refusal"),
+    (RESPONSES, "gpt-5.5", {}, "encrypted-reasoning"),
+    (RESPONSES, "o3", {"reasoning": {"summary": "auto"}}, "reasoning-summary encrypted-reasoning"),
+    (OPENROUTER, "z-ai/glm-5.1", {}, "reasoning-details"),
+    (OPENROUTER, "anthropic/claude-haiku-4.5", {}, ""),
+    (
+        OPENROUTER,
+        "anthropic/claude-haiku-4.5",
+        {"reasoning": {"effort": "low"}},
+        "reasoning-details signature encrypted-reasoning",
+    ),
+    (GEMINI, None, {}, "signature"),
+    (
+        GEMINI,
+        None,
+        {"generationConfig": {"thinkingConfig": {"includeThoughts": True}}},
+        "thinking signature",
+    ),
+]
+
+
+@pytest.mark.parametrize(("url", "model", "settings", "expected"), REQUESTS)
+def test_a_request_gets_only_what_it_asks_of_its_model(url, model, settings, expected):
+    _, body = dialects.for_path(url).request(model or "", "Hello", stream=True)
+    request = Request("POST", url, body=json.dumps(body | settings).encode())
+    target = Target(["agent"])
+    applying = [name for name in OF_THE_MODEL.split() if not why_not(CHECKS[name], request, target)]
+    assert applying == expected.split()
+    assert why_not(CHECKS["resume"], request, target) is None
 
 
 def test_the_table_of_hosts_names_real_providers_and_fields():

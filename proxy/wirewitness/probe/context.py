@@ -7,6 +7,7 @@ import secrets
 import struct
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -90,7 +91,7 @@ class CheckContext:
         if target.all_shapes or target.gateway:
             self.shapes = hosts.whole_range(request.dialect)
         else:
-            self.shapes = hosts.shapes_at(request.url, request.dialect)
+            self.shapes = hosts.shapes_for(request.url, request.dialect, request.prompt)
         self.sends = self.shapes.sends
         sender = f"by {self.shapes.host} " if self.shapes.host else ""
         self.not_sent = f"not sent {sender}in {request.dialect.name}"
@@ -116,9 +117,13 @@ class CheckContext:
         self.require(wanted, "the request turns parallel calls off")
 
     def carried[P: Part](self, *choices: P) -> P:
-        """The first of these that the host sends."""
-        self.require(any(map(self.sends.allows, choices)), self.not_sent)
-        return next(filter(self.sends.allows, choices))
+        """Return the first of these that the host sends, if it would do so for this request."""
+        part = next(filter(self.sends.allows, choices), None)
+        if part is None:
+            raise Inapplicable(self.not_sent)
+        if reason := self.shapes.why_withheld(part):
+            raise Inapplicable(reason)
+        return part
 
     # Parts. Each holds the marker, and no two are alike.
 
@@ -148,19 +153,26 @@ class CheckContext:
         return self.carried(*(Opaque(data, name, signature) for name in fields or [None]))
 
     def signed(self, answer: Part) -> list[Part]:
-        """Thinking and an answer, with a signature where the host puts it."""
-        thought, signature = self.thought(), self.opaque(signature=True)
+        """Return an answer with a signature where the host puts it, after any thinking."""
+        thoughts, signature = self._thought_if_shown(), self.opaque(signature=True)
         if self.sends.signs_next_part:
-            return [thought, answer, signature]
-        return [thought, signature, answer]
+            return [*thoughts, answer, signature]
+        return [*thoughts, signature, answer]
 
     def reasoned(self, answer: Part) -> list[Part]:
-        """An answer, after as much reasoning as the host has: signed, encrypted, plain or none."""
-        if self.sends.signature:
+        """Return an answer after the host's best reasoning: signed, encrypted, plain or none."""
+        with suppress(Inapplicable):
             return self.signed(answer)
-        if self.sends.encrypted:
-            return [self.thought(summary=bool(self.sends.summary)), self.opaque(), answer]
-        return [self.thought(), answer] if self.sends.thinking else [answer]
+        with suppress(Inapplicable):
+            summaries = self._thought_if_shown(summary=bool(self.sends.summary))
+            return [*summaries, self.opaque(), answer]
+        return [*self._thought_if_shown(), answer]
+
+    def _thought_if_shown(self, *, summary: bool = False) -> list[Part]:
+        try:
+            return [self.thought(summary=summary)]
+        except Inapplicable:
+            return []
 
     def call(self, content: bytes | None = None, suffix: str = ".txt") -> ToolCall:
         """A call that reads a new file with this content, or a file that does not exist."""

@@ -105,7 +105,8 @@ def signature(context: CheckContext) -> Responses:
 
 @checks.add("a signed thinking block with no text (recent Claude models)")
 def hidden_thinking(context: CheckContext) -> Responses:
-    yield context.reply(Thinking(""), context.opaque("signature", signature=True), context.step())
+    signature = context.opaque("signature", signature=True)
+    yield context.reply(context.carried(Thinking("")), signature, context.step())
 
 
 @checks.add("a redacted thinking block (Anthropic, Bedrock)")
