@@ -34,7 +34,7 @@ COPILOT = (
     " COPILOT_PROVIDER_BASE_URL=https://api.anthropic.com COPILOT_PROVIDER_API_KEY=made-up"
 )
 
-# Each agent is set to ask for thinking. Continue never asks, so it gets a model that thinks unasked.
+# Each agent is set to ask for thinking. Continue never asks, but Sonnet 5 thinks unasked.
 _SONNET = {"name": "Sonnet", "provider": "anthropic", "model": "claude-sonnet-5"}
 _MODELS = {
     "claude": {"model": "anthropic/claude-sonnet-4-5"},
