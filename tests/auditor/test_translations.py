@@ -11,7 +11,9 @@ from tests.auditor.speaking import PATHS, Call, audit, model, tool, user
 from wirewitness.model import Media, Text, Tool, ToolResult, Usage
 
 SYSTEM = "You keep the stock of a small shop.\nNever touch the orders."
-TOOLS = (Tool("stock.read", "Reads a file.", {"type": "object", "properties": {"path": {}}}),)
+RANGES = {"type": "array", "items": {"type": "object", "properties": {"start": {}}}}
+SCHEMA = {"type": "object", "properties": {"path": {}, "ranges": RANGES}}
+TOOLS = (Tool("stock.read", "Reads a file.", SCHEMA),)
 FIRST = tool_call("stock.read", "call_4f1c9a7be2d05836", path="jars.csv")
 SECOND = tool_call("stock.read", "call_77d0c1b2a9e8f345", path="pots.json")
 JARS = "".join(f'shelf {number}: "café" jars\n' for number in range(9))
@@ -89,6 +91,14 @@ def renamed_tools(call):
     return replace(rename(call), tools=(replace(TOOLS[0], name="stock_read"),))
 
 
+def tool_with(**fields):
+    return setting(tools=(replace(TOOLS[0], **fields),))
+
+
+def ranges_as(schema):
+    return tool_with(schema=SCHEMA | {"properties": {"path": {}, "ranges": schema}})
+
+
 def sorted_json(text):
     return json.dumps(json.loads(text), sort_keys=True) if text == POTS else text
 
@@ -98,6 +108,8 @@ FAITHFUL = {
     "names that the provider allows": renamed_tools,
     "the system prompt in a message": system_in_first_message,
     "a system prompt of its own as well": setting(system=f"Be safe.\n{SYSTEM}"),
+    "a description with a hint": tool_with(description="Reads a file. Give `path`."),
+    "an optional property that may be null": ranges_as({"anyOf": [RANGES, {"type": "null"}]}),
     "merged texts": merged_texts,
     "results inside JSON": results(lambda text: json.dumps({"result": text})),
     "results with their keys sorted": results(sorted_json),
@@ -114,6 +126,9 @@ FAULTY = {
     "the system prompt's last block only": (setting(system=SYSTEM.split("\n")[1]), {"request"}),
     "another system prompt": (setting(system="You are a helpful assistant."), {"request"}),
     "no tools": (setting(tools=()), {"request"}),
+    "no description": (tool_with(description=""), {"request"}),
+    "a cut description": (tool_with(description="Reads a"), {"request"}),
+    "a flattened schema": (ranges_as({"type": "array"}), {"request"}),
     "a window": (
         lambda call: replace(call, messages=call.messages[5:] or call.messages),
         {"history"},

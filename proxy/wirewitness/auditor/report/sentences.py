@@ -187,6 +187,10 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "In the gateway's call {far}, the schema of {tool} lacks {properties}.",
         "the gateway drops properties of a tool's schema",
     ),
+    "description-cut": (
+        "The description of {tool} has {was:character}, and the gateway's call {far} has {now:,}.",
+        "the gateway cuts a tool's description",
+    ),
     "file-dropped": (
         "{given} has an image or a file, and the gateway's call {far} lacks it.",
         "the gateway does not forward an image or a file",

@@ -23,12 +23,14 @@ from wirewitness.conversation.signs import (
     tool_results,
 )
 from wirewitness.conversation.step import SentBack
+from wirewitness.dialects.shapes import as_object
 from wirewitness.model import (
     Media,
     Opaque,
     Part,
     Text,
     Thinking,
+    Tool,
     ToolCall,
     ToolResult,
     text_of,
@@ -216,9 +218,18 @@ def _tools(near: Step, far: Step) -> Iterator[Fact]:
         yield fact if len(passed) < len(functions) else replace(fact, severity="note")
     for tool in near.prompt.tools:
         other = passed.get(tool.name)
-        if other and (missing := _properties(tool.schema) - _properties(other.schema)):
-            lost = ", ".join(sorted(missing))
-            yield _lacks(near, far, "schema-cut", tool=tool.name, properties=lost)
+        if other and other != tool:
+            yield from _definition(near, far, tool, other)
+
+
+def _definition(near: Step, far: Step, tool: Tool, passed: Tool) -> Iterator[Fact]:
+    """A gateway may reword a description and rearrange a schema, as its provider needs them."""
+    if missing := _properties(tool.schema) - _properties_anywhere(passed.schema):
+        lost = ", ".join(sorted(missing))
+        yield _lacks(near, far, "schema-cut", tool=tool.name, properties=lost)
+    was, now = tool.description.strip(), passed.description.strip()
+    if was != now and was.startswith(now) and not cuts.holds(far.prompt.system, was):
+        yield _lacks(near, far, "description-cut", tool=tool.name, was=len(was), now=len(now))
 
 
 def _is_function(schema: Json) -> bool:
@@ -226,8 +237,21 @@ def _is_function(schema: Json) -> bool:
 
 
 def _properties(schema: Json) -> set[str]:
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    return set(properties) if isinstance(properties, dict) else set()
+    """Return the names of an object's properties, and of those in its objects and lists."""
+    if not isinstance(schema, dict):
+        return set()
+    own = as_object(schema.get("properties"))
+    return set(own).union(*map(_properties, [*own.values(), schema.get("items")]))
+
+
+def _properties_anywhere(value: Json) -> set[str]:
+    """Return those names, and also the ones inside `anyOf`, `$defs` or any other keyword."""
+    if isinstance(value, dict):
+        own = as_object(value.get("properties"))
+        return set(own) | _properties_anywhere(list(value.values()))
+    if isinstance(value, list):
+        return {name for each in value for name in _properties_anywhere(each)}
+    return set()
 
 
 def _messages(near: Step, far: Step) -> Iterator[Fact]:
