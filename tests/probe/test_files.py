@@ -16,6 +16,7 @@ from tests.launch.agent import wait_for
 from tests.support import WIREWITNESS
 from wirewitness.basics.errors import UserError
 from wirewitness.probe import Target, probe
+from wirewitness.probe.context import Markers
 from wirewitness.probe.originals import SPARE, Originals
 
 HISTORY = b'{"role": "user", "content": "three months of my own chat"}\n'
@@ -113,12 +114,62 @@ def test_what_the_user_saves_meanwhile_stays(tmp_path):
     assert "notes.md changed during the probe" in originals.warnings[0]
 
 
-def test_the_spare_that_a_killed_probe_left_is_not_overwritten(client, tmp_path):
-    (tmp_path / "chat.jsonl").write_text("the agent's")
-    (tmp_path / f"chat.jsonl{SPARE}").write_text("original")
-    with pytest.raises(UserError, match=f"{SPARE} exists"):
-        probe(client(saves="chat.jsonl"), tmp_path / "out")
-    assert (tmp_path / f"chat.jsonl{SPARE}").read_text() == "original"
+def killed(logs):
+    """Leave the spares of a probe that never got to remove them."""
+    code = (
+        "import os, sys; from pathlib import Path\n"
+        "from wirewitness.probe import Target, originals\n"
+        "originals.Originals(Target(['agent'], [Path(sys.argv[1])]), Path('out')).__enter__()\n"
+        "os._exit(9)"
+    )
+    assert subprocess.call([sys.executable, "-c", code, logs]) == 9
+    return Originals(Target(["agent"], [logs], cwd=logs.parent), logs.parent / "out")
+
+
+@pytest.mark.parametrize("named", ["logs", "logs/a/chat.jsonl"])
+def test_the_next_probe_removes_the_spares_that_hold_nothing_more(named, tmp_path):
+    mine(tmp_path / "data", "logs/a/chat.jsonl", "logs/b/notes.part")
+    before = tree(tmp_path / "data")
+    next_probe = killed(tmp_path / "data" / named)
+    (spare,) = [file for file in tmp_path.rglob("chat.jsonl*") if SPARE in str(file)]
+    Path(f"{spare}.part{SPARE}").write_bytes(HISTORY[:9])
+    with next_probe:
+        pass
+    assert (tree(tmp_path / "data"), next_probe.warnings) == (before, [])
+
+
+def test_what_was_appended_since_the_killed_probe_stays(tmp_path):
+    mine(tmp_path, "logs/mine.jsonl", "logs/probed.jsonl")
+    killed(tmp_path / "logs")
+    (tmp_path / "logs/mine.jsonl").write_bytes(HISTORY + b"more of mine\n")
+    (tmp_path / "logs/probed.jsonl").write_bytes(HISTORY + f"{Markers().reply}\n".encode())
+    after = tree(tmp_path / "logs")
+    with Originals(Target(["agent"], [Path("logs")], cwd=tmp_path), tmp_path / "out") as originals:
+        pass
+    assert (tree(tmp_path / "logs"), list(tmp_path.glob(f"*{SPARE}"))) == (after, [])
+    (warning,) = originals.warnings
+    assert warning.endswith("probed.jsonl.")
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_text(MARKER)])
+def test_a_spare_that_is_the_only_copy_stops_the_next_probe(harm, tmp_path):
+    mine(tmp_path / "data", "logs/chat.json", "logs/other.json")
+    killed(tmp_path / "data/logs")
+    harm(tmp_path / "data/logs/chat.json")
+    left = tree(tmp_path / "data")
+    target = Target([sys.executable], [Path("logs")], cwd=tmp_path / "data")
+    with pytest.raises(UserError, match=r"An earlier probe left .*chat\.json"):
+        probe(target, tmp_path / "out")
+    assert tree(tmp_path / "data") == left
+
+
+def test_a_second_probe_leaves_the_spares_of_a_running_one(tmp_path):
+    mine(tmp_path, "chat.json")
+    target = Target([sys.executable], [Path("chat.json")], cwd=tmp_path)
+    with Originals(target, tmp_path / "first"):
+        with pytest.raises(UserError, match="Another probe is using"):
+            probe(target, tmp_path / "second")
+        assert (tmp_path / f"chat.json{SPARE}").read_bytes() == HISTORY
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from wirewitness.basics.text import words
 from wirewitness.model import Opaque, Part, Reply, Text, Thinking, ToolCall, Usage
@@ -39,6 +39,8 @@ class Inapplicable(Exception):
 @dataclass(frozen=True, slots=True)
 class Markers:
     """The words by which one run's texts are known again. Each begins with `run`."""
+
+    PATTERN: ClassVar = re.compile(rb"probe[0-9a-f]{10}[rpi]")  # It finds those of any run.
 
     run: str = field(default_factory=lambda: f"probe{secrets.token_hex(5)}")
 
