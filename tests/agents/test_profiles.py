@@ -24,11 +24,11 @@ last_text = '^Name it'
 def keep(tmp_path, monkeypatch):
     def keep(name, content):
         (tmp_path / name).write_bytes(content)
-        agents.all_agents.cache_clear()
+        agents.registry._listings.cache_clear()
 
     monkeypatch.setenv("WIREWITNESS_PROFILES", str(tmp_path))
     yield keep
-    agents.all_agents.cache_clear()
+    agents.registry._listings.cache_clear()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -16,7 +16,7 @@ from tests.agents.samples import parts, pi_reply, pi_session, read_one, text, wr
 from tests.support import corpus
 from wirewitness.agents import read_transcripts
 from wirewitness.agents.reading import file_strings
-from wirewitness.agents.values import seconds
+from wirewitness.agents.values import timestamp
 from wirewitness.basics import jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.model import Text, to_json
@@ -182,7 +182,7 @@ def test_any_bytes_at_the_end_leave_the_turns_alone(tmp_path_factory, data):
 
 @pytest.mark.parametrize("time", [1e308, 10**30, -1, float("nan"), "0001-01-01", "9999-12-31"])
 def test_a_time_that_no_clock_shows_is_no_time(time):
-    assert seconds(time) is None
+    assert timestamp(time) is None
 
 
 def test_the_deltas_of_a_reply_whose_start_is_cut_off_are_not_added_up(tmp_path):

@@ -5,7 +5,14 @@ from wirewitness.agents.finding import FoundFiles, find_transcripts
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.reader import DatabaseReader, Reader
 from wirewitness.agents.reading import each_transcript, read_transcripts
-from wirewitness.agents.registry import all_agents, named, of_command, of_path, of_request
+from wirewitness.agents.registry import (
+    all_agents,
+    ca_variables,
+    named,
+    of_command,
+    of_path,
+    of_request,
+)
 
 __all__ = [
     "Agent",
@@ -14,6 +21,7 @@ __all__ = [
     "Invocation",
     "Reader",
     "all_agents",
+    "ca_variables",
     "each_transcript",
     "find_transcripts",
     "named",

@@ -8,7 +8,7 @@ from typing import Self
 
 from wirewitness.agents import places
 from wirewitness.agents.invocation import Invocation
-from wirewitness.agents.patterns import RequestPattern, header
+from wirewitness.agents.patterns import RequestPattern, first_header
 from wirewitness.agents.reader import Reader
 from wirewitness.agents.rewrites import Rewrite, reproduce
 from wirewitness.agents.transcript import Transcript
@@ -17,9 +17,10 @@ from wirewitness.model import Part, Prompt
 
 
 class Agent:
-    """A profile sets the attributes, and so may a subclass. Only `name` is required.
+    """What we know of one agent. A profile sets the attributes, and so may a subclass.
 
-    The attributes have the names of a profile's keys, which docs/agents.md describes.
+    Only `name` is required. The attributes have the names of a profile's keys, which docs/agents.md
+    describes.
     """
 
     name: str
@@ -79,15 +80,15 @@ class Agent:
 
         A "compaction" asks for a summary that will replace the history.
         """
-        return next((sign.kind for sign in self.side_calls if sign.fits(headers, prompt)), None)
+        return next((each.kind for each in self.side_calls if each.fits(headers, prompt)), None)
 
     def thread(self, headers: Headers, prompt: Prompt) -> str | None:
-        """The `Turn.thread` that a request names."""
-        return header(headers, *self.thread_headers)
+        """The id of the conversation that a request's headers name, as `Turn.thread` has it."""
+        return first_header(headers, *self.thread_headers)
 
     def is_subagent(self, headers: Headers, prompt: Prompt) -> bool:
-        marked = header(headers, *self.subagent_headers) is not None
-        return marked or any(sign.fits(headers, prompt) for sign in self.subagents)
+        marked = first_header(headers, *self.subagent_headers) is not None
+        return marked or any(each.fits(headers, prompt) for each in self.subagents)
 
     def summary(self, text: str) -> str | None:
         """The part of a compaction's reply that it keeps, or None if that isn't known."""
@@ -95,7 +96,7 @@ class Agent:
         return found[1].strip() if found and found[1] is not None else None
 
     def harmless(self, wire: Part, saved: Part) -> str | None:
-        """Words for the change, if `saved` is exactly what this agent makes of `wire`."""
+        """Describe the change if `saved` is exactly what this agent's rewrites make of `wire`."""
         return reproduce(self.rewrites, wire, saved, self._folders)
 
     def working_in(self, folders: Iterable[str]) -> Self:
@@ -105,6 +106,6 @@ class Agent:
         return agent
 
     def holds(self, kind: str, view: str) -> bool:
-        """Whether its format has a place for parts of this kind."""
+        """Whether its files ("disk") or its output ("events") can hold parts of this kind."""
         readers = self.readers or (Reader,)
         return any(reader.view == view and kind in reader.kinds for reader in readers)

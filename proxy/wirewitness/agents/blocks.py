@@ -11,12 +11,12 @@ from wirewitness.agents.values import (
     payloads,
     string,
     tool_call,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Citation, Media, Part, ServerTool, Text, Thinking, ToolResult, Unknown
 
-_GEMINI_SERVER_TOOLS = words("executableCode codeExecutionResult toolCall toolResponse")
+_GEMINI_SERVER_TOOLS = word_set("executableCode codeExecutionResult toolCall toolResponse")
 
 
 def media(source: Json, media_type: Json = None) -> Media:
@@ -48,7 +48,8 @@ def tool_result(
 ) -> list[Part]:
     """A result with its whole text, and then its images. The agent joins texts with `between`."""
     parts: list[Part] = []
-    for block in content if isinstance(content, list) else [output(content)]:
+    blocks = content if isinstance(content, list) else [output(content)]
+    for block in blocks:
         try:
             parts += content_block(block)
         except MISFITS:
@@ -59,6 +60,7 @@ def tool_result(
 
 
 def anthropic_block(block: Json) -> Iterator[Part]:
+    """Read one block of an Anthropic message. An unknown type raises LookupError."""
     match kind := block["type"]:
         case "text":
             yield Text(string(block["text"]))
@@ -86,6 +88,7 @@ def anthropic_block(block: Json) -> Iterator[Part]:
 
 
 def gemini_part(part: Json) -> Iterator[Part]:
+    """Read one part of a Gemini message, and then its signature if it has one."""
     signatures = list(payloads({"thoughtSignature": at(part, "thoughtSignature")}))
     match part:
         case str():

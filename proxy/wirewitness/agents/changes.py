@@ -42,10 +42,17 @@ _SKIPPED = {
     "wirewitness", ".Trash", "AddressBook", "CallHistoryDB", "CloudDocs", "FileProvider",
     "Knowledge", "MobileSync",
 }  # fmt: skip
+# Code and media are most of a home's files, and asking for a file's time is most of the work.
+_NEVER_TRANSCRIPTS = (
+    ".py", ".pyc", ".pyi", ".js", ".mjs", ".cjs", ".ts", ".map", ".css", ".rs", ".go", ".c", ".h",
+    ".o", ".so", ".dll", ".dylib", ".class", ".jar", ".png", ".jpg", ".svg", ".woff2",
+)  # fmt: skip
 _CAPTURE = {"log", "index"}  # The files of a capture.
 
 
 class FileTimes(NamedTuple):
+    """The period in which a file must have been last written to count as changed."""
+
     since: float
     until: float
 
@@ -75,7 +82,7 @@ def _walk(
             try:
                 if _has_changed(entry, period):
                     changed.append(Path(entry.path))
-                elif entry.is_dir(follow_symlinks=False):
+                elif _is_real_folder(entry):
                     heapq.heappush(folders, (-entry.stat().st_mtime, entry.path))
             except OSError:
                 continue  # It has gone since its folder was listed.
@@ -101,6 +108,7 @@ class ChangedFiles:
 
     @property
     def files(self) -> list[Path]:
+        """The changed files that have been found so far."""
         return self._loose + [path for walk in self.walks for path in walk.changed]
 
     def look(self, walks: Iterable[Walk], limit: int) -> None:
@@ -114,7 +122,10 @@ class ChangedFiles:
 
 
 def _roots(run: Invocation) -> list[Path]:
-    """A working folder that contains the home is not searched: it is nobody's project."""
+    """The folders to search: the working folder, the home, and those where programs keep data.
+
+    A working folder that contains the home, such as "/", is no project and is left out.
+    """
     home, cwd = run.home.resolve(), run.cwd.resolve()
     folders = [home] if home.is_relative_to(cwd) else [cwd, home]
     folders += [home / name for name in _DATA_FOLDERS]
@@ -123,14 +134,23 @@ def _roots(run: Invocation) -> list[Path]:
 
 
 def _is_walked(entry: os.DirEntry[str], in_home: bool) -> bool:
-    """Of the home's own folders only hidden ones are programs', and those are often links."""
+    """Whether to search a subfolder. Of the home's, only hidden ones are, links included."""
     if in_home:
         return entry.name.startswith(".") and entry.is_dir()
-    return entry.is_dir(follow_symlinks=False)
+    return _is_real_folder(entry)
+
+
+def _is_real_folder(entry: os.DirEntry[str]) -> bool:
+    """Links are not followed, nor Windows' junctions, of which some lead to their own parent."""
+    return entry.is_dir(follow_symlinks=False) and not entry.is_junction()
 
 
 def _entries(folder: str, skipped: Collection[str]) -> Iterator[os.DirEntry[str]]:
-    """A small folder is closed at once, as many walks wait. A large one is listed as needed."""
+    """List a folder, unless it is one of our captures.
+
+    Many walks are open at once, so a small folder is read whole and closed, which saves file
+    descriptors. A large one is listed as its entries are needed.
+    """
     with suppress(OSError), ExitStack() as stack:
         listing = stack.enter_context(os.scandir(folder))
         first = list(islice(listing, _SMALL))
@@ -145,5 +165,6 @@ def _is_skipped(entry: os.DirEntry[str], paths: Collection[str]) -> bool:
 
 
 def _has_changed(entry: os.DirEntry[str], period: FileTimes) -> bool:
-    is_file = entry.is_file(follow_symlinks=False)
-    return is_file and period.since <= entry.stat().st_mtime <= period.until
+    if not entry.is_file(follow_symlinks=False) or entry.name.endswith(_NEVER_TRANSCRIPTS):
+        return False
+    return period.since <= entry.stat().st_mtime <= period.until

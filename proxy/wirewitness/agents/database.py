@@ -17,6 +17,8 @@ _WAL_VERSION = 2  # At offset 18 of the header.
 
 
 class Database:
+    """One unchanging view of a SQLite file. `tables` has the columns of each table."""
+
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._connection = connection
@@ -25,7 +27,7 @@ class Database:
         self.tables = {name: self._columns(name) for name in self._table_names()}
 
     def _table_names(self) -> list[str]:
-        """Those with rows of their own: not SQLite's, nor search indexes, which hold copies."""
+        """Leave out SQLite's own tables and those of search indexes, which hold copies."""
         query = "select name, rootpage from sqlite_master where type = 'table'"
         tables = self._connection.execute(query).fetchall()
         derived = ("sqlite_", *(f"{name}_" for name, page in tables if not page))
@@ -50,29 +52,42 @@ class Database:
 
 @contextmanager
 def open_database(path: Path, unpacked: bytes | None = None) -> Iterator[Database]:
-    """`unpacked` is the content of a file that is compressed."""
+    """Open a database in place where that is safe, and else a temporary copy of it.
+
+    For a file that is compressed or piped, the caller gives its content as `unpacked`.
+    """
     try:
         with ExitStack() as stack:
             uri = None if unpacked else _in_place(path.resolve())
             if uri is None:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                uri = _copy(path.resolve(), folder / "copy.db", unpacked).as_uri()
+                # Windows cannot delete the copy while a query of it is unfinished.
+                scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                folder = Path(stack.enter_context(scratch))
+                uri = sqlite_uri(_copy(path.resolve(), folder / "copy.db", unpacked).as_uri())
             yield Database(path, stack.enter_context(closing(sqlite3.connect(uri, uri=True))))
     except (sqlite3.Error, OSError) as error:
         raise UserError(f"Cannot read the database {path}: {error}.") from error
 
 
+def sqlite_uri(file_uri: str) -> str:
+    """SQLite refuses a URI with a host, so a Windows share's server goes into the path."""
+    if file_uri.startswith("file:///"):
+        return file_uri
+    return file_uri.replace("file://", "file:////", 1)
+
+
 def _in_place(path: Path) -> str | None:
     """A URI that opens the file and writes nothing, or None where it needs recovery first."""
     beside = {suffix for suffix in ("wal", "shm", "journal") if Path(f"{path}-{suffix}").exists()}
+    uri = sqlite_uri(path.as_uri())
     if {"wal", "shm"} <= beside:
-        return f"{path.as_uri()}?mode=ro&readonly_shm=1"
+        return f"{uri}?mode=ro&readonly_shm=1"
     if beside - {"shm"}:
         return None
     with path.open("rb") as file:
         wal_mode = file.read(19)[-1] == _WAL_VERSION
     # Even a read-only connection to a file in WAL mode would leave -wal and -shm behind.
-    return f"{path.as_uri()}?{'immutable=1' if wal_mode else 'mode=ro'}"
+    return f"{uri}?{'immutable=1' if wal_mode else 'mode=ro'}"
 
 
 def _copy(path: Path, copy: Path, unpacked: bytes | None) -> Path:

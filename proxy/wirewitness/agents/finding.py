@@ -12,7 +12,7 @@ from wirewitness.agents.base import Agent
 from wirewitness.agents.changes import ChangedFiles, FileTimes
 from wirewitness.agents.invocation import Invocation
 from wirewitness.agents.registry import all_agents, named, of_command, of_path, of_request
-from wirewitness.agents.traces import Holds, Traces
+from wirewitness.agents.traces import FileMatch, Traces
 from wirewitness.agents.transcript import WireCall
 from wirewitness.basics.files import last_change
 from wirewitness.basics.headers import Headers
@@ -27,6 +27,8 @@ _NUMBERED = re.compile(r"[\w-]*\d[\w-]*")
 
 
 class FoundFiles(NamedTuple):
+    """The result of a search for transcripts."""
+
     paths: list[Path]
     looked: Sequence[Path] = ()  # The folders that were searched, if the profiles did not suffice.
     complete: bool = True  # False if a limit ended the search.
@@ -58,7 +60,7 @@ def find_transcripts(
     meanwhile = [path for path in usual if last_change(path) <= period.until]
     if not wire:
         return FoundFiles(sorted(meanwhile))
-    judge = _Judge(Traces(wire), known)
+    judge = _FileSorter(Traces(wire), known)
     if known and (held := judge.holding(usual)):
         return FoundFiles(sorted(held.union(meanwhile)))
 
@@ -66,8 +68,12 @@ def find_transcripts(
     return search if search.paths else search._replace(paths=meanwhile)
 
 
-def _search(changes: ChangedFiles, judge: "_Judge", usual: list[Path]) -> FoundFiles:
-    """Glance everywhere. Then finish the folders that have replies, or all of them if none has."""
+def _search(changes: ChangedFiles, judge: "_FileSorter", usual: list[Path]) -> FoundFiles:
+    """Search the changed files for the run, looking no further than is needed.
+
+    First every program's folder gets a short look. If that finds replies, only the folders that
+    have them are searched to the end. If not, all folders are, up to ENTRY_LIMIT.
+    """
     changes.look(changes.walks, GLANCE)
     held = judge.holding(usual + _candidates(changes))
     further = changes.walks
@@ -84,14 +90,17 @@ def _search(changes: ChangedFiles, judge: "_Judge", usual: list[Path]) -> FoundF
 
 
 def _in_usual_places(agents: Iterable[Agent], run: Invocation, since: float) -> list[Path]:
-    """A file that went on changing after the run counts too: the session may have been resumed."""
+    """The files in these agents' usual places that changed after the run began.
+
+    One that went on changing after the run counts too, as the session may have been resumed.
+    """
     paths = {path for agent in agents for path in agent.locations(run)}
     changed = (path for path in paths if last_change(path) >= since)
     return sorted({path.resolve() for path in changed if path.is_file()}, key=last_change)
 
 
 def _main_file(path: Path) -> Path:
-    """A database, for any of the files that SQLite keeps beside it."""
+    """The database that a -wal, -shm or -journal file belongs to. Any other path is unchanged."""
     return Path(re.sub(r"(?<=[^/\\])-(wal|shm|journal)$", "", str(path)))
 
 
@@ -108,19 +117,21 @@ def _is_output(path: Path) -> bool:
     return False
 
 
-class _Judge:
+class _FileSorter:
     """Decides which files hold the run, and reads each of them once."""
 
     def __init__(self, traces: Traces, known: Sequence[Agent]) -> None:
-        self.holds: dict[Path, Holds] = {}
+        self.holds: dict[Path, FileMatch] = {}
         self._traces = traces
         self._known = known
 
     def holding(self, files: Iterable[Path]) -> set[Path]:
-        """Those with replies. Failing that, those with the question: the agent may have died.
+        """The files that hold the run's replies or, if none does, its question.
 
-        Prose needs both, or else a shell's history and a file that quotes an answer would count.
-        A log is never found alone, because it doesn't show that the agent kept anything.
+        The question alone counts because the agent may have died before it saved a reply. A plain
+        text file needs both, or else a shell's history and a file that quotes an answer would
+        count. A log is only returned beside another file, because it doesn't show that the agent
+        kept anything.
         """
         for path in files:
             if path not in self.holds and len(self.holds) < FILE_LIMIT:
@@ -142,8 +153,8 @@ class _Judge:
         verdicts = {agent.is_conversation(path) for agent in self._owners(path)} - {None}
         return False in verdicts if verdicts else _LOG.search(path.name.lower()) is not None
 
-    def _asks(self, path: Path, holds: Holds) -> bool:
-        """Agents keep a list of past prompts too, so a profile has the say where there is one."""
+    def _asks(self, path: Path, holds: FileMatch) -> bool:
+        """Whether a file is a conversation that has the question, and no list of past prompts."""
         if not holds.question:
             return False
         if owners := self._owners(path):

@@ -1,6 +1,7 @@
 """How an agent was started, which decides where it saves."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from wirewitness.basics.errors import UserError
 # What may stand before the agent's own name: a launcher, an option, a number or a variable.
 _PREAMBLE = re.compile(
     r"env|nice|nohup|time|timeout|npx|bunx|npm|pnpm|yarn|dlx|exec|node|bun|uv|uvx|pipx|tool|run"
-    r"|python[\d.]*|-.*|[\d.]+[smh]?"
+    r"|python[\d.]*|py|cmd|-.*|[\d.]+[smh]?"
 )
 _ASSIGNMENT = re.compile(r"\w+=(?!=)")
 
@@ -25,7 +26,8 @@ def _bare(word: str) -> str:
 
 
 def _is_preamble(word: str) -> bool:
-    return bool(word[:1] == "-" or _ASSIGNMENT.match(word) or _PREAMBLE.fullmatch(_bare(word)))
+    is_option = word.startswith("-") or word.lower() == "/c"  # As in `cmd /c claude`.
+    return bool(is_option or _ASSIGNMENT.match(word) or _PREAMBLE.fullmatch(_bare(word)))
 
 
 def program_of(argv: Sequence[str]) -> str:
@@ -35,20 +37,23 @@ def program_of(argv: Sequence[str]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
+    """The command, working folder and environment with which an agent was started."""
+
     command: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
 
     @property
     def home(self) -> Path:
-        return Path(self.value("HOME") or self.value("USERPROFILE") or Path.home())
+        """On Windows, Node, Python and Go go by USERPROFILE even where HOME is set."""
+        home = self.value("USERPROFILE" if sys.platform == "win32" else "HOME")
+        return Path(home or self.value("HOME") or self.value("USERPROFILE") or Path.home())
 
     def value(self, name: str) -> str | None:
         """A variable's value, which `env NAME=VALUE` in the command may have set."""
         words = takewhile(_is_preamble, self.command)
-        return dict(word.split("=", 1) for word in words if "=" in word).get(
-            name, self.env.get(name)
-        )
+        assigned = dict(word.split("=", 1) for word in words if "=" in word)
+        return assigned.get(name, self.env.get(name))
 
     def path(self, text: str) -> Path:
         """A path as the agent would read it."""

@@ -88,16 +88,17 @@ class Log:
             if value is None and index == 0 and (whole := self._document()) is not None:
                 yield from self._entries(whole, line)
                 return
-            text = value is None
-            yield from self._entries(chunk.decode("utf-8", "replace") if text else value, line)
+            if value is None:
+                value = chunk.decode("utf-8", "replace")
+            yield from self._entries(value, line)
 
     def _document(self) -> Json:
-        """The file as one document of any layout, unless it is lines of which the first is torn."""
+        """Parse the whole file as one document. Give None for JSON Lines with a torn first line."""
         chunks = [chunk for _, chunk in islice(self._chunks(), 3)]
         is_lines = len(chunks) == 3 and all(_parse(chunk) for chunk in chunks[1:])
-        return (
-            None if is_lines or not chunks[0].startswith(_OPENINGS) else _parse(self.read().strip())
-        )
+        if is_lines or not chunks[0].startswith(_OPENINGS):
+            return None
+        return _parse(self.read().strip())
 
     def _chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each line that isn't blank, or each indented document, with its line number."""

@@ -1,4 +1,7 @@
-"""Parts of no fixed shape, such as citations, which each agent stores in a way of its own."""
+"""Checking that citations and other parts of no fixed shape were saved.
+
+Each agent stores them in a way of its own, so we only look for their strings in its records.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +15,7 @@ _URL = re.compile(r"https?://[^\s\"'<>]+")
 
 
 def shapeless_strings(calls: Sequence[WireCall]) -> frozenset[str]:
-    """The strings by which such parts of the replies would be recognised."""
+    """The strings in the replies' citations, media, server tools and unknown parts."""
     found: set[str] = set()
     for part in (part for call in calls for part in call.reply.parts):
         if isinstance(part, Media):
@@ -23,9 +26,11 @@ def shapeless_strings(calls: Sequence[WireCall]) -> frozenset[str]:
 
 
 def mentioned(wanted: frozenset[str], entries: Iterable[LogEntry]) -> frozenset[str]:
-    """Those that the records have as a value, as a link in one, or as the data of a URL."""
+    """The wanted strings that some record has: as a value, as a link, or in a data URL."""
+    if not wanted:
+        return frozenset()
     found: set[str] = set()
-    for _, record in entries if wanted else []:
+    for _, record in entries:
         for text in strings(record):
             links = _URL.findall(text)
             found.update(wanted.intersection((text, text.strip(), *links)))

@@ -9,7 +9,7 @@ from wirewitness.basics.headers import Headers
 from wirewitness.model import Prompt, Text, text_of
 
 
-def header(headers: Headers, *names: str) -> str | None:
+def first_header(headers: Headers, *names: str) -> str | None:
     """The value of the first of these headers that is present."""
     values = {name.lower(): value for name, value in headers}
     return next((values[name] for name in names if values.get(name)), None)
@@ -55,6 +55,6 @@ class RequestPattern:
         if self.stream not in (None, prompt.stream):
             return False
         for name, pattern in self.headers.items():
-            if not pattern.search(header(headers, name) or ""):
+            if not pattern.search(first_header(headers, name) or ""):
                 return False
         return all(each.search(FEATURES[name](prompt)) for name, each in self.features.items())

@@ -22,7 +22,10 @@ def files_at(place: str, run: Invocation) -> Iterator[Path]:
     """The files that a place stands for in this run."""
     root, glob = _split(place)
     for path in _roots(root, run):
-        yield from path.glob(glob) if glob else [path]
+        if glob:
+            yield from path.glob(glob)
+        else:
+            yield path
 
 
 def _roots(root: str, run: Invocation) -> Iterator[Path]:

@@ -31,13 +31,17 @@ _KEYS: Schema = {
     **dict.fromkeys(("side_calls", "subagents", "rewrites"), (list,)),
     **dict.fromkeys((*_TEXTS, "kept_summary"), (str,)),
 }
-_SIGN_KEYS: Schema = {"stream": (bool,), "headers": (dict,), **dict.fromkeys(FEATURES, (str,))}
+_PATTERN_KEYS: Schema = {"stream": (bool,), "headers": (dict,), **dict.fromkeys(FEATURES, (str,))}
 
 
-def read_profile(path: Path) -> Agent:
-    profile = TomlTable(toml.read(path), str(path), _KEYS)
+def read_profile(path: Path) -> TomlTable:
+    return TomlTable(toml.read(path), str(path), _KEYS)
+
+
+def agent_of(name: str, profile: TomlTable) -> Agent:
+    """Check a profile's values, and make the agent that it describes."""
     agent = _with_format(profile)
-    agent.name = path.stem.lower()
+    agent.name = name
     for key in _PLACES:
         setattr(agent, key, tuple(_place(profile, text) for text in profile.texts(key)))
     for key in _NAMES:
@@ -47,8 +51,8 @@ def read_profile(path: Path) -> Agent:
     agent.format = agent.format.lower()
     for key in _ANY_CASE:
         setattr(agent, key, tuple(text.lower() for text in profile.texts(key)))
-    agent.side_calls = _signs(profile, "side_calls", {"kind": (str,), **_SIGN_KEYS})
-    agent.subagents = _signs(profile, "subagents", _SIGN_KEYS)
+    agent.side_calls = _request_patterns(profile, "side_calls", {"kind": (str,), **_PATTERN_KEYS})
+    agent.subagents = _request_patterns(profile, "subagents", _PATTERN_KEYS)
     agent.rewrites = tuple(_rewrite(profile, name) for name in profile.texts("rewrites"))
     if "kept_summary" in profile:
         agent.kept_summary = _pattern(profile, profile.get("kept_summary"))
@@ -58,7 +62,7 @@ def read_profile(path: Path) -> Agent:
 
 
 def _with_format(profile: TomlTable) -> Agent:
-    """A format is a module in `known`, whose AGENT has the code that reads it."""
+    """A new agent, with the readers of the module in `known` that the key `format` names."""
     if "format" not in profile:
         return Agent()
     name = profile.get("format").lower()
@@ -84,21 +88,21 @@ def _rewrite(profile: TomlTable, name: str) -> Rewrite:
     return REWRITES[name]
 
 
-def _signs(profile: TomlTable, key: str, keys: Schema) -> tuple[RequestPattern, ...]:
-    signs = []
+def _request_patterns(profile: TomlTable, key: str, keys: Schema) -> tuple[RequestPattern, ...]:
+    patterns = []
     for number, value in enumerate(profile.get(key, ()), 1):
         table = TomlTable(value, f"{profile.where}, item {number} of {key}", keys)
         headers = dict(table.texts("headers"))
-        sign = RequestPattern(
+        pattern = RequestPattern(
             table.need("kind") if "kind" in keys else "",
             table.get("stream"),
             {name.lower(): _pattern(table, text) for name, text in headers.items()},
             {name: _pattern(table, table.get(name)) for name in FEATURES if name in table},
         )
-        if sign.stream is None and not sign.headers and not sign.features:
+        if pattern.stream is None and not pattern.headers and not pattern.features:
             raise table.error("it has no condition, so every call would fit.")
-        signs.append(sign)
-    return tuple(signs)
+        patterns.append(pattern)
+    return tuple(patterns)
 
 
 def _pattern(table: TomlTable, text: str) -> re.Pattern[str]:

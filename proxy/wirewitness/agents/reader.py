@@ -11,7 +11,7 @@ from wirewitness.agents import generic
 from wirewitness.agents.database import Database
 from wirewitness.agents.log import LogEntry, is_torn
 from wirewitness.agents.transcript import OtherRecord, Place, Transcript, Turn
-from wirewitness.agents.values import MISFITS, items, label, string, words
+from wirewitness.agents.values import MISFITS, items, label, string, word_set
 from wirewitness.agents.window import Window
 from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
@@ -41,16 +41,25 @@ class OpenTurn:
             self.parts.append(part)
 
     def finished(self) -> Turn:
-        numbers = range(len(self.parts)) if self.places else ()
-        places = tuple(self.places.get(number, self.place) for number in numbers)
+        places: tuple[Place, ...] = ()
+        if self.places:
+            places = tuple(self.places.get(index, self.place) for index in range(len(self.parts)))
         return Turn(self.role, tuple(self.parts), self.place, places=places, **self.details)
 
 
 class Reader:
-    """Reads one file of JSON records. A subclass has `claims` and `add`."""
+    """Reads one file of JSON records. A subclass implements `claims` and `add`.
+
+    `add` is called with each record, and makes turns with `turn` or one of the methods after it. A
+    turn stays open until the file ends, so a later record can add to it or take it back. What a
+    reader does not understand is never dropped: it is kept as unread, and the audit searches it
+    before it calls anything lost.
+    """
 
     view: ClassVar[Literal["disk", "events"]] = "disk"
-    kinds: ClassVar[Set[str]] = words("thinking opaque text tool_call")  # What it has a place for.
+    kinds: ClassVar[Set[str]] = word_set(
+        "thinking opaque text tool_call"
+    )  # What it has a place for.
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -100,14 +109,14 @@ class Reader:
         )
 
     def _weigh(self) -> None:
-        """Show the window the latest draft, which by now has most of its parts."""
+        """Report the latest turn to the window, which may later ask us to forget it."""
         if self.drafts:
             details, forget = self.drafts[-1].details, partial(self._forget, len(self.drafts) - 1)
             thread, id = details.get("thread", ""), details.get("response_id")
             self._window.add(thread, self.drafts[-1].parts, id, forget)
 
     def _forget(self, number: int) -> None:
-        """A subclass may still refer to the draft, so it is emptied."""
+        """Free a turn's memory. It is emptied in place, since a subclass may still refer to it."""
         draft, self.drafts[number] = self.drafts[number], self._gone
         if self._window.forgotten:
             self._window.forgotten(draft.finished())
@@ -120,7 +129,10 @@ class Reader:
             self._typed.setdefault(text, self.place)
 
     def _typed_records(self) -> Iterator[OtherRecord]:
-        """Those that became part of a note, such as a command's arguments, are left out."""
+        """The texts given to `typed`, except those that only ended up inside the agent's notes.
+
+        The arguments of a local command are an example: they are typed, but are no prompt.
+        """
         spoken = {text_of(draft.parts) for draft in self.drafts if draft.role == "user"}
         notes = [d for d in self.drafts if d.role == "meta" and not d.details.get("event")]
         noted = "\0".join(text_of(draft.parts) for draft in notes)
@@ -129,8 +141,12 @@ class Reader:
                 yield OtherRecord((text,), place, "user")
 
     def feed(self, entries: Iterable[LogEntry], read: Callable[[Json], None]) -> None:
-        """In captured output, a line that was never JSON is a log message and no damage."""
-        for self.place, record in entries:
+        """Call `read` with each record, and keep those that are damaged or that it rejects.
+
+        In an agent's printed output, a line that was never JSON is a log message and no damage.
+        """
+        for place, record in entries:
+            self.place = place
             try:
                 if not isinstance(record, str):
                     read(record)
@@ -147,6 +163,7 @@ class Reader:
         )
 
     def turn(self, role: SavedRole, parts: Iterable[Part] = (), **details: Any) -> OpenTurn:
+        """Begin a turn at the present record. `details` are fields of `Turn`."""
         self._weigh()
         self._standing.append(len(self.drafts))
         self.drafts.append(OpenTurn(role, list(parts), self.place, self.context | details))
@@ -155,22 +172,26 @@ class Reader:
     def user_message(
         self, parts: Iterable[Part], is_note: Callable[[str], object], **details: Any
     ) -> None:
-        """A message sent as the user's. Its texts that are the agent's notes make a meta turn."""
+        """Add a message in the user's role. Texts that `is_note` accepts go into a meta turn."""
         notes: list[Part] = []
         own: list[Part] = []
         for part in parts:
-            (notes if isinstance(part, Text) and is_note(part.text) else own).append(part)
+            if isinstance(part, Text) and is_note(part.text):
+                notes.append(part)
+            else:
+                own.append(part)
         if notes:
             self.turn("meta", notes, **details)
         if own:
             self.turn("user", own, **details)
 
     def compaction(self, summary: Json, **details: Any) -> OpenTurn:
+        """Record that the history was replaced by this summary."""
         self.aside(summary)
         return self.turn("meta", [Text(string(summary))], event="compaction", **details)
 
     def rewind(self, start: int, **details: Any) -> None:
-        """Take back this thread's turns from draft number `start` on, if anyone spoke in them."""
+        """Take back this thread's turns from number `start` on, unless they are all notes."""
         passed = []
         while self._standing and self._standing[-1] >= start:
             draft = self.drafts[self._standing.pop()]
@@ -191,7 +212,7 @@ class Reader:
             self._lengths[id] = len(self.drafts)
 
     def go_on_from(self, parent: Json, **details: Any) -> None:
-        """A record that names an earlier one as its parent leaves behind what lies between."""
+        """Continue from the record with this id. Any turns after it were rewound by the user."""
         if parent in self._lengths:
             self.rewind(self._lengths[parent], **details)
 
@@ -258,7 +279,7 @@ class DatabaseReader(Reader):
         return self.read(agent, self.rows(database, since), window)
 
 
-def joined(parts: Iterable[Part]) -> list[Part]:
+def join_texts(parts: Iterable[Part]) -> list[Part]:
     """The parts, with each run of text deltas made one."""
     whole: list[Part] = []
     for is_text, group in groupby(parts, lambda part: isinstance(part, Text)):

@@ -1,6 +1,7 @@
 """From the paths that a user gives to transcripts."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,7 +22,8 @@ from wirewitness.basics.errors import UserError
 
 FILE_LIMIT = 50_000  # In one folder, with its subfolders.
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
-_SKIPPED_FILES = ("-wal", "-shm", "-journal")
+# What SQLite keeps beside a database, and what macOS and Windows leave in folders.
+_SKIPPED_FILES = re.compile(r"-(wal|shm|journal)$|^\._|^(\.DS_Store|Thumbs\.db|desktop\.ini)$")
 
 type Choice = Callable[[list[Path]], list[Path]]  # From all the files of a folder to some of them.
 
@@ -61,7 +63,7 @@ def each_transcript(
     A very large transcript lacks the turns that `Window` lets go. `forgotten` is shown each.
     """
     with ExitStack() as databases:
-        shelf = _Shelf(agent, since, Window(wire, forgotten), databases)
+        shelf = _FileReader(agent, since, Window(wire, forgotten), databases)
         for path in map(Path, paths):
             if path.is_dir():
                 yield from shelf.add_all(choose(_walk(path)))
@@ -92,7 +94,7 @@ def _walk(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, names in folder.walk(on_error=lambda error: _refuse(error, folder)):
         folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
-        found += (parent / name for name in sorted(names) if not name.endswith(_SKIPPED_FILES))
+        found += (parent / name for name in sorted(names) if not _SKIPPED_FILES.search(name))
         if len(found) > FILE_LIMIT:
             hint = "Name the agent's own folder or file."
             raise UserError(f"{folder} holds more than {FILE_LIMIT:,} files.", hint)
@@ -104,8 +106,8 @@ def _refuse(error: OSError, folder: Path) -> None:
         raise UserError(f"Cannot read {folder}: {error.strerror}.") from error
 
 
-class _Shelf:
-    """The files seen so far. Those of unknown format are read together, at the end."""
+class _FileReader:
+    """Reads each file once. Files of unknown format are put aside and read together at the end."""
 
     def __init__(
         self, agent: str | None, since: float, window: Window, databases: ExitStack
@@ -137,7 +139,7 @@ class _Shelf:
             yield from self.add_all(sorted(agent.companions(transcript)))
 
     def add_all(self, paths: Iterable[Path]) -> Iterator[Transcript]:
-        """Files that the user didn't name: one that can't be read is damage, not an error."""
+        """Read files that the user didn't name. One that can't be read is damage, not an error."""
         for path in filter(os.path.isfile, paths):
             try:
                 yield from self.add(path)
@@ -159,7 +161,11 @@ class _Shelf:
                 yield replace(transcript, agent=name, leaves=mentioned(self._shapeless, entries))
 
     def _read_known(self, content: Log | Database) -> Transcript | None:
-        """A fork has its parent's format, so the place of a file is the first sign of its agent."""
+        """Read a file with the first reader that claims it, or give None.
+
+        A fork writes its parent's format, so the agent in whose usual place the file lies is tried
+        first.
+        """
         owner = self._owner(content.path)
         readers = [
             (agent.name, reader)
@@ -197,7 +203,7 @@ class _Shelf:
 
 
 def _open(path: Path, database: ExitStack) -> Log | Database:
-    """A database that is compressed, or comes through a pipe, has to be unpacked first."""
+    """Open a file as a database or else as a log. `database` closes it."""
     log = Log(path)
     if not log.head.startswith(MAGIC):
         return log
@@ -218,7 +224,7 @@ def _sample(log: Log) -> Iterator[dict[str, object]]:
 
 
 def _is_database(path: Path) -> bool:
-    """Only a regular file is looked at: a pipe can be read but once."""
+    """Whether SQLite can open the file as it is. A pipe is not read, as that would use it up."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113
         return False
     with path.open("rb") as file:

@@ -1,35 +1,73 @@
 """The known agents: our profiles, the user's own, and those that packages add."""
 
 import os
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
+from typing import Self
 
 import platformdirs
 
 from wirewitness.agents import known, places
 from wirewitness.agents.base import Agent
 from wirewitness.agents.invocation import program_of
-from wirewitness.agents.patterns import header
-from wirewitness.agents.profile import read_profile
+from wirewitness.agents.patterns import first_header
+from wirewitness.agents.profile import agent_of, read_profile
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers
+from wirewitness.basics.jsonio import Json
 
 ENTRY_POINTS = "wirewitness.agents"
 
 
+class _Listing:
+    """What an agent is recognised by. The agent itself is made when it is first needed.
+
+    Making one compiles its patterns and imports its readers, and most commands need only one.
+    """
+
+    def __init__(self, name: str, get: Callable[[str], Json], make: Callable[[], Agent]) -> None:
+        self.name = name
+        self.commands = [command.lower() for command in get("commands") or ()]
+        self.user_agents = tuple(start.lower() for start in get("user_agents") or ())
+        self.ca_variables: Sequence[str] = get("ca_variables") or ()
+        self.is_fork = (get("format") or name).lower() != name
+        self.agent = cache(make)
+
+    @classmethod
+    def of_profile(cls, path: Path) -> Self:
+        name, profile = path.stem.lower(), read_profile(path)
+        return cls(name, profile.get, partial(agent_of, name, profile))
+
+    @classmethod
+    def of_agent(cls, agent: Agent) -> Self:
+        return cls(agent.name, partial(getattr, agent), lambda: agent)
+
+
 @cache
-def all_agents() -> tuple[Agent, ...]:
+def _listings() -> list[_Listing]:
     """The user's profiles replace added agents of the same name, and those replace ours.
 
     Forks that borrow a format come last, so that a file's content alone never names one of them.
+    The user's profiles are made at once, so that a mistake in one never goes unnoticed.
     """
+    own = [agent_of(path.stem.lower(), read_profile(path)) for path in _profiles(_own_folder())]
     added = [_load(point) for point in metadata.entry_points(group=ENTRY_POINTS)]
-    agents: dict[str, Agent] = {}
-    for agent in _profiles(_own_folder()) + added + _profiles(Path(known.__path__[0])):
-        agents.setdefault(agent.name, agent)
-    return tuple(sorted(agents.values(), key=lambda agent: agent.format not in ("", agent.name)))
+    ours = map(_Listing.of_profile, _profiles(Path(known.__path__[0])))
+    by_name: dict[str, _Listing] = {}
+    for listing in (*map(_Listing.of_agent, own + added), *ours):
+        by_name.setdefault(listing.name, listing)
+    return sorted(by_name.values(), key=lambda listing: listing.is_fork)
+
+
+def all_agents() -> list[Agent]:
+    return [listing.agent() for listing in _listings()]
+
+
+def ca_variables() -> list[str]:
+    """The variables in which known agents look for certificates to trust."""
+    return [name for listing in _listings() for name in listing.ca_variables]
 
 
 def _own_folder() -> Path:
@@ -38,10 +76,9 @@ def _own_folder() -> Path:
     return platformdirs.user_config_path("wirewitness", appauthor=False) / "agents"
 
 
-def _profiles(folder: Path) -> list[Agent]:
-    """Hidden files are what editors and macOS leave beside the real ones."""
-    paths = sorted(folder.glob("[!.]*.toml", case_sensitive=False))
-    return [read_profile(path) for path in paths]
+def _profiles(folder: Path) -> list[Path]:
+    """Hidden files are left out: editors and macOS put them beside the real ones."""
+    return sorted(folder.glob("[!.]*.toml", case_sensitive=False))
 
 
 def _load(point: metadata.EntryPoint) -> Agent:
@@ -55,8 +92,11 @@ def _load(point: metadata.EntryPoint) -> Agent:
 
 
 def named(name: str) -> Agent | None:
-    """By its name, or by that of its program: "claude" is "claude-code"."""
-    return next((a for a in all_agents() if name.lower() in (a.name, *a.commands)), None)
+    """Find an agent by its name or by that of its program: "claude" is "claude-code"."""
+    for listing in _listings():
+        if name.lower() in (listing.name, *listing.commands):
+            return listing.agent()
+    return None
 
 
 def of_command(argv: Sequence[str]) -> Agent | None:
@@ -64,8 +104,11 @@ def of_command(argv: Sequence[str]) -> Agent | None:
 
 
 def of_request(headers: Headers) -> Agent | None:
-    sender = (header(headers, "user-agent") or "").lower()
-    return next((a for a in all_agents() if sender.startswith(tuple(a.user_agents))), None)
+    sender = (first_header(headers, "user-agent") or "").lower()
+    for listing in _listings():
+        if sender.startswith(listing.user_agents):
+            return listing.agent()
+    return None
 
 
 def of_path(path: Path) -> Agent | None:

@@ -29,6 +29,8 @@ type Folders = Collection[str]  # Where the agent worked; empty if that isn't kn
 
 
 class Rewrite(NamedTuple):
+    """One change that an agent makes, with the words in which a report describes it."""
+
     words: str
     apply: Callable[[Part, Part, Folders], Part]  # Given the wire's part and the saved one.
 
@@ -70,7 +72,7 @@ def _with_arguments(call: Part, changed: Mapping[str, Json]) -> Part:
 
 
 def _spelled_values(wire: Part, saved: Part, folders: Folders) -> Part:
-    """Such as {"offset": "1"} saved as {"offset": 1}."""
+    """Parse arguments that are JSON in a string, as {"offset": "1"} becomes {"offset": 1}."""
     sent, changed = _arguments(wire), {}
     for name, kept in _arguments(saved).items():
         text = sent.get(name)
@@ -96,7 +98,7 @@ def _without_cd(wire: Part, saved: Part, folders: Folders) -> Part:
 
 
 def _without_trailing_spaces(wire: Part, saved: Part, folders: Folders) -> Part:
-    """Markdown keeps them, since two spaces at the end of a line are a line break there."""
+    """Strip the ends of a file's lines, except in Markdown, where they mean a line break."""
     name = _WRITTEN_TEXT.get(wire.name, "") if isinstance(wire, ToolCall) else ""
     text, file = _arguments(wire).get(name), str(_arguments(wire).get("file_path"))
     if not isinstance(text, str) or text == _arguments(saved).get(name):
@@ -129,7 +131,7 @@ def _subjects_moved(wire: Part, saved: Part, folders: Folders) -> Part:
 
 
 def _secrets_masked(wire: Part, saved: Part, folders: Folders) -> Part:
-    """A secret becomes "***", or its two ends around "..."."""
+    """Accept the saved text if it only differs in words that became "***" or "sk-a...xyz"."""
     if not (isinstance(wire, Text) and isinstance(saved, Text)):
         return wire
     sent, kept = (re.split(r"(\s)", part.text.strip()) for part in (wire, saved))

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from wirewitness.agents.blocks import anthropic_block
 from wirewitness.agents.reader import OpenTurn, Reader, SavedRole
-from wirewitness.agents.values import at, label, output, seconds, usage, words
+from wirewitness.agents.values import at, label, output, timestamp, usage, word_set
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import ToolResult, Usage, text_of
 
-_MESSAGE = words(
+_MESSAGE = word_set(
     "id type role model content stop_reason stop_sequence stop_details usage container "
     "context_management diagnostics"
 )
-_NO_CONTENT = words(
+_NO_CONTENT = word_set(
     "system result stream_event rate_limit_event tool_progress tool_use_summary auth_status "
     "control_request control_response control_cancel_request keep_alive prompt_suggestion"
 )
@@ -43,11 +43,14 @@ class MessageReader(Reader):
             self._replies[id] = draft
 
     def reply(self, record: Json, begun: OpenTurn | None) -> OpenTurn:
-        """Usage repeats on each line of a reply, so the last counts."""
+        """Add a line's blocks to the reply that has `begun`, or to a new one.
+
+        Each line of a reply repeats the token counts, and the last line's are final.
+        """
         message = record["message"]
         parts = self.blocks(message["content"], anthropic_block, "assistant")
         self.rest(message, _MESSAGE)
-        draft = begun or self.turn("assistant", time=seconds(record.get("timestamp")))
+        draft = begun or self.turn("assistant", time=timestamp(record.get("timestamp")))
         draft.extend(parts, self.place)
         draft.details |= {
             "model": label(message.get("model")),
@@ -60,9 +63,9 @@ class MessageReader(Reader):
         return draft
 
     def message(self, role: SavedRole, record: Json) -> None:
-        """Any line that is no reply of the model."""
+        """Read a line that is not the model's: the user's words, a tool's result or a note."""
         parts = self.blocks(record["message"]["content"], anthropic_block, "user")
-        time = seconds(record.get("timestamp"))
+        time = timestamp(record.get("timestamp"))
         if any(isinstance(part, ToolResult) for part in parts):
             self.turn("tool", parts, time=time)
         elif text_of(parts).startswith(_CANCELLED):

@@ -30,13 +30,17 @@ _PACKED = re.compile(rb"\x28\xb5\x2f\xfd|\x1f\x8b\x08|\A\xff\xfe")  # zstd, gzip
 _JSON = re.compile(rb'\{\s*\\*"[\w$-]+\\*"\s*:')
 
 
-class Holds(NamedTuple):
+class FileMatch(NamedTuple):
+    """What a file has of a run."""
+
     reply: bool
     question: bool
     structured: bool  # It is JSON, a database or packed, and not prose.
 
 
 class Traces:
+    """Snippets of a run's replies and questions, to look for in files."""
+
     def __init__(self, wire: Sequence[WireCall]) -> None:
         said = [call.reply.id or "" for call in wire]
         said += [_identity(part) for call in wire for part in call.reply.parts]
@@ -50,18 +54,22 @@ class Traces:
         self._replies = _snippets(said, _SHORTEST_REPLY)
         self._questions = _snippets(asked, _SHORTEST_QUESTION)
 
-    def held_by(self, path: Path) -> Holds:
+    def held_by(self, path: Path) -> FileMatch:
         data = _tail(path) + _tail(Path(f"{path}-wal"))
         structured = data.startswith(MAGIC) or b"\0" in data or _JSON.search(data) is not None
         has_reply = _has(data, self._replies)
         if not has_reply and len(data) < TAIL and _PACKED.search(data):
             data += _unpacked(path)
             has_reply = _has(data, self._replies)
-        return Holds(has_reply, _has(data, self._questions), structured)
+        return FileMatch(has_reply, _has(data, self._questions), structured)
 
 
 def _identity(part: Part) -> str:
-    """A tool's arguments are left out: the files that the agent wrote would hold them."""
+    """The text by which a part is sought.
+
+    A tool call is sought by its id, because its arguments also stand in the files that the tool
+    wrote.
+    """
     match part:
         case Text(text) | Thinking(text) | Opaque(text):
             return text
@@ -88,6 +96,7 @@ def _spellings(text: str) -> Iterator[bytes]:
 
 
 def _has(data: bytes, snippets: Sequence[bytes]) -> bool:
+    """Whether any snippet is in the data. In a large file only a sample of them is tried."""
     step = max(1, math.ceil(len(data) * len(snippets) / _WORK))
     return any(snippet in data for snippet in snippets[::step])
 

@@ -22,24 +22,25 @@ _ENCRYPTED = {
 _ENCRYPTED_TYPES = ("redacted_thinking", "reasoning.encrypted")
 
 
-def words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
+    """The set of the words in a text. It keeps long lists of field names short."""
     return frozenset(text.split())
 
 
 def string(value: Json) -> str:
-    """Text, where null is empty."""
+    """The value, which must be a string. Null counts as an empty one."""
     if value is None or isinstance(value, str):
         return value or ""
     raise TypeError(f"{type(value).__name__} is not text")
 
 
 def label(value: Json) -> str | None:
-    """A name or an id, if it is one."""
+    """The value if it is a string that is not empty, and else None."""
     return value if isinstance(value, str) and value else None
 
 
 def items(value: Json) -> list[Json]:
-    """A list, where null is empty."""
+    """The value, which must be a list. Null counts as an empty one."""
     if value is None or isinstance(value, list):
         return value or []
     raise TypeError(f"{type(value).__name__} is not a list")
@@ -53,14 +54,14 @@ def at(value: Json, *keys: str) -> Json:
 
 
 def opened(value: Json) -> Json:
-    """The object or array that a string spells; any other value as it is."""
+    """Parse a string that holds a JSON object or array. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError):
             return jsonio.loads(value)
     return value
 
 
-def seconds(value: Json) -> float | None:
+def timestamp(value: Json) -> float | None:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
     with suppress(*MISFITS, OverflowError):
         if isinstance(value, str):
@@ -73,7 +74,10 @@ def seconds(value: Json) -> float | None:
 
 
 def usage(*, cache_apart: bool = False, **counts: Json) -> Usage:
-    """`cache_apart` says that the agent leaves cached tokens out of `input`."""
+    """Make a Usage of the counts that are whole numbers.
+
+    `cache_apart` says that the agent leaves cached tokens out of `input`.
+    """
     known: dict[str, Json] = {name: count for name, count in counts.items() if type(count) is int}
     if "input" in known:
         shares = ("input", "cache_read", "cache_write") if cache_apart else ("input",)
@@ -90,7 +94,7 @@ def tool_call(id: Json, name: Json, arguments: Json) -> ToolCall:
 
 
 def output(value: Json) -> str:
-    """A tool's result as text: a string, a list of blocks, or any other JSON."""
+    """Turn a tool's result into text, whether it is a string, a list of blocks or other JSON."""
     if isinstance(value, list):
         return "\n".join(output(at(block, "text") or block) for block in value)
     return string(value) if value is None or isinstance(value, str) else as_text(value)

@@ -16,10 +16,12 @@ _OVERHEAD = 1000  # Bytes that a turn takes apart from its texts.
 
 
 class Window:
-    """Holds the latest turns of the files that are read, and forgets those that fall out of it.
+    """Decides which turns to forget, so that memory does not grow with the transcripts.
 
-    A turn stays for good if its thread has something of the wire within LIMIT of it, before or
-    after. Without a wire, the latest turns of each file stay. Below LIMIT, everything stays.
+    Turns are laid end to end by their size, and each is decided once LIMIT more bytes have been
+    read. It is kept if a turn of its thread that matches the wire lies within LIMIT bytes before or
+    after it. Without a wire, the last LIMIT bytes of each file are kept. If all turns together are
+    smaller than LIMIT, none is forgotten.
     """
 
     def __init__(
@@ -35,7 +37,7 @@ class Window:
         self, thread: str, parts: Iterable[Part], id: str | None, forget: Callable[[], None]
     ) -> None:
         """Note a turn. `forget` is called, then or later, if it is not to be kept."""
-        marks = [id or "", *map(_mark, parts)]
+        marks = [id or "", *map(_identifying_text, parts)]
         self._position += _OVERHEAD + sum(map(sys.getsizeof, marks))
         if self.wire and not self._wire_marks.isdisjoint(mark.strip() for mark in marks):
             self._last_on_wire[thread] = self._position
@@ -60,11 +62,11 @@ class Window:
         marks = {call.reply.id or "" for call in self.wire}
         for call in self.wire:
             asked = [part for each in call.inputs if each.role == "user" for part in each.parts]
-            marks.update(_mark(part).strip() for part in (*asked, *call.reply.parts))
+            marks.update(_identifying_text(part).strip() for part in (*asked, *call.reply.parts))
         return frozenset(mark for mark in marks if len(mark) >= DISTINCT)
 
 
-def _mark(part: Part) -> str:
+def _identifying_text(part: Part) -> str:
     """The string by which a part is recognised, and which makes up most of its size."""
     match part:
         case Text() | Thinking() | ToolResult():

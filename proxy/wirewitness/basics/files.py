@@ -51,7 +51,7 @@ def open_unpacked(path: Path) -> Iterator[BufferedIOBase]:
 
 
 def open_bytes(path: Path) -> BufferedReader:
-    """Open a file at its start. A pipe gives its bytes but once, so they are kept."""
+    """Open a file at its start. A pipe can be read only once, so its bytes are kept in memory."""
     if path.is_file() or path.is_dir():
         return path.open("rb")
     return BufferedReader(BytesIO(_piped(path, path.stat().st_ino)))
@@ -74,7 +74,7 @@ def read_text(path: Path) -> str:
 
 
 def read_typed(path: Path) -> str:
-    """Text that someone wrote for us to send: no character may change, but for line ends."""
+    """Read text that a user wrote for us. Line ends become LF, and a bad byte is an error."""
     data = read_bytes(path)
     try:
         text = data.decode(json.detect_encoding(data))
@@ -90,7 +90,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Is it new or empty?"""
+    """Whether a folder does not exist yet or is empty."""
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
@@ -133,6 +133,9 @@ def last_change(path: Path) -> float:
 
 
 def changed_since(path: Path, time: float) -> bool:
-    """File systems keep coarser time than we do, and FAT counts in steps of two seconds."""
+    """Whether a file was written at or after a time, allowing for the file system's clock.
+
+    That clock is coarser than ours, and FAT counts in steps of two seconds.
+    """
     changed = last_change(path)
     return changed + (2 if changed.is_integer() else 0.05) >= time

@@ -17,5 +17,5 @@ def header(headers: Headers, name: str) -> str | None:
 
 
 def is_websocket(headers: Headers) -> bool:
-    """Do they ask for, or grant, an upgrade to one?"""
+    """Whether these headers ask for, or grant, an upgrade to a WebSocket."""
     return (header(headers, "upgrade") or "").lower() == "websocket"

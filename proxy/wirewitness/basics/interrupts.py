@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 @contextmanager
 def like_ctrl_c(*names: str) -> Iterator[None]:
-    """Signals that this system lacks, or that nohup ignores, are left alone."""
+    """Make these signals raise KeyboardInterrupt, unless the system lacks or ignores them."""
     with ExitStack() as undo:
         for number in signal.Signals:
             if number.name in names and signal.getsignal(number) == signal.SIG_DFL:

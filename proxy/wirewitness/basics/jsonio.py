@@ -47,7 +47,7 @@ def loads(data: bytes | str) -> Json:
 
 
 def loads_or_none(data: bytes | str) -> Json:
-    """None stands for what is not JSON, and for null."""
+    """Parse a document, or return None if it is not JSON."""
     try:
         return loads(data)
     except ValueError:

@@ -32,12 +32,12 @@ def one_line(text: str, limit: int = 80) -> str:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """Such as "1 call" and "1,259 characters"."""
+    """Write a number with its noun, such as "1 call" and "1,259 characters"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(things: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
+    """Join things as a sentence would: "a, b and c"."""
     return " and ".join(filter(None, (", ".join(things[:-1]), things[-1])))
 
 

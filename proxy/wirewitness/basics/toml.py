@@ -30,12 +30,11 @@ def read(path: Path) -> dict[str, Json]:
 
 
 def choices(word: str, known: Mapping[str, object] | list[str]) -> str:
+    """Suggest the known word that is closest to a wrong one, or else list them all."""
     close = get_close_matches(word.lower(), [*known], 1)
-    return (
-        f"Did you mean {close[0]!r}?"
-        if close
-        else f"Choose from: {one_line(', '.join(known), 400)}."
-    )
+    if close:
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {one_line(', '.join(known), 400)}."
 
 
 class TomlTable:
@@ -67,9 +66,8 @@ class TomlTable:
     def texts(self, key: str) -> Json:
         """A list, or a table, that holds only text."""
         found = self.get(key, ())
-        if not all(
-            isinstance(it, str) for it in (found.values() if isinstance(found, dict) else found)
-        ):
+        items = found.values() if isinstance(found, dict) else found
+        if not all(isinstance(item, str) for item in items):
             raise self.error(f"each item of {key} must be text.")
         return found
 
@@ -85,7 +83,7 @@ class TomlTable:
                 yield prefix + name, self.json(value, prefix + name)
 
     def json(self, value: Json, name: str) -> Json:
-        """TOML has dates and infinities, which no request can hold."""
+        """Return a value once it is known to be JSON. TOML also has dates and infinities."""
         if isinstance(value, dict | list):
             for item in value.values() if isinstance(value, dict) else value:
                 self.json(item, name)

@@ -18,13 +18,14 @@ def seconds(value: float | None) -> str:
 def size(value: float) -> str:
     for unit in ("B", "kB", "MB"):
         if value < 999.5:
-            return f"{value:.{unit != 'B' and value < 10:d}f} {unit}"
+            decimals = 1 if unit != "B" and value < 10 else 0
+            return f"{value:.{decimals}f} {unit}"
         value /= 1000
     return f"{value:,.1f} GB"
 
 
 def moment(time: float | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """In local time."""
+    """Write a timestamp in local time."""
     from datetime import datetime
 
     with suppress(OverflowError, OSError, ValueError):  # A file can hold any number.

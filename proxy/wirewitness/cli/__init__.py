@@ -1,9 +1,11 @@
 """The command line. A command lives in the module of its name, imported only when it runs."""
 
+import errno
 import importlib
 import io
 import os
 import sys
+from typing import Any
 
 import click
 
@@ -39,7 +41,16 @@ COMMANDS = {
 }
 
 
+# These take a prompt or another program's command, which must arrive as it was typed.
+_VERBATIM = {"run", "probe", "replay"}
+
+
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """On Windows click expands wildcards and variables in arguments, as a Unix shell would."""
+        kwargs.setdefault("windows_expand_args", _VERBATIM.isdisjoint(sys.argv[1:2]))
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in COMMANDS.values() for name in section]
 
@@ -56,22 +67,20 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         """Run the command. Nothing that a user can cause prints a traceback or exits with 1."""
-        sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())  # It is None once closed.
-        if isinstance(sys.stdout, io.TextIOWrapper):  # Spell out what its encoding lacks.
-            sys.stdout.reconfigure(errors="backslashreplace")
+        _prepare_output()
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise
         except (KeyboardInterrupt, click.Abort):
             sys.exit(130)
-        except BrokenPipeError:
-            _drop_unwritable_output()
-            sys.exit(141)
         except UserError as error:
             problem = str(error)
         except OSError as error:
-            _drop_unwritable_output()
+            is_unwritable = _drop_unwritable_output()
+            # Windows reports a pipe whose reader has gone as an invalid argument.
+            if error.errno == errno.EPIPE or (is_unwritable and error.errno == errno.EINVAL):
+                sys.exit(141)
             reason = error.strerror or error
             problem = f"{error.filename}: {reason}." if error.filename else f"{reason}."
         except MemoryError:
@@ -86,6 +95,17 @@ class Commands(click.Group):
             )
         click.echo(f"Error: {printable(problem)}", err=True)
         sys.exit(2)
+
+
+def _prepare_output() -> None:
+    """Make sure that any text can be printed, whatever stdout is."""
+    if sys.stdout is None:  # It was closed when the program started.
+        sys.stdout = io.TextIOWrapper(io.BytesIO())
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+        sys.stdout.reconfigure(encoding="utf-8")  # A file or a pipe would get the ANSI code page.
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _crash_report(command: str | None) -> str:
@@ -104,12 +124,17 @@ def _crash_report(command: str | None) -> str:
     return printable(f"{credentials.mask_text(trace)[0]}In `{command}` with {versions}, {system}")
 
 
-def _drop_unwritable_output() -> None:
-    """Python would try it again as it exits, complain, and change the status."""
+def _drop_unwritable_output() -> bool:
+    """Discard output that cannot be written, and return whether there was any.
+
+    Python would otherwise fail on it again as it exits, and change the exit status.
+    """
     try:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return True
+    return False
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,4 +1,4 @@
-"""wirewitness ablate"""
+"""`wirewitness ablate`: find the part of a request that moves the thinking."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import click
 
 from wirewitness import experiment, replay
 from wirewitness.cli.options.trials import (
-    Asked,
+    TrialOptions,
     carry_out,
     chosen_call,
     measure_option,
@@ -43,4 +43,4 @@ def command(spec: str | None, narrow: str | None, budget: int | None, **options:
     narrowing = experiment.Narrowing(narrow, budget or BUDGET) if narrow else None
     if narrowing:
         narrowing.labels(request)
-    carry_out(experiment.ablation(request), Asked(**options), narrowing=narrowing)
+    carry_out(experiment.ablation(request), TrialOptions(**options), narrowing=narrowing)

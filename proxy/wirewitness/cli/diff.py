@@ -1,4 +1,4 @@
-"""wirewitness diff"""
+"""`wirewitness diff`: show what differs between two calls or two captures."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ _COLOURS = {"added": "green", "removed": "red", "changed": "yellow"}
 
 
 def paint(text: str, kind: str) -> str:
-    return output.styled(text, fg=_COLOURS.get(kind), bold=kind == "heading" or None)
+    return output.styled(text, fg=_COLOURS.get(kind), bold=True if kind == "heading" else None)
 
 
 @click.command("diff")

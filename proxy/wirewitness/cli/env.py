@@ -1,7 +1,9 @@
+"""`wirewitness env`: print the variables that point a shell at a standing proxy."""
+
 import os
 import re
 import shlex
-from collections.abc import Callable
+import sys
 from pathlib import Path
 
 import click
@@ -11,11 +13,29 @@ from wirewitness.cli.options.recording import ca_dir_option
 from wirewitness.recorder import environment, standing, trust
 from wirewitness.recorder.proxy import proxy_url
 
-_SHELLS: dict[str, Callable[[str, str], str]] = {
-    "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
-    "fish": lambda name, value: f"set -gx {name} '{re.sub(r"['\\]", r'\\\g<0>', value)}';",
-    "powershell": lambda name, value: f"$env:{name} = '{re.sub("['‘’‚‛]", r'\g<0>\g<0>', value)}'",
-}
+
+def _sh(name: str, value: str) -> str:
+    return f"export {name}={shlex.quote(value)}"
+
+
+def _fish(name: str, value: str) -> str:
+    escaped = re.sub(r"['\\]", r"\\\g<0>", value)
+    return f"set -gx {name} '{escaped}';"
+
+
+def _powershell(name: str, value: str) -> str:
+    escaped = re.sub("['‘’‚‛]", r"\g<0>\g<0>", value)  # It takes curly quotes for straight ones.
+    return f"$env:{name} = '{escaped}'"
+
+
+_SHELLS = {"sh": _sh, "fish": _fish, "powershell": _powershell}
+
+
+def env_command() -> str:
+    """What to type in the agent's shell. On Windows that is PowerShell, unless $SHELL is set."""
+    if sys.platform == "win32" and "SHELL" not in os.environ:
+        return "wirewitness env --shell powershell | Invoke-Expression"
+    return 'eval "$(wirewitness env)"'
 
 
 @click.command()

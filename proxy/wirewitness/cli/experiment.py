@@ -1,4 +1,4 @@
-"""wirewitness experiment"""
+"""`wirewitness experiment`: run trials of each config with each prompt."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 from wirewitness import replay
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.trials import (
-    Asked,
+    TrialOptions,
     carry_out,
     chosen_call,
     measure_option,
@@ -44,4 +44,4 @@ def command(spec: Path, call: str | None, allow_read: tuple[Path, ...], **option
     """
     request = replay.recorded(*chosen_call(call)) if call else None
     plan = read_spec(spec, request, allow_read)
-    carry_out(plan, Asked(**options), ascii((spec.resolve(), request and request.body)))
+    carry_out(plan, TrialOptions(**options), ascii((spec.resolve(), request and request.body)))

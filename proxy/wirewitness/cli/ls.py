@@ -1,4 +1,4 @@
-"""wirewitness ls"""
+"""`wirewitness ls`: list captures."""
 
 import shlex
 import shutil
@@ -11,6 +11,7 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import one_line, printable
 from wirewitness.capture import locate
+from wirewitness.capture.exchange import About
 from wirewitness.capture.folder.log import LOG
 from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.cli import output
@@ -53,7 +54,7 @@ def _entry(path: Path) -> Json:
         return entry | {"state": "unreadable"}
     about = capture.noted
     return entry | {
-        "state": "recording" if about.live else "incomplete" if about.gaps else "finished",
+        "state": _state(about),
         "calls": len(capture),
         "size": (path / LOG).stat().st_size,
         "started": about.started,
@@ -62,6 +63,12 @@ def _entry(path: Path) -> Json:
         "command": about.command,
         "exit_status": about.exit_status,
     }
+
+
+def _state(about: About) -> str:
+    if about.live:
+        return "recording"
+    return "incomplete" if about.gaps else "finished"
 
 
 def _row(entry: Json, room: int) -> list[str]:

@@ -7,6 +7,7 @@ import click
 from wirewitness.basics.text import count
 from wirewitness.capture import locate, open_capture
 from wirewitness.cli import record
+from wirewitness.cli.env import env_command
 from wirewitness.cli.options import FOLDER
 from wirewitness.cli.options.recording import ca_dir_option
 from wirewitness.cli.output import say
@@ -41,7 +42,7 @@ def command(
     capture = open_capture(locate.resolve(spec)[0])
     player = Playback(capture, timing=timing, strict=strict, remark=say)
     say(f"Playing back {count(len(capture), 'call')} from {capture.path}")
-    say('No provider is reached, and any key will do. As a proxy: eval "$(wirewitness env)"')
+    say(f"No provider is reached, and any key will do. As a proxy: {env_command()}")
     with player.provider() as provider:
         reverse = player.origin or provider.url
         context.invoke(record.command, stand_in=provider.port, reverse=reverse, **options)

@@ -168,7 +168,7 @@ def _list(checks: list[tuple[str, str]], as_json: bool) -> None:
 
 
 def _show_progress(result: "Result") -> None:
-    """One line, on a terminal alone, which each check that ran overwrites."""
+    """Show the latest result on a terminal, in one line that the next result overwrites."""
     if result.capture and sys.stderr.isatty():
         click.echo(f"{CLEAR_LINE}{result.check.name}: {result.outcome}", err=True, nl=False)
 

@@ -1,3 +1,5 @@
+"""`wirewitness record`: run a standing proxy."""
+
 import logging
 import signal
 import sys
@@ -12,6 +14,7 @@ import click
 from wirewitness.basics.text import count
 from wirewitness.basics.units import MISSING, seconds, size
 from wirewitness.capture import locate
+from wirewitness.cli.env import env_command
 from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output.outlet import Outlet
 from wirewitness.recorder import EndedCall, Proxy, Settings, standing
@@ -64,7 +67,8 @@ def _record(proxy: Proxy, stderr: Outlet, stop: SimpleQueue[None]) -> None:
 def _on_signals(handler: Callable[..., None]) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         number = getattr(signal, name, None)
-        if number and (name, signal.getsignal(number)) != ("SIGHUP", signal.SIG_IGN):  # nohup
+        is_nohup = number and name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+        if number and not is_nohup:
             signal.signal(number, handler)
 
 
@@ -85,7 +89,7 @@ def _greet(proxy: Proxy, stderr: Outlet) -> None:
     if settings.reverse:
         stderr.say(f"Give the agent {url} as its base URL, for {mask_url(settings.reverse)}")
     else:
-        stderr.say('In the agent\'s shell: eval "$(wirewitness env)"')
+        stderr.say(f"In the agent's shell: {env_command()}")
 
 
 def _line(call: EndedCall) -> str:

@@ -1,4 +1,4 @@
-"""wirewitness replay"""
+"""`wirewitness replay`: send a recorded request again."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from wirewitness.basics import files
 from wirewitness.basics.text import count
 from wirewitness.cli import output
 from wirewitness.cli.options import PATH
-from wirewitness.cli.options.trials import Asked, carry_out, chosen_call, trial_options
+from wirewitness.cli.options.trials import TrialOptions, carry_out, chosen_call, trial_options
 from wirewitness.experiment import Cell, Name, Plan
 from wirewitness.model import thinking_of
 
@@ -55,7 +55,7 @@ def command(
     """
     if no_system and system:
         raise click.UsageError("--no-system and --system contradict each other.")
-    asked = Asked(**options)
+    given = TrialOptions(**options)
     edits = replay.Edits(
         tools=() if no_tools else ...,
         prompt=... if prompt is None else prompt,
@@ -68,19 +68,19 @@ def command(
     capture, number = chosen_call(spec)
     request = edits(replay.recorded(capture, number))
     if curl:
-        _print_curl(request, asked)
+        _print_curl(request, given)
         return
     size = count(len(thinking_of(capture.call(number).reply.parts)), "character")
     notes = (f"The recorded reply has {size} of thinking.",)
     cells = (Cell(Name("replay"), request),)
-    carry_out(Plan("replay", cells, trials=1, kind="replay", notes=notes), asked)
+    carry_out(Plan("replay", cells, trials=1, kind="replay", notes=notes), given)
 
 
-def _print_curl(request: replay.ReplayRequest, asked: Asked) -> None:
-    line = replay.curl(request, asked.destination)
+def _print_curl(request: replay.ReplayRequest, given: TrialOptions) -> None:
+    line = replay.curl(request, given.destination)
     for note in request.notes:
         output.say(note)
-    if asked.as_json:
+    if given.as_json:
         output.print_json({"curl": line})
     else:
         click.echo(line.encode())

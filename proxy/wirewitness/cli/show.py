@@ -1,4 +1,4 @@
-"""wirewitness show"""
+"""`wirewitness show`: show a capture's timeline, or one call."""
 
 import sys
 
@@ -34,7 +34,7 @@ def command(spec: str | None, request: bool, response: bool, as_json: bool, **as
     apply to every call. Exact bytes come with their content encoding removed.
     """
     sections = [name for name, wanted in asked.items() if wanted]
-    if request + response + as_json + bool(sections) > 1:
+    if [request, response, as_json, bool(sections)].count(True) > 1:
         raise click.UsageError("--request, --response and --json each go with no other option.")
     path, number = locate.resolve(spec)
     capture = open_capture(path)
@@ -64,7 +64,7 @@ def _show_call(call: Call, sections: list[str], as_json: bool) -> None:
 
 
 def _show_every_call(capture: Capture, sections: list[str]) -> None:
-    """Those sections of each call, or with none its JSON."""
+    """Print these sections of each call or, if none is named, each call's JSON."""
     from wirewitness.capture import listing
     from wirewitness.cli.output import call_text
 

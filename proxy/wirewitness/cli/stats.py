@@ -1,4 +1,4 @@
-"""wirewitness stats"""
+"""`wirewitness stats`: thinking, tokens, latency and cost per model."""
 
 from collections.abc import Iterator
 from dataclasses import asdict

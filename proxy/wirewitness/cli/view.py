@@ -1,4 +1,4 @@
-"""wirewitness view"""
+"""`wirewitness view`: open captures, transcripts and experiments in the browser."""
 
 import os
 import sys
@@ -53,6 +53,6 @@ def command(specs: tuple[str, ...], port: int | None, no_open: bool) -> None:
 
 
 def _has_a_screen() -> bool:
-    """Without one, a text browser would take over the terminal."""
+    """Whether there is a graphical desktop. Otherwise a text browser would take the terminal."""
     displays = os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}
     return sys.stdout.isatty() and (sys.platform in ("darwin", "win32") or bool(displays))

@@ -1,4 +1,4 @@
-"""wirewitness watch"""
+"""`wirewitness watch`: follow a capture as it is written."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,1 +1,1 @@
-"""The whole story, offline: two small agents, the real proxy, and a scripted model."""
+"""The whole story, offline: three small agents, the real proxy, and a scripted model."""

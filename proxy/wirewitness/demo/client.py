@@ -1,4 +1,4 @@
-"""What the demo's two agents share. They use nothing but the standard library.
+"""What the demo's agents share. They use nothing but the standard library.
 
 Like any agent, they find the proxy and the certificates to trust in their environment.
 """

@@ -50,7 +50,7 @@ ANSWER = Text("17 * 23 = 17 * 20 + 17 * 3 = 340 + 51 = 391.")
 
 
 class ScriptedModel:
-    """Trials vary, and the nth request of each kind always gets the same reply."""
+    """Answers the demo's agents. Thinking varies between trials, but is the same in each demo."""
 
     def __init__(self) -> None:
         self._trials: defaultdict[tuple[bool, bool], count[int]] = defaultdict(count)
@@ -70,7 +70,7 @@ class ScriptedModel:
 
 
 def _count_jars(request: Request) -> Reply:
-    """It adds up whatever it is given."""
+    """Ask for the stock list, and then add up as much of it as arrives."""
     last = request.prompt.messages[-1].parts[0]
     if not isinstance(last, ToolResult):
         return _reply(request, "I need the file.", ToolCall(None, "stock", {}))

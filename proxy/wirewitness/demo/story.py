@@ -16,7 +16,7 @@ TIME_LIMIT = 120
 
 
 class Story(ExitStack):
-    """The scripted model serves for the length of the `with` block."""
+    """Runs the demo's steps. The scripted model serves for the length of the `with` block."""
 
     def __init__(self, out: Path | None) -> None:
         super().__init__()

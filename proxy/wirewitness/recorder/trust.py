@@ -10,7 +10,7 @@ from pathlib import Path
 
 import certifi
 
-from wirewitness.agents import all_agents
+from wirewitness.agents import ca_variables
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.files import publish, read_bytes, read_text
 from wirewitness.capture.locate import data_folder
@@ -40,7 +40,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----
 
 def variables() -> list[str]:
     """Every variable that names trusted certificates, with those that only one agent reads."""
-    return [*_VARIABLES, *(name for agent in all_agents() for name in agent.ca_variables)]
+    return [*_VARIABLES, *ca_variables()]
 
 
 def ensure_ca(folder: Path | None) -> Path:

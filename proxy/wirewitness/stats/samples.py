@@ -17,6 +17,8 @@ UNKNOWN_MODEL = "(unknown)"
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """The measurements of one reply."""
+
     model: str
     thinking_chars: int  # Readable thinking, in code points.
     hidden_blocks: int  # Thinking blocks that are empty or encrypted.
@@ -38,9 +40,10 @@ def samples_of(
     opener: Callable[[Path], Capture] = open_capture,
     beside: Iterable[Path] = (),
 ) -> Iterable[Sample]:
-    """Of a capture, a transcript, or a folder of either. `opener` is given each capture's path.
+    """Measure each reply in a capture, a transcript, or a folder of either.
 
-    A transcript that no reader knows is read with the help of the captures among `beside`.
+    Captures are opened with `opener`. A transcript that no reader knows is read with the help of
+    the captures among `beside`.
     """
     if is_recording(path):
         return samples_of_capture(opener(path))
@@ -66,7 +69,7 @@ def samples_of(
 
 
 def samples_of_capture(capture: Capture) -> list[Sample]:
-    """A reply that came through a gateway counts once, as the provider sent and billed it."""
+    """Measure each reply. One that came through a gateway counts once, as the provider's."""
     samples = list(samples_of_calls(capture))
     if len({urlsplit(each.url or "").netloc for each in samples}) < 2:
         return samples
@@ -77,9 +80,10 @@ def samples_of_capture(capture: Capture) -> list[Sample]:
 
 
 def samples_of_calls(calls: Iterable[Call]) -> Iterator[Sample]:
-    """Token counts, warm-ups and calls that still wait for their reply are left out.
+    """Measure each reply, but not token counts, warm-ups or calls that are still waiting.
 
-    A reply that is fetched again counts once. The time of a poll is not the model's.
+    A reply that is fetched again counts once. A poll has no timings, since they are not the
+    model's.
     """
     counted: set[str | None] = set()
     for call in calls:
@@ -113,7 +117,7 @@ def samples_of_transcripts(transcripts: Iterable[Transcript]) -> list[Sample]:
 
 
 class _Replies:
-    """A reply counts once, though a resumed session or an event stream holds it again."""
+    """Collects a sample of each saved reply, once, though several files may hold it."""
 
     def __init__(self) -> None:
         self.samples: list[Sample] = []
@@ -138,14 +142,17 @@ def _sizes(parts: Sequence[Part]) -> tuple[int, int, int, int]:
     thinking = thinking_of(parts)
     return (
         len(thinking) if thinking.strip() else 0,
-        sum(_is_hidden(*pair) for pair in pairwise((None, *parts))),
+        sum(1 for before, part in pairwise((None, *parts)) if _is_hidden(before, part)),
         len(text_of(parts)),
         sum(isinstance(part, ToolCall) for part in parts),
     )
 
 
 def _is_hidden(before: Part | None, part: Part | None) -> bool:
-    """Encrypted reasoning that follows its own thinking block is not a second block."""
+    """Whether a part is a block of thinking that cannot be read.
+
+    Encrypted reasoning that follows its own thinking block is not a second block.
+    """
     if isinstance(part, Opaque):
         return not part.signature and not isinstance(before, Thinking)
     return isinstance(part, Thinking) and not part.text.strip()

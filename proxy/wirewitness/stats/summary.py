@@ -14,7 +14,10 @@ _DATE = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|\d{4})$")
 
 @dataclass(frozen=True, slots=True)
 class ModelStats:
-    """A figure is None where nothing reports it. Lengths are over the turns with thinking."""
+    """One model's figures, each None if nothing reports it.
+
+    Lengths of thinking are taken over the turns that have some.
+    """
 
     turns: int
     failed: int
@@ -40,7 +43,7 @@ class ModelStats:
 
 
 def by_model(samples: Iterable[Sample]) -> dict[str, ModelStats]:
-    """The busiest model comes first."""
+    """Add up the samples of each model, the busiest model first."""
     return {model: _summary(group) for model, group in grouped(samples).items()}
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from wirewitness.agents.generic import names
 from wirewitness.agents.generic.names import Meaning, Speaker
-from wirewitness.agents.generic.sources import RecordSet
+from wirewitness.agents.generic.sources import RecordSource
 from wirewitness.agents.generic.unpacking import Unopened
 from wirewitness.agents.generic.wire import DISTINCT, Value
 from wirewitness.agents.transcript import OtherRecord
@@ -28,7 +28,7 @@ class Address:
     The addresses of one source make a tree, on which we note what the wire shows of each.
     """
 
-    def __init__(self, source: RecordSet, parent: "Address | None", step: str | Tags) -> None:
+    def __init__(self, source: RecordSource, parent: "Address | None", step: str | Tags) -> None:
         self.source = source
         self.parent = parent
         self.step = step
@@ -63,7 +63,8 @@ class Address:
         """This address and all below it, each before its children."""
         pending = [self]
         while pending:
-            yield (address := pending.pop())
+            address = pending.pop()
+            yield address
             pending += reversed(address.children.values())
 
     def is_within(self, other: "Address") -> bool:
@@ -83,10 +84,12 @@ class Address:
 
     @cached_property
     def is_title(self) -> bool:
+        """Whether it is a field such as "title" or "summary" outside any message."""
         return not self.voice and names.split(self.key)[-1:] in (("title",), ("summary",))
 
     @cached_property
     def is_incidental(self) -> bool:
+        """Whether it is a field about a message, such as its id or type, and not its content."""
         return names.is_about_message(self.key) or names.is_tag(self.key)
 
     @property
@@ -96,7 +99,7 @@ class Address:
 
     @property
     def context(self) -> list[str]:
-        """The names above a field, from that of its array or record on."""
+        """The keys and tags above a field, from the key of its array on."""
         start = max(1, len(self.item.path) - 2)
         return [label for each in self.path[start:-1] for label in each.labels]
 
@@ -120,6 +123,7 @@ class Address:
 
     @property
     def voice_of(self) -> Speaker | None:
+        """Who speaks in the innermost object on the path that names a speaker."""
         return self.voice.speaker if self.voice else None
 
     @cached_property
@@ -144,6 +148,7 @@ class Address:
 
     @cached_property
     def has_both_sides(self) -> bool:
+        """Whether both the user's words and replies stand below it."""
         inside = list(self.tree())
         return any(each.is_reply for each in inside) and any("user" in e.meanings for e in inside)
 
@@ -158,6 +163,7 @@ class Address:
 
     @property
     def is_on_wire(self) -> bool:
+        """Whether some value of the wire stands here, whole or changed."""
         return bool(self.found or self.similar)
 
     @property
@@ -184,7 +190,7 @@ class Address:
 class Format:
     """The addresses of one source, and the keys that are its tags."""
 
-    def __init__(self, source: RecordSet, learned_tags: frozenset[str] = frozenset()) -> None:
+    def __init__(self, source: RecordSource, learned_tags: frozenset[str] = frozenset()) -> None:
         self.source = source
         self.root = Address(source, None, "")
         self._learned_tags = learned_tags
@@ -192,7 +198,10 @@ class Format:
         self._tag = lru_cache(maxsize=1 << 12, typed=True)(self._make_tag)
 
     def layout(self, value: dict[str, Json]) -> tuple[Tags, list[str]]:
-        """An object's tags, and the step to each of its fields."""
+        """Return an object's tags, and for each of its fields the step that leads to it.
+
+        A key that looks like an id gives the step ITEM, so that all such keys share one address.
+        """
         if len(value) > _LARGEST_RECORD:
             return (), [ITEM] * len(value)
         tag_keys, steps = self._keys(tuple(value))
@@ -208,7 +217,7 @@ class Format:
         return sorted(tags), [ITEM if names.is_identifier(key) else key for key in keys]
 
     def _make_tag(self, key: str, value: str | int) -> Tags:
-        """The tag that a field is, if it is one."""
+        """Return the field as a tuple of one tag, or an empty tuple if it is no tag."""
         if names.is_flag(key):
             return ((key, "thought"),) if value is True else ()
         word = key.removeprefix("is") if value is True else tag_word(value)

@@ -1,9 +1,12 @@
-"""Which addresses together make one copy of the conversation.
+"""Sorting addresses into copies of the conversation.
+
+A format may hold the conversation twice, as in a list for the model and a list for the screen. If
+we mixed them, a part that one has would hide its loss from the other.
 
 Two addresses are rivals if they hold the same values of the wire. The addresses are taken in the
-order of how much they look like the conversation itself, and each is accepted unless it has a
-rival among those before it. Where rivals lie in different messages, the whole branch of the later
-one is set apart, so that a log which repeats the answers cannot lend the conversation its thinking.
+order of how much they look like the conversation itself, and each is accepted unless it has a rival
+among those before it. Where rivals lie in different messages, the whole branch of the later one is
+set apart. A branch that was set apart may then be read as a copy of its own.
 """
 
 from collections import Counter
@@ -14,12 +17,14 @@ from functools import cache
 from wirewitness.agents.generic import logs
 from wirewitness.agents.generic.addresses import Address
 from wirewitness.agents.generic.names import INPUTS, REPLIES
-from wirewitness.agents.generic.sources import RecordSet
+from wirewitness.agents.generic.sources import RecordSource
 from wirewitness.agents.generic.wire import DISTINCT, Value
 
 
 @dataclass
 class LearnedCopy:
+    """The addresses at which one copy of the conversation stands."""
+
     main: list[Address] = field(default_factory=list)
     spare: list[Address] = field(default_factory=list)  # Read where a message lacks a main one.
     apart: list[Address] = field(default_factory=list)  # Branches that repeat its replies.
@@ -29,7 +34,7 @@ class LearnedCopy:
         return self.main + self.spare
 
     @property
-    def sources(self) -> list[RecordSet]:
+    def sources(self) -> list[RecordSource]:
         return list(dict.fromkeys(each.source for each in self.addresses))
 
     @property
@@ -41,7 +46,7 @@ class LearnedCopy:
 
 
 def find_copies(roots: Sequence[Address]) -> list[LearnedCopy]:
-    """The likeliest copy first, and then each one that could say something else."""
+    """Return the likeliest copy first, and then each other one that could differ from it."""
     addresses = _in_order_of_preference(logs.outside_logs(roots))
     first = _assemble(addresses)
     others = [branch for branch in first.apart if _is_a_copy(branch, addresses, first)]
@@ -50,7 +55,12 @@ def find_copies(roots: Sequence[Address]) -> list[LearnedCopy]:
 
 
 def _in_order_of_preference(addresses: list[Address]) -> list[Address]:
-    """Each test only breaks the ties of those before it."""
+    """Sort addresses by how much they look like the conversation, the likeliest first.
+
+    Replies come before inputs, and messages with roles before those without. Next come the files
+    and kinds of record that hold most of the wire, and then the fields that do. Each test only
+    breaks the ties of those before it.
+    """
 
     @cache
     def standing(branch: Address) -> tuple[bool, int]:
@@ -81,6 +91,11 @@ def _in_order_of_preference(addresses: list[Address]) -> list[Address]:
 
 
 def _assemble(addresses: list[Address]) -> LearnedCopy:
+    """Build one copy from addresses in order of preference: its replies, and then its inputs.
+
+    Inputs are taken from the files that hold its replies, and from other files only where they
+    stand in messages with roles.
+    """
     copy = LearnedCopy()
     for address in addresses:
         if address.is_reply and not copy.is_apart(address):
@@ -100,6 +115,7 @@ def _assemble(addresses: list[Address]) -> LearnedCopy:
 
 
 def _place_reply(address: Address, copy: LearnedCopy) -> None:
+    """Add an address of replies to the copy, or set it apart if it repeats one that is in."""
     rival = next((each for each in copy.addresses if _are_rivals(each, address)), None)
     if not rival:
         if _is_needed(address, copy):
@@ -113,15 +129,18 @@ def _place_reply(address: Address, copy: LearnedCopy) -> None:
 
 
 def _place_input(address: Address, copy: LearnedCopy) -> None:
+    """Add an address of inputs to the copy: as a main one, or as a spare if it has a rival."""
     rival = next((each for each in copy.main if _are_rivals(each, address)), None)
     if not rival and address.is_on_wire:
         copy.main.append(address)
     elif address.named and not copy.is_apart(address):
         is_beside = not rival or _in_one_message(rival, address)
-        copy.spare += [address] if is_beside else []
+        if is_beside:
+            copy.spare.append(address)
 
 
 def _are_rivals(taken: Address, other: Address) -> bool:
+    """Whether `other` repeats what the copy already has at the address `taken`."""
     if other.is_reply and _share_a_reply(taken, other):
         return True
     if set(taken.meanings).isdisjoint(other.meanings):
@@ -147,7 +166,10 @@ def _in_one_message(one: Address, other: Address) -> bool:
 
 
 def _share_a_reply(one: Address, other: Address) -> bool:
-    """Tables of one database may each hold a part of a reply. Files of two formats don't."""
+    """Whether files of two formats hold parts of the same reply, which makes them two copies.
+
+    The tables of one database are exempt, since each may hold one kind of part.
+    """
     if one.source.pattern == other.source.pattern:
         return False
     calls = {value.calls[0] for value in _held([one]) if len(value.calls) == 1}
@@ -155,7 +177,7 @@ def _share_a_reply(one: Address, other: Address) -> bool:
 
 
 def _is_needed(address: Address, copy: LearnedCopy) -> bool:
-    """A short value, or one that only resembles a reply, proves nothing beside a better place."""
+    """Whether to use an address. One that fits only weakly yields to a better one for its kind."""
     if address.meanings == ("heading",):
         return any(each.parent is address.parent for each in copy.main)
     if address.named or address.is_proved or address.meanings == ("arguments",):
@@ -165,9 +187,9 @@ def _is_needed(address: Address, copy: LearnedCopy) -> bool:
 
 
 def _is_a_copy(branch: Address, addresses: list[Address], first: LearnedCopy) -> bool:
-    """Whether a branch that repeats the replies has to be reckoned with, and is no mere display.
+    """Whether a branch that was set apart counts as a copy, and not just as a display.
 
-    It has if it holds something more, or if it is a conversation in its own right.
+    It counts if it holds something that the first copy lacks, or is a whole conversation itself.
     """
     inside = [each for each in addresses if each.is_within(branch)]
     replies = [each for each in inside if each.is_reply and each.is_proved]
@@ -180,8 +202,10 @@ def _is_a_copy(branch: Address, addresses: list[Address], first: LearnedCopy) ->
 
 
 def _holdings(address: Address) -> Counter[Value]:
+    """How often each of the wire's values stands at an address. A changed one counts once."""
     return Counter(address.similar) | address.found
 
 
 def _held(addresses: Iterable[Address]) -> set[Value]:
+    """The parts of replies that stand unchanged at these addresses."""
     return {value for each in addresses if each.is_reply for value in each.found}

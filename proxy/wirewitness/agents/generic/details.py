@@ -6,26 +6,28 @@ from datetime import datetime
 from functools import lru_cache
 
 from wirewitness.agents.generic.names import split
-from wirewitness.agents.generic.unpacking import spelled
-from wirewitness.agents.values import label, seconds, words
+from wirewitness.agents.generic.unpacking import json_in
+from wirewitness.agents.values import label, timestamp, word_set
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Usage
 
 _KEYS = {
-    "id": words("id uuid"),
-    "parent": words("message_id message_hash msg_id"),
-    "thread": words("session_id thread_id conversation_id chat_id"),
-    "time": words("timestamp time ts created created_at time_created"),
-    "model": words("model model_name"),
-    "stop_reason": words("stop_reason finish_reason"),
-    "status": words("status"),
-    "output": words("output_tokens completion_tokens"),
-    "reasoning": words("reasoning_tokens thinking_tokens"),
-    "usage": words("usage usage_metadata tokens metrics output_tokens_details"),
-    "wrapper": words("message data payload metadata response_metadata completion_tokens_details"),
+    "id": word_set("id uuid"),
+    "parent": word_set("message_id message_hash msg_id"),
+    "thread": word_set("session_id thread_id conversation_id chat_id"),
+    "time": word_set("timestamp time ts created created_at time_created"),
+    "model": word_set("model model_name"),
+    "stop_reason": word_set("stop_reason finish_reason"),
+    "status": word_set("status"),
+    "output": word_set("output_tokens completion_tokens"),
+    "reasoning": word_set("reasoning_tokens thinking_tokens"),
+    "usage": word_set("usage usage_metadata tokens metrics output_tokens_details"),
+    "wrapper": word_set(
+        "message data payload metadata response_metadata completion_tokens_details"
+    ),
 }
 NO_USAGE = Usage()
-_FAILURES = words("error failed aborted cancelled canceled interrupted")
+_FAILURES = word_set("error failed aborted cancelled canceled interrupted")
 _YEAR_2001 = 1e9  # A smaller number is a duration or a counter.
 
 
@@ -53,7 +55,7 @@ def _known_keys(keys: tuple[str, ...], in_usage: bool) -> list[tuple[str, str]]:
 
 def _gather(value: Json, found: dict[str, Json], in_usage: bool = False) -> None:
     """Add the details in an object and in those that it wraps. The outermost counts."""
-    value = spelled(value) if isinstance(value, str) else value
+    value = json_in(value) if isinstance(value, str) else value
     if not isinstance(value, dict):
         return
     for detail, key in _known_keys(tuple(value), in_usage):
@@ -64,7 +66,10 @@ def _gather(value: Json, found: dict[str, Json], in_usage: bool = False) -> None
 
 
 def details_of(message: Json) -> ReplyDetails:
-    """Of the token counts only the reply's are read: formats differ on what the input includes."""
+    """Read the details of a message.
+
+    Input tokens are left out, because formats differ on whether they include the cache.
+    """
     found: dict[str, Json] = {}
     _gather(message, found)
     counts = {name: found[name] for name in ("output", "reasoning") if type(found.get(name)) is int}
@@ -79,12 +84,12 @@ def details_of(message: Json) -> ReplyDetails:
 
 
 def _time(value: Json) -> float | None:
-    """A time without a zone is none: we don't guess where the agent ran."""
+    """Read a timestamp. One without a zone is ignored, as we don't know where the agent ran."""
     if isinstance(value, str):
         with suppress(ValueError):
-            return seconds(value) if datetime.fromisoformat(value).tzinfo else None
+            return timestamp(value) if datetime.fromisoformat(value).tzinfo else None
     elif isinstance(value, int | float) and value > _YEAR_2001:
-        return seconds(value)
+        return timestamp(value)
     return None
 
 

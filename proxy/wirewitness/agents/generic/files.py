@@ -7,9 +7,9 @@ from pathlib import Path
 
 from wirewitness.agents.database import Database
 from wirewitness.agents.generic import names, prose
-from wirewitness.agents.generic.sources import RecordSet, pattern_of
+from wirewitness.agents.generic.sources import RecordSource, pattern_of
 from wirewitness.agents.generic.transcripts import read_sources
-from wirewitness.agents.generic.unpacking import spelled
+from wirewitness.agents.generic.unpacking import json_in
 from wirewitness.agents.log import Log, LogEntry
 from wirewitness.agents.transcript import GENERIC, OtherRecord, Place, Transcript, WireCall
 
@@ -22,7 +22,7 @@ type Counts = Callable[[Path, str | None], bool | None]
 def read(
     contents: Collection[Log | Database], calls: Sequence[WireCall], counts: Counts | None = None
 ) -> list[Transcript]:
-    """Read files together. Prose counts only where no file with fields has a reply."""
+    """Read files together. Plain text is searched only if no file with fields has a reply."""
     sources, texts = _gather(contents, counts)
     is_profiled = any(source.counts for source in sources)
     for source in sources:
@@ -39,13 +39,13 @@ def read(
 
 def _gather(
     contents: Iterable[Log | Database], counts: Counts | None
-) -> tuple[list[RecordSet], list[tuple[RecordSet, Log]]]:
-    """The sources, and those of their files that are text."""
-    sources: dict[tuple[Path, str | None], RecordSet] = {}
+) -> tuple[list[RecordSource], list[tuple[RecordSource, Log]]]:
+    """Group the files into sources. Also return the text files, each with its source."""
+    sources: dict[tuple[Path, str | None], RecordSource] = {}
     texts = []
 
-    def source_of(path: Path, table: str | None) -> RecordSet:
-        new = RecordSet(pattern_of(path), table, counts(path, table) if counts else None)
+    def source_of(path: Path, table: str | None) -> RecordSource:
+        new = RecordSource(pattern_of(path), table, counts(path, table) if counts else None)
         return sources.setdefault((new.pattern, table), new)
 
     for content in contents:
@@ -62,9 +62,12 @@ def _gather(
 
 
 def _prose(
-    texts: list[tuple[RecordSet, Log]], calls: Sequence[WireCall], has_turns: bool
+    texts: list[tuple[RecordSource, Log]], calls: Sequence[WireCall], has_turns: bool
 ) -> list[Transcript]:
-    """A text that has only the user's words is a list of prompts, if another file has more."""
+    """Search text files for the run.
+
+    One that has only the user's words is taken for a list of prompts if any other file has more.
+    """
     found = []
     for source, log in texts:
         is_copy = source.is_diagnostic or any(map(names.names_copy, source.labels))
@@ -93,6 +96,6 @@ def _json_at_line_ends(log: Log) -> Iterable[LogEntry]:
     """The records of a program's log, such as `12:00 INFO {"role": …}`."""
     for place, value in log:
         if isinstance(value, str) and (start := value.find('{"')) >= 0:
-            value = spelled(value[start:])
+            value = json_in(value[start:])
         if isinstance(value, dict):
             yield LogEntry(place, value)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from wirewitness.agents.generic import markup
 from wirewitness.agents.generic.addresses import ITEM, Address, Format
 from wirewitness.agents.generic.names import Speaker
-from wirewitness.agents.generic.sources import RecordSet
+from wirewitness.agents.generic.sources import RecordSource
 from wirewitness.agents.generic.tags import TagFinder
-from wirewitness.agents.generic.unpacking import Unopened, spelled, unpack
+from wirewitness.agents.generic.unpacking import Unopened, json_in, unpack
 from wirewitness.agents.generic.wire import (
     DISTINCT,
     SEPARATORS,
@@ -26,7 +26,7 @@ from wirewitness.basics.jsonio import Json
 _OWN_IDS = ("id", "hash", "uuid")
 
 
-def learn(source: RecordSet, wire: WireValues) -> "Survey":
+def learn(source: RecordSource, wire: WireValues) -> "Survey":
     """Survey a source, and once more if that shows tags that have no well-known name."""
     survey = Survey(Format(source), wire)
     if tags := survey.tag_finder.tags():
@@ -35,7 +35,12 @@ def learn(source: RecordSet, wire: WireValues) -> "Survey":
 
 
 class Survey:
-    """Notes on each address of a format which of the wire's values stand there."""
+    """Walks a source's records, and notes at each address which of the wire's values stand there.
+
+    Each string is looked up as it is. Failing that, it is parsed if it is JSON, and else tried as a
+    piece of a longer text, in another encoding, as text with markup, and last as a damaged form of
+    a value. Objects and arrays are looked up whole too, since they may be a tool's arguments.
+    """
 
     def __init__(self, format: Format, wire: WireValues) -> None:
         self.format = format
@@ -128,7 +133,7 @@ class Survey:
         if found := self._wire.exact(text):
             self._note(address, found)
             address.has_plain_strings = True
-        elif (inner := spelled(text)) is not None:
+        elif (inner := json_in(text)) is not None:
             address.similar.update(each for each in self._wire.similar(text) if each.is_json)
             self._visit(address, inner)
         else:
@@ -159,7 +164,10 @@ class Survey:
         return self._wire.exact(standard_base64(text))
 
     def _has_markup(self, address: Address, text: str) -> bool:
-        """Such a string counts as the reply's text, whatever else it holds."""
+        """Whether a string holds a whole reply with markup, such as thinking in tags.
+
+        Its address then counts as that of the reply's text, whatever else the string holds.
+        """
         may_have = text.lstrip().startswith("<") or (address.voice and "{" in text)
         segments = markup.split(text, self._wire) if may_have else []
         if all(meaning == "text" for meaning, _ in segments):
@@ -171,7 +179,12 @@ class Survey:
         return bool(found or address.voice)
 
     def _completes_run(self, address: Address, text: str) -> bool:
-        """Whether the last strings at this address add up to a reply's text: deltas, or lines."""
+        """Whether this string and those just before it at this address make up a reply's text.
+
+        Formats save a text as deltas or as lines. Strings are collected for as long as they are,
+        white space aside, the beginning of some text on the wire. If they reach its end, we note
+        the text and what joins the pieces. If they break off, we note it as changed.
+        """
         squeezed, pieces = self._runs.pop(address, ("", []))
         if not pieces and not self._wire.begins(squeeze(text[:DISTINCT])):
             return False

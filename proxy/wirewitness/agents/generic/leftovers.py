@@ -9,7 +9,7 @@ from wirewitness.agents.generic.addresses import ITEM, Address, Format
 from wirewitness.agents.generic.copies import LearnedCopy
 from wirewitness.agents.generic.logs import begins_log
 from wirewitness.agents.generic.names import Meaning
-from wirewitness.agents.generic.unpacking import Unopened, spelled, strings, unpack
+from wirewitness.agents.generic.unpacking import Unopened, json_in, strings, unpack
 from wirewitness.agents.generic.wire import DISTINCT, Value, WireValues, letters_of
 from wirewitness.agents.transcript import OtherRecord, Turn
 from wirewitness.basics import jsonio
@@ -23,14 +23,16 @@ _SOUGHT = 20  # Parts of each kind. A format treats them all alike, and each cos
 def unreadable_shapes(
     format: Format, copy: LearnedCopy, held: Counter[Value], wire: WireValues
 ) -> list[OtherRecord]:
-    """Records in which all the letters of a missing part stand, in a shape that we can't read.
+    """Find records that have all the letters of a missing part, in a shape that we can't read.
 
     A reply may be wrapped in a template or spread over several fields. That is no proved loss.
     """
     sought = _sought(_without_a_place(copy, held, wire))
     unexplained = _unexplained(format.root, copy) if sought else set()
     found: list[OtherRecord] = []
-    for place, record in format.source if unexplained else []:
+    if not unexplained:
+        return found
+    for place, record in format.source:
         letters = letters_of("".join(_leftovers(format, format.root, record, unexplained)))
         for value in [each for each in sought if all(x in letters for x in sought[each])]:
             found.append(OtherRecord((_reason(value.meaning),), place))
@@ -41,7 +43,7 @@ def unreadable_shapes(
 def reshaped(
     turns: Iterable[Turn], held: Counter[Value], wire: WireValues
 ) -> Iterator[OtherRecord]:
-    """Turns that have a missing part inside another, or its words in another order."""
+    """Find turns that have a missing part inside another part, or its words in another order."""
     sought = _sought(value for value in wire.values.values() if value not in held)
     rearranged = {_sorted_letters(value.text) for value in sought if "**" in value.text}
     for turn in turns:
@@ -61,13 +63,16 @@ def reshaped(
 def _marked_inside(
     part: Text | Thinking, sought: dict[Value, list[str]], wire: WireValues
 ) -> Meaning | None:
-    """Thinking that runs into the answer, with no mark between them, is a loss and no shape."""
+    """The meaning of a missing part that stands inside this one, with some mark around it.
+
+    Thinking that runs straight into the answer has no such mark, and is a real loss.
+    """
     letters = letters_of(part.text)
     for value, texts in sought.items():
         if value.meaning != part.kind and all(text in letters for text in texts):
             rest = part.text.replace(value.text, "", 1)
             # Words may well mention the value of an argument, but hardly its name too.
-            names = spelled(value.text) if value.meaning == "arguments" else None
+            names = json_in(value.text) if value.meaning == "arguments" else None
             has_names = not isinstance(names, dict) or all(name in rest for name in names)
             if has_names and rest.strip() and not wire.exact(rest):
                 return value.meaning
@@ -83,7 +88,7 @@ def _sorted_letters(text: str) -> str:
 
 
 def _without_a_place(copy: LearnedCopy, held: Counter[Value], wire: WireValues) -> Iterator[Value]:
-    """The values of each kind for which the wire has shown no place."""
+    """The wire's values of those kinds, such as thinking, of which the copy holds none."""
     placed = {value.meaning for value in held}
     if any("arguments" in each.meanings for each in copy.addresses):
         placed.add("arguments")
@@ -91,7 +96,7 @@ def _without_a_place(copy: LearnedCopy, held: Counter[Value], wire: WireValues) 
 
 
 def _sought(missing: Iterable[Value]) -> dict[Value, list[str]]:
-    """The first parts of replies of each kind, with the letters that would show each."""
+    """Choose the missing parts to search for, each with the letters that would show it."""
     sought: dict[Value, list[str]] = {}
     counts = Counter[str]()
     for value in missing:
@@ -119,6 +124,7 @@ def _unexplained(root: Address, copy: LearnedCopy) -> set[Address]:
 def _leftovers(
     format: Format, address: Address | None, value: Json, unexplained: set[Address]
 ) -> Iterator[str]:
+    """Yield the strings and numbers of a record that stand at unexplained addresses."""
     if isinstance(value, int | float):
         yield str(value)
     if not address or address not in unexplained:
@@ -126,7 +132,7 @@ def _leftovers(
     if isinstance(value, bytes):
         with suppress(Unopened):
             value = unpack(value)
-    if isinstance(value, str) and (inner := spelled(value)) is not None:
+    if isinstance(value, str) and (inner := json_in(value)) is not None:
         value = inner
     if isinstance(value, str):
         yield value
@@ -135,6 +141,7 @@ def _leftovers(
             yield from _leftovers(format, address.children.get(ITEM), item, unexplained)
     elif isinstance(value, dict):
         tags, steps = format.layout(value)
-        if (holder := address.children.get(tags)) in unexplained and holder:
+        holder = address.children.get(tags)
+        if holder and holder in unexplained:
             for step, item in zip(steps, value.values(), strict=True):
                 yield from _leftovers(format, holder.children.get(step), item, unexplained)

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from wirewitness.agents.generic import names
 from wirewitness.agents.generic.addresses import ITEM, Address
 from wirewitness.agents.generic.names import INPUTS, REPLIES
-from wirewitness.agents.values import words
+from wirewitness.agents.values import word_set
 
-_ENVELOPE = words("usage usageMetadata stop_reason finish_reason choices candidates")
-_HISTORIES = words("messages contents input history prompt")
-_ANSWERS = words("response reply completion output choices")
+_ENVELOPE = word_set("usage usageMetadata stop_reason finish_reason choices candidates")
+_HISTORIES = word_set("messages contents input history prompt")
+_ANSWERS = word_set("response reply completion output choices")
 
 
 def outside_logs(roots: Sequence[Address]) -> list[Address]:
-    """The addresses that may be the conversation's.
+    """Return the addresses that may be the conversation's.
 
-    A conversation may itself be called "log". So the signs of a log are counted along each path,
-    and an address is ruled out only by a conversation that has fewer of them.
+    A key such as "debug" or "raw" is a sign of a log. But a conversation may itself be called
+    "log". So the signs are counted along each path, and an address is ruled out only by a
+    conversation that has fewer of them.
     """
     sources = [_least_loglike(root) for root in roots]
     conversations = [signs for signs, addresses in sources if is_conversation(addresses)]
@@ -42,11 +43,11 @@ def begins_log(address: Address) -> bool:
 
 
 def _least_loglike(root: Address) -> tuple[int, list[Address]]:
-    """How many signs the replies of a source have, and its addresses that have no more."""
+    """Return the fewest signs of a log on any reply's path, and the addresses with no more."""
     signs = {root: sum(map(names.names_copy, root.source.labels))}
     for address in root.tree():
-        if address.parent in signs and address.parent and not _is_request(address):
-            signs[address] = signs[address.parent] + _is_sign(address)
+        if address.parent and address.parent in signs and not _is_request(address):
+            signs[address] = signs[address.parent] + (1 if _is_sign(address) else 0)
     addresses = [each for each in signs if _is_content(each)]
     replies = [each for each in addresses if each.is_reply]
     replies += [each for each in signs if each.speaker == "assistant"]
@@ -56,7 +57,7 @@ def _least_loglike(root: Address) -> tuple[int, list[Address]]:
 
 
 def _in_their_speakers_messages(addresses: list[Address]) -> list[Address]:
-    """Where a format has a well-known place for a speaker's words, other places only quote them.
+    """Leave out the addresses that only quote words which have a proper place elsewhere.
 
     A tool's record may quote a sub-agent's answer, and many records quote the user's question.
     """
@@ -79,7 +80,7 @@ def _in_their_speakers_messages(addresses: list[Address]) -> list[Address]:
 
 
 def _is_content(address: Address) -> bool:
-    """A title is a side call's reply, and no part of the conversation."""
+    """Whether an address holds a part of the conversation. A title is none."""
     if not address.meanings or address.meanings[0] not in (*REPLIES, *INPUTS):
         return False
     is_words = set(address.meanings) <= {"text", "user"}
@@ -87,6 +88,7 @@ def _is_content(address: Address) -> bool:
 
 
 def _is_sign(address: Address) -> bool:
+    """Whether the last step of a path is a sign of a log."""
     return any(map(names.names_copy, address.labels)) or _is_envelope(address)
 
 

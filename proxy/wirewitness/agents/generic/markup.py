@@ -21,7 +21,7 @@ class Segment(NamedTuple):
 
 
 def split(text: str, wire: WireValues) -> list[Segment]:
-    """The parts of a text. A line that has a signature or a call's id holds that and no words."""
+    """Split a text into its parts. A line with a signature or a call's id is not read as words."""
     segments: list[Segment] = []
     start = 0
     while tagged := _THINKING.match(text, start):
@@ -58,7 +58,7 @@ def _marked(line: str, wire: WireValues) -> Segment | None:
 
 
 def _call(line: str, id: str, wire: WireValues) -> ToolCall | None:
-    """Such as `@read(call_1): {"path": "a.txt"}`."""
+    """Read a line such as `@read(call_1): {"path": "a.txt"}` as a tool call."""
     before, brace, rest = line.partition("{")
     name = next((word for word in _WORD.findall(before) if ("tool", word) in wire.values), None)
     if name and id in before:

@@ -1,4 +1,4 @@
-"""What each address holds: as the wire shows, or else as its names say."""
+"""Deciding what each address holds: as the wire shows, or else as its keys and tags say."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,12 @@ _ORDER = (*REPLIES, *INPUTS, *LABELS)
 
 
 def interpret(root: Address) -> None:
-    """Give every address of a format its meanings."""
+    """Give every address of a format its meanings.
+
+    First each address is judged alone, from its names and from the wire's values that were found
+    there. Then fields that look like a tool call's are recognised by their neighbours, and meanings
+    that the rest of the format contradicts are corrected.
+    """
     addresses = [each for each in root.tree() if isinstance(each.step, str)]
     for address in addresses:
         address.named = _named(address)
@@ -37,7 +42,11 @@ def beside(address: Address, meaning: Meaning) -> Iterator[Address]:
 
 
 def _taught(address: Address) -> set[Meaning]:
-    """A value with two meanings, as a sub-agent's answer is also a result, yields to the others."""
+    """The meanings of the wire's values that were found at an address.
+
+    A value can have two meanings: a sub-agent's answer is also a tool's result. Such a value adds a
+    meaning only if no other value there has settled on one of the two.
+    """
     lessons = address.lessons or {frozenset(value.meaning for value in address.similar)}
     taught = {meaning for lesson in lessons if len(lesson) == 1 for meaning in lesson}
     for lesson in lessons:
@@ -55,9 +64,11 @@ def _only_wraps(address: Address) -> bool:
 
 
 def _meanings(address: Address) -> tuple[Meaning, ...]:
-    """What the wire taught, unless every name is well known: then the value was misfiled.
+    """Choose between what the wire showed at an address and what its names say.
 
-    The exceptions are names that formats really use for two things, such as "thought".
+    Well-known names win: thinking that stands in "content" was misfiled by the agent, and must be
+    read as text. The exceptions are names that formats really use for two things, such as
+    "thought".
     """
     if _only_wraps(address):
         address.named = None
@@ -85,7 +96,7 @@ def _meanings(address: Address) -> tuple[Meaning, ...]:
 
 
 def _has_unusual_tag(address: Address) -> bool:
-    """Beside a role, a tag such as "channel": "analysis" may be what marks thinking."""
+    """Whether its message has a tag that may mark thinking, such as "channel": "analysis"."""
     tags = address.voice.tags if address.voice else ()
     return any(not names.speaker_of(*tag) and not names.is_plain(tag[1]) for tag in tags)
 
@@ -107,17 +118,18 @@ def _labels(address: Address) -> tuple[names.Speaker | None, list[str]]:
 
 
 def _kinds(message: Address) -> list[str]:
-    """The tags beside a role count only where they say that the message is thinking."""
+    """The tags of a message that say that it is thinking. Its other tags are ignored."""
     labels = [label for label in message.labels if not names.speaker_of("role", label)]
     return [each for each in labels if names.meaning_of("assistant", [each], "") == "thinking"]
 
 
 def _is_block(address: Address) -> bool:
-    """Without a role, a block is known by itself, as {"type": "reasoning", …} is."""
+    """Whether an object says by its own tag that it is thinking, as {"type": "reasoning"} does."""
     return bool(address.tags) and names.meaning_of(None, address.labels, "") == "thinking"
 
 
 def _named(address: Address) -> Meaning | None:
+    """What the keys and tags on an address's path say that it holds, if they are well known."""
     if not address.has_plain_strings and not address.similar and not address.found:
         return None
     if address.is_incidental or not address.key:
@@ -133,14 +145,17 @@ def _named(address: Address) -> Meaning | None:
 
 
 def _has_taught_sibling(address: Address) -> bool:
-    """A key such as "prompt" means nothing in a file of settings."""
+    """Whether the wire's values stand in the same object.
+
+    Without that, a key such as "prompt" may just belong to a file of settings.
+    """
     holder = next((each for each in reversed(address.path) if isinstance(each.step, tuple)), None)
     inside = holder.tree() if holder else []
     return any(not lesson.issubset(LABELS) for each in inside for lesson in each.lessons)
 
 
 def _name_call(holder: Address) -> None:
-    """The name, id and arguments of a call that the wire doesn't have, among an object's fields."""
+    """Recognise a tool call's name, id and arguments by their keys, where the wire showed none."""
     fields = [each for step, each in holder.children.items() if step != ITEM]
     keys, context = [each.key for each in fields], fields[0].context if fields else []
     has_id, has_name = any(map(names.names_call_id, keys)), any(map(names.names_tool, keys))
@@ -160,7 +175,7 @@ def _name_call(holder: Address) -> None:
 
 
 def _is_schema(address: Address) -> bool:
-    """The definition of a tool also has a name and parameters."""
+    """Whether a field holds a JSON schema, as the "parameters" of a tool's definition do."""
     return any(("type", "object") in each.tags for each in address.children.values())
 
 

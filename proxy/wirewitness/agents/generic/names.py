@@ -1,11 +1,11 @@
-"""The words that formats have in common. They serve where the wire cannot teach."""
+"""The words that formats commonly use in keys and tags. They serve where the wire shows nothing."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-from wirewitness.agents.values import words
+from wirewitness.agents.values import word_set
 
 type Speaker = Literal["system", "user", "assistant", "tool"]
 type Meaning = Literal[
@@ -34,41 +34,41 @@ WORDS_OF: dict[Speaker, Meaning] = {
 }
 
 _SPEAKERS: dict[Speaker, frozenset[str]] = {
-    "assistant": words("assistant ai model bot agent llm gpt"),
-    "user": words("user human"),
-    "system": words("system developer"),
-    "tool": words("tool function"),
+    "assistant": word_set("assistant ai model bot agent llm gpt"),
+    "user": word_set("user human"),
+    "system": word_set("system developer"),
+    "tool": word_set("tool function"),
 }
-_ALSO_THINGS = words("model bot agent llm")  # {"type": "agent"} is seldom a message.
+_ALSO_THINGS = word_set("model bot agent llm")  # {"type": "agent"} is seldom a message.
 # Keys that say whose words they hold, as in {"question": …, "answer": …}.
 _KEYS_OF: dict[Speaker, frozenset[str]] = {
-    "assistant": words("assistant ai bot answer reply response completion"),
-    "user": words("user human question prompt query"),
-    "system": words("system instructions"),
+    "assistant": word_set("assistant ai bot answer reply response completion"),
+    "user": word_set("user human question prompt query"),
+    "system": word_set("system instructions"),
 }
-_SPEAKER_KEYS = words("sender speaker author who from source")
-_TAG_KEYS = _SPEAKER_KEYS | words("role type kind subtype event channel")
-_PLAIN = words(
+_SPEAKER_KEYS = word_set("sender speaker author who from source")
+_TAG_KEYS = _SPEAKER_KEYS | word_set("role type kind subtype event channel")
+_PLAIN = word_set(
     "content contents text message messages msg part parts block blocks chunk data value body "
     "payload item items input output json kwargs additional prompt chat answer reply refusal "
     "final"
 )
-_THINKING = words("thinking reasoning think")
-_THOUGHT = words("thought thoughts")  # In ReAct formats this is the reply's ordinary text.
-_ABOUT_THINKING = words("summary details description is")
-_OPAQUE = words("signature encrypted redacted opaque")
-_CALL = words("call calls use invocation invocations requests")
-_RESULT = words("result results output return response observation observations")
-_ARGUMENTS = words("arguments args input parameters params")
-_MEDIA = words("image images audio inline document media")
-_MEDIA_KEYS = words("data url bytes image images base64")
-_TITLE = words("title summary topic subject name heading label")
-_INCIDENTAL = words(
+_THINKING = word_set("thinking reasoning think")
+_THOUGHT = word_set("thought thoughts")  # In ReAct formats this is the reply's ordinary text.
+_ABOUT_THINKING = word_set("summary details description is")
+_OPAQUE = word_set("signature encrypted redacted opaque")
+_CALL = word_set("call calls use invocation invocations requests")
+_RESULT = word_set("result results output return response observation observations")
+_ARGUMENTS = word_set("arguments args input parameters params")
+_MEDIA = word_set("image images audio inline document media")
+_MEDIA_KEYS = word_set("data url bytes image images base64")
+_TITLE = word_set("title summary topic subject name heading label")
+_INCIDENTAL = word_set(
     "id uuid status state reason model name tool version level mode provider position index idx "
     "seq sequence order step count timestamp time ts at"
 )
-_COPY = words("log logs raw hooks index fts search cache preview last choices candidates")
-_DIAGNOSTIC = words("debug trace traces telemetry otel span spans trajectory")
+_COPY = word_set("log logs raw hooks index fts search cache preview last choices candidates")
+_DIAGNOSTIC = word_set("debug trace traces telemetry otel span spans trajectory")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _WORD_LIKE = re.compile(r"[A-Za-z$_][A-Za-z_.:/ -]{0,60}\d?")
 

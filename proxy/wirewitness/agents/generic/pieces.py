@@ -11,7 +11,7 @@ from wirewitness.agents.generic.copies import LearnedCopy
 from wirewitness.agents.generic.details import ReplyDetails, details_of, id_of, parent_of, thread_of
 from wirewitness.agents.generic.meanings import beside
 from wirewitness.agents.generic.names import LABELS, WORDS_OF, Meaning, Speaker
-from wirewitness.agents.generic.unpacking import Unopened, spelled, unpack
+from wirewitness.agents.generic.unpacking import Unopened, json_in, unpack
 from wirewitness.agents.generic.wire import Value, WireValues, standard_base64, unescaped
 from wirewitness.agents.transcript import Place
 from wirewitness.agents.values import as_text, label, tool_call
@@ -19,8 +19,10 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Opaque, Part, Text, Thinking, ToolCall, ToolResult
 
 # The fields of one object have no order, so they are given in the one in which they came about.
-_ORDER = ["system", "user", "media", "heading", "thinking", "opaque", "text", None, "arguments"]
-_ORDER += ["signature of a block", "result", "media of a result"]
+_ORDER = (
+    "system", "user", "media", "heading", "thinking", "opaque", "text", None, "arguments",
+    "signature of a block", "result", "media of a result",
+)  # fmt: skip
 _DATA_URL = re.compile(r"data:([^,;]*)[^,]*,")
 
 
@@ -32,12 +34,12 @@ class Piece:
     part: Part
     address: Address
     value: Value | None = None  # What it is on the wire, if it is unchanged.
-    message: "Holder | None" = None
+    message: "SavedMessage | None" = None
 
 
 @dataclass(slots=True, eq=False)
-class Holder:
-    """An object that holds pieces. It may be a whole turn, a part of one, or several."""
+class SavedMessage:
+    """A saved object that holds pieces. It may be a whole turn, a part of one, or several."""
 
     address: Address
     place: Place
@@ -54,18 +56,23 @@ class Holder:
 
 
 @dataclass(slots=True)
-class _Reading:
+class _Contents:
     """What lies in and under a value."""
 
     pieces: list[Piece] = field(default_factory=list)
     labels: dict[Meaning, str] = field(default_factory=dict)
-    messages: list[Holder] = field(default_factory=list)
+    messages: list[SavedMessage] = field(default_factory=list)
     is_reply: bool = False
     id: str | None = None  # That of the innermost object that holds the pieces.
 
 
 class Extractor:
-    """Reads one source, descending only where the copy has something."""
+    """Reads the messages of one copy from one source.
+
+    It descends each record along the addresses that lead to something of the copy. On the way back
+    up, a value becomes a piece, a tool call takes the name and id that stand nearest to it, and an
+    object at a message's address collects the pieces below it.
+    """
 
     def __init__(
         self, format: Format, copy: LearnedCopy, wire: WireValues, speakers: Mapping[str, Speaker]
@@ -86,7 +93,7 @@ class Extractor:
         self._thread = ""
         self._array: object = None
 
-    def messages(self) -> Iterator[Holder]:
+    def messages(self) -> Iterator[SavedMessage]:
         for place, record in self._format.source:
             if not isinstance(record, str):
                 self._place, self._record = place, record
@@ -106,7 +113,7 @@ class Extractor:
         has_id = any(each.found for each in beside(address, "call id"))
         return names.names_call(address.context) or (has_id and not has_result)
 
-    def _read(self, address: Address, value: Json) -> _Reading:
+    def _read(self, address: Address, value: Json) -> _Contents:
         if isinstance(value, str):
             return self._string(address, value)
         if isinstance(value, bytes):
@@ -115,15 +122,15 @@ class Extractor:
             return self._alone(address, piece)
         if isinstance(value, dict):
             return self._object(address, value)
-        return self._elements(address, value) if isinstance(value, list) else _Reading()
+        return self._elements(address, value) if isinstance(value, list) else _Contents()
 
-    def _string(self, address: Address, text: str) -> _Reading:
+    def _string(self, address: Address, text: str) -> _Contents:
         if address in self._labels:
-            return _Reading(labels={self._label(address, text): text} if text else {})
+            return _Contents(labels={self._label(address, text): text} if text else {})
         if (
             address.children
             and not self._is_whole(address, text)
-            and (inner := spelled(text)) is not None
+            and (inner := json_in(text)) is not None
         ):
             reading = self._read(address, inner)
             has_parts = reading.pieces or reading.messages or reading.labels or reading.is_reply
@@ -133,7 +140,7 @@ class Extractor:
         piece = self._words(address, text) if address in self._content else None
         if piece and piece.meaning == "text" and not piece.value and address.has_markup:
             return self._alone(address, *self._segments(address, text))
-        return self._alone(address, piece) if piece else _Reading()
+        return self._alone(address, piece) if piece else _Contents()
 
     def _is_whole(self, address: Address, text: str) -> bool:
         """Whether a string is a part as it stands, even if it spells JSON."""
@@ -144,25 +151,28 @@ class Extractor:
         for meaning, part in markup.split(text, self._wire):
             yield Piece(meaning, part, address, next(iter(self._wire.of_part(part)), None))
 
-    def _only_spare(self, reading: _Reading) -> bool:
+    def _only_spare(self, reading: _Contents) -> bool:
         return all(piece.address in self._spare for piece in reading.pieces)
 
     def _label(self, address: Address, text: str) -> Meaning:
+        """Which label a string is, where an address holds several kinds, such as ids and names."""
         if len(address.meanings) > 1:
             for value in self._wire.exact(text):
                 if value.meaning in address.meanings:
                     return value.meaning
         return address.meanings[0]
 
-    def _alone(self, address: Address, *pieces: Piece) -> _Reading:
-        reading = _Reading(list(pieces))
+    def _alone(self, address: Address, *pieces: Piece) -> _Contents:
+        """Wrap the pieces of a single value, which may be a whole message by itself."""
+        reading = _Contents(list(pieces))
         if address in self._messages:
             self._close(address, {}, reading)
         return reading
 
-    def _elements(self, address: Address, values: list[Json]) -> _Reading:
-        reading = _Reading()
-        if (item := address.children.get(ITEM)) in self._wanted and item:
+    def _elements(self, address: Address, values: list[Json]) -> _Contents:
+        reading = _Contents()
+        item = address.children.get(ITEM)
+        if item and item in self._wanted:
             outer, self._array = self._array, object()
             for index, value in enumerate(values):
                 self._steps.append(index)
@@ -173,14 +183,16 @@ class Extractor:
             self._array = outer
         return reading
 
-    def _object(self, address: Address, value: dict[str, Json]) -> _Reading:
+    def _object(self, address: Address, value: dict[str, Json]) -> _Contents:
         tags, steps = self._format.layout(value)
-        if (holder := address.children.get(tags)) not in self._wanted or not holder:
-            return _Reading()
+        holder = address.children.get(tags)
+        if not holder or holder not in self._wanted:
+            return _Contents()
         outer, self._thread = self._thread, thread_of(value) or self._thread
-        reading, fields = _Reading(is_reply=holder in self._replying), []
+        reading, fields = _Contents(is_reply=holder in self._replying), []
         for step, (key, item) in zip(steps, value.items(), strict=True):
-            if (child := holder.children.get(step)) in self._wanted and child:
+            child = holder.children.get(step)
+            if child and child in self._wanted:
                 self._steps.append(key)
                 inner = self._read(child, item)
                 self._steps.pop()
@@ -205,7 +217,7 @@ class Extractor:
         self._thread = outer
         return reading
 
-    def _complete(self, holder: Address, value: dict[str, Json], reading: _Reading) -> None:
+    def _complete(self, holder: Address, value: dict[str, Json], reading: _Contents) -> None:
         """Give the calls and results in an object the name and the id that stand nearest."""
         id, name = reading.labels.get("call id"), reading.labels.get("tool")
         if name and not reading.pieces:
@@ -225,18 +237,18 @@ class Extractor:
                 piece.part = replace(part, phase=phase)
 
     def _tool_in_names(self, holder: Address, arguments: Address) -> str:
-        """Some formats name the tool in a tag or key: "tool-read_file", {"read_file": …}."""
+        """Find the tool's name in a tag or a key, as in "tool-read_file" or {"read_file": …}."""
         for text in (*holder.labels, arguments.key):
             for name in (text, text.partition("-")[2]):
                 if ("tool", name) in self._wire.values:
                     return name
         return ""
 
-    def _close(self, address: Address, value: dict[str, Json], reading: _Reading) -> None:
+    def _close(self, address: Address, value: dict[str, Json], reading: _Contents) -> None:
         """Make a message of the pieces that no message inside this one has taken."""
         pieces = self._without_spares(reading.pieces)
         if pieces or (reading.is_reply and not reading.messages):
-            message = Holder(
+            message = SavedMessage(
                 address=address,
                 place=self._here(),
                 pieces=pieces,
@@ -254,7 +266,7 @@ class Extractor:
         reading.pieces, reading.is_reply = [], False
 
     def _without_spares(self, pieces: list[Piece]) -> list[Piece]:
-        """Of the spare addresses, a message uses the first, and only for what it lacks."""
+        """Drop the pieces from spare addresses, except for kinds that the message would lack."""
         used: dict[Meaning | None, Address | None] = {
             piece.meaning: None for piece in pieces if piece.address not in self._spare
         }
@@ -267,14 +279,14 @@ class Extractor:
         ]
 
     def _here(self) -> Place:
-        """Inside a file that is one document, the path says more than the line."""
+        """The place of the present value: its line or, in a single document, its path."""
         if not self._steps or self._place.line not in (None, 1):
             return self._place
         path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in self._steps)
         return Place(self._place.path, row=f"{self._place.row or ''}{path}".lstrip("."))
 
     def _structure(self, address: Address, value: Json) -> Piece | None:
-        """An object or array that is itself a part."""
+        """Read an object or array that is itself a part, such as a call's arguments."""
         if not isinstance(value, dict | list):
             return None
         known = self._wire.structure(value)
@@ -293,11 +305,12 @@ class Extractor:
         if address.is_escaped and not self._wire.exact(text):
             text = unescaped(text)
         meaning, value = self._meaning_of(address, text)
-        if meaning == "opaque" and not value and (names.is_word_like(text) or spelled(text)):
+        if meaning == "opaque" and not value and (names.is_word_like(text) or json_in(text)):
             return None  # Such as "thinkingSignature": "reasoning_content".
         return Piece(meaning, part_of(meaning, text, address, value), address, value)
 
     def _meaning_of(self, address: Address, text: str) -> tuple[Meaning | None, Value | None]:
+        """What a string at this address is, and the wire's value if it is one unchanged."""
         meanings = address.meanings
         speaker = None if address.voice else self._speakers.get(parent_of(self._record) or "")
         if speaker and meanings[0] in ("user", "text"):
@@ -339,7 +352,7 @@ def _opened(data: bytes) -> Json:
         return base64.b64encode(data).decode()  # The bytes of a signature or of an image.
 
 
-def _kind(reading: _Reading) -> Meaning | None:
+def _kind(reading: _Contents) -> Meaning | None:
     pieces = reading.pieces or (reading.messages[0].pieces if reading.messages else [])
     return pieces[0].meaning if pieces else None
 
@@ -354,7 +367,10 @@ def _rank(kind: Meaning | None, kinds: set[Meaning | None], is_block: bool) -> i
 
 
 def _is_same_field(one: Address | None, other: Address) -> bool:
-    """Blocks of different types in one array, such as text and a refusal, don't compete."""
+    """Whether two addresses are one field, or the fields of different blocks in one array.
+
+    Such blocks, like text and a refusal, add to each other, so both are read.
+    """
     if one is None or one is other:
         return one is other
     return one.item is other.item and one.parent is not other.parent and one.item.step == ITEM
@@ -365,7 +381,7 @@ def _is_error(value: dict[str, Json]) -> bool:
 
 
 def _messages(addresses: set[Address]) -> set[Address]:
-    """An object without a speaker is only a block of the reply that encloses it."""
+    """The addresses of the messages. An object inside a reply is one only if it has a speaker."""
     messages = {each.message for each in addresses}
     replies = {each.message for each in addresses if each.is_reply}
     return {
@@ -376,7 +392,7 @@ def _messages(addresses: set[Address]) -> set[Address]:
 
 
 def _replying(root: Address, addresses: set[Address], copy: LearnedCopy) -> set[Address]:
-    """The objects that say that a message is a reply, which counts even if it is saved empty."""
+    """The objects whose tags say that they are replies. Such a turn counts even if it is empty."""
     voices = {each.voice for each in addresses if each.voice and each.voice_of == "assistant"}
     if any(each.is_reply for each in addresses):
         return voices

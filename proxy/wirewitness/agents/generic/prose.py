@@ -42,7 +42,7 @@ _DECODINGS: tuple[Callable[[str], str], ...] = (
 
 
 def search(path: Path, text: str, calls: Sequence[WireCall]) -> list[Turn]:
-    """The turns of the decoding under which most of the wire is found whole."""
+    """Search a text under each decoding, and return the turns of the one that finds most."""
     text = text.replace("\r\n", "\n")
     decodings = dict.fromkeys(decode(text) for decode in _DECODINGS)
     searches = (_Search(path, decoded, calls) for decoded in decodings)
@@ -87,12 +87,15 @@ class _Search:
             self._end = question[0]
 
     def _shares_question(self, call: WireCall, earlier: WireCall, start: int) -> bool:
-        """After a token limit an agent may ask for the rest, so two replies follow one question."""
+        """Whether the earlier call's reply also follows this saved question.
+
+        After a token limit an agent may ask for the rest, so two replies follow one question.
+        """
         said = _flat(text_of(earlier.reply.parts))
         return earlier.inputs == call.inputs and self._free(said, start, self._end) is not None
 
     def _question(self, call: WireCall) -> Extent | None:
-        """The user's last words, where they end a line. A reply that quotes them goes on."""
+        """Find the user's last words where they end a line, which tells them from a quotation."""
         asked = [message for message in call.inputs if message.role == "user"]
         text = text_of(asked[-1].parts).strip() if asked else ""
         whole = _flat(text)
@@ -110,7 +113,7 @@ class _Search:
         return any(_flat(line).endswith(question) for text in texts for line in text.split("\n"))
 
     def _reply(self, parts: Sequence[Part], start: int) -> dict[int, tuple[Extent, list[Part]]]:
-        """The longest parts are found first, so that a short one is never found inside them."""
+        """Find a reply's parts, by index. The longest go first, so none is found inside another."""
         texts = {index: _flat(_content(part)) for index, part in enumerate(parts)}
         ordered = sorted(filter(texts.get, texts), key=lambda index: -len(texts[index]))
         found: dict[int, tuple[Extent, list[Part]]] = {}
@@ -131,7 +134,7 @@ class _Search:
         return span
 
     def _changed(self, text: str, start: int) -> Extent | None:
-        """From where the text's beginning stands to where its end does, or as far as they go."""
+        """Find a damaged text by its two ends, or by as much as matches from one of them."""
         if len(text) <= DISTINCT:
             return None
         head = self._free(text[:DISTINCT], start, self._end, whole_words=False)
@@ -185,7 +188,7 @@ class _Search:
         return len(pair) == 2 and pair.isascii() and pair.isalnum()
 
     def _parts(self, sent: Part, span: Extent) -> list[Part]:
-        """A text that is only wrapped or indented anew is given line by line."""
+        """The saved form of a part. A text that was only rewrapped gives a part for each line."""
         saved = self._saved(span)
         if isinstance(sent, Opaque):
             return [replace(sent, data=saved)]

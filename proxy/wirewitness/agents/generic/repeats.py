@@ -1,18 +1,18 @@
-"""Many formats save a message again when it grows, or the whole history when that does."""
+"""Removing repeats: many formats save a message again when it grows, or the whole history."""
 
 from collections.abc import Iterable
 from functools import partial
 from itertools import count, groupby
 
 from wirewitness.agents.generic.addresses import Address
-from wirewitness.agents.generic.pieces import Holder
+from wirewitness.agents.generic.pieces import SavedMessage
 from wirewitness.agents.generic.wire import DISTINCT
 from wirewitness.agents.window import Window
 from wirewitness.model import Part, Text, Thinking, ToolCall
 
 
-def once_each(messages: Iterable[Holder], window: Window) -> list[Holder]:
-    """Each message in the place where it first stood, as it was last saved."""
+def once_each(messages: Iterable[SavedMessage], window: Window) -> list[SavedMessage]:
+    """Keep each message once: in the place where it first stood, as it was last saved."""
     history = _History(window)
     for array, group in groupby(messages, lambda message: message.array):
         if array is None:
@@ -26,7 +26,7 @@ def once_each(messages: Iterable[Holder], window: Window) -> list[Holder]:
 
 class _History:
     def __init__(self, window: Window) -> None:
-        self.kept: dict[int, Holder] = {}
+        self.kept: dict[int, SavedMessage] = {}
         self._window = window
         self._numbers = count()
         self._last = -1
@@ -34,8 +34,12 @@ class _History:
         self._arrays: dict[tuple[Address, str], list[object]] = {}  # What each last held.
         self._growing: set[Address] = set()
 
-    def add_record(self, message: Holder) -> None:
-        """An id that is short or has no digit, such as "1", only links one record to the next."""
+    def add_record(self, message: SavedMessage) -> None:
+        """Add a message, or replace an earlier state of it that has the same id.
+
+        An id that is short or has no digit, such as "1", may be reused. So it only counts between
+        one record and the next.
+        """
         id = message.id or ""
         key = (message.address, str(message.place.path), id)
         number = self._by_id.get(key, -1)
@@ -46,8 +50,11 @@ class _History:
         else:
             self._by_id[key] = self._keep(message)
 
-    def add_array(self, messages: list[Holder]) -> None:
-        """An array may be a snapshot. Its messages are known by their ids, or by their order."""
+    def add_array(self, messages: list[SavedMessage]) -> None:
+        """Add the messages of an array, which may be a snapshot that repeats earlier ones.
+
+        Repeats are recognised by their ids if all messages have one, and else by their order.
+        """
         if len({each.id for each in messages} - {None}) < len(messages):
             for message in self._new_in(messages):
                 self._keep(message)
@@ -59,10 +66,11 @@ class _History:
             elif self._by_id[key] in self.kept:
                 self.kept[self._by_id[key]] = message
 
-    def _new_in(self, messages: list[Holder]) -> list[Holder]:
-        """What follows the messages that ended the array before, if a question is among those.
+    def _new_in(self, messages: list[SavedMessage]) -> list[SavedMessage]:
+        """Leave out the messages at the start of an array that ended the previous array.
 
-        An array that is the same again is a second exchange, unless such arrays have grown.
+        They count as repeats only if a question is among them. An array that is wholly the same as
+        the previous one is a second exchange, unless these arrays have been seen to grow.
         """
         item, thread = messages[0].address.item, messages[0].thread
         spoken = [each for each in messages if not each.has("system")]
@@ -75,7 +83,7 @@ class _History:
         self._growing.add(item)
         return spoken[overlap:]
 
-    def _keep(self, message: Holder) -> int:
+    def _keep(self, message: SavedMessage) -> int:
         number = self._last = next(self._numbers)
         self.kept[number] = message
         parts, forget = (piece.part for piece in message.pieces), partial(self._forget, number)
@@ -88,13 +96,15 @@ class _History:
 
 def _overlap(earlier: list[object], later: list[object]) -> int:
     """How many messages end the earlier history and begin the later."""
-    for start, first in enumerate(earlier if later else []):
+    if not later:
+        return 0
+    for start, first in enumerate(earlier):
         if first == later[0] and earlier[start:] == later[: len(earlier) - start]:
             return len(earlier) - start
     return 0
 
 
-def _extends(later: Holder, earlier: Holder) -> bool:
+def _extends(later: SavedMessage, earlier: SavedMessage) -> bool:
     """Whether a message is an earlier one again, with nothing taken away."""
     if not later.id or len(later.pieces) < len(earlier.pieces):
         return False

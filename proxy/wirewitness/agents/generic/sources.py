@@ -14,8 +14,11 @@ _WILDCARDS = re.compile(r"\*(?:[-_]\*)+")
 
 
 @dataclass(eq=False)
-class RecordSet:
-    """Records of one format. They are read again for each pass, so that none need be kept."""
+class RecordSource:
+    """The records of one table, or of files that are named alike.
+
+    They are read again for each pass, so that none need stay in memory.
+    """
 
     pattern: Path  # With a star for each part of the name that differs between its files.
     table: str | None = None
@@ -47,7 +50,7 @@ class RecordSet:
 
 
 def pattern_of(path: Path) -> Path:
-    """What the files of one format share: `0007_user.json` and `0008_ai.json` are `*.json`."""
+    """Put stars for what varies in a name: `0007_user.json` and `0008_ai.json` give `*.json`."""
 
     def starred(found: re.Match[str]) -> str:
         varies = _RANDOM.fullmatch(found[0]) or names.speaker_in(found[0].lower())
@@ -59,5 +62,5 @@ def pattern_of(path: Path) -> Path:
 
 
 def _natural_order(path: Path) -> list[str]:
-    """Message 10 comes after message 9."""
+    """A key that sorts numbers by their value, so that message 10 comes after message 9."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]

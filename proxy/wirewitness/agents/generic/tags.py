@@ -68,7 +68,7 @@ def _is_in_typed_block(address: Address) -> bool:
 
 
 def _tells(one: set[str | None] | None, other: set[str | None] | None) -> bool:
-    """Whether a key has always one value, or none, beside one meaning, and always another."""
+    """Whether a key tells two meanings apart: it has one value beside each, and they differ."""
     one, other = one or {None}, other or {None}
     return len(one) == len(other) == 1 and one != other
 

@@ -9,9 +9,9 @@ from wirewitness.agents.generic import meanings, names
 from wirewitness.agents.generic.copies import LearnedCopy, find_copies
 from wirewitness.agents.generic.learning import Survey, learn
 from wirewitness.agents.generic.leftovers import reshaped, unreadable_shapes
-from wirewitness.agents.generic.pieces import Extractor, Holder
+from wirewitness.agents.generic.pieces import Extractor, SavedMessage
 from wirewitness.agents.generic.repeats import once_each
-from wirewitness.agents.generic.sources import RecordSet
+from wirewitness.agents.generic.sources import RecordSource
 from wirewitness.agents.generic.turns import TurnBuilder, in_wire_order
 from wirewitness.agents.generic.wire import Value, WireValues
 from wirewitness.agents.transcript import GENERIC, OtherRecord, Transcript, Turn, WireCall
@@ -20,14 +20,14 @@ from wirewitness.model import Text, ToolResult
 
 
 @dataclass
-class _Reading:
+class _CopyAsRead:
     copy: LearnedCopy
     turns: list[Turn]
     held: Counter[Value]  # The wire's values that it has unchanged.
 
 
-def read_sources(sources: Sequence[RecordSet], calls: Sequence[WireCall]) -> list[Transcript]:
-    """Copies that hold the same are given once. Files that hold no conversation give nothing."""
+def read_sources(sources: Sequence[RecordSource], calls: Sequence[WireCall]) -> list[Transcript]:
+    """Learn the sources' formats, and read each copy of the conversation that differs."""
     wire = WireValues(calls)
     surveys = {source: learn(source, wire) for source in sources}
     for survey in surveys.values():
@@ -35,7 +35,7 @@ def read_sources(sources: Sequence[RecordSet], calls: Sequence[WireCall]) -> lis
     eligible = [
         survey.format.root for source, survey in surveys.items() if source.counts is not False
     ]
-    readings: list[_Reading] = []
+    readings: list[_CopyAsRead] = []
     for copy in find_copies(eligible):
         reading = _read(copy, surveys, wire)
         if all(_counted(reading) != _counted(other) for other in readings):
@@ -44,16 +44,16 @@ def read_sources(sources: Sequence[RecordSet], calls: Sequence[WireCall]) -> lis
     return _with_records(transcripts, readings[0], surveys, wire)
 
 
-def _read(copy: LearnedCopy, surveys: dict[RecordSet, Survey], wire: WireValues) -> _Reading:
+def _read(copy: LearnedCopy, surveys: dict[RecordSource, Survey], wire: WireValues) -> _CopyAsRead:
     speakers = {id: who for survey in surveys.values() for id, who in survey.speakers.items()}
-    stores: dict[Path, list[list[Holder]]] = {}
+    stores: dict[Path, list[list[SavedMessage]]] = {}
     for source in copy.sources:
         extractor = Extractor(surveys[source].format, copy, wire, speakers)
         messages = once_each(extractor.messages(), Window(wire.calls))
         stores.setdefault(source.pattern, []).append(_in_time_order(messages))
     builders = [TurnBuilder(in_wire_order(tables), wire) for tables in stores.values()]
     turns = [turn for builder in builders for turn in builder.turns]
-    return _Reading(copy, turns, Counter(value for turn in turns for value in _held(turn, wire)))
+    return _CopyAsRead(copy, turns, Counter(value for turn in turns for value in _held(turn, wire)))
 
 
 def _held(turn: Turn, wire: WireValues) -> Iterator[Value]:
@@ -64,21 +64,21 @@ def _held(turn: Turn, wire: WireValues) -> Iterator[Value]:
             yield from (each for each in wire.exact(part.text) if each.meaning in names.INPUTS)
 
 
-def _counted(reading: _Reading) -> dict[Value, int]:
-    """A copy that has a part more often than it came has nothing more by that."""
+def _counted(reading: _CopyAsRead) -> dict[Value, int]:
+    """How often a copy holds each value, counting no more often than the wire has it."""
     return {value: min(times, len(value.calls)) for value, times in reading.held.items()}
 
 
-def _in_time_order(messages: list[Holder]) -> list[Holder]:
-    """Where each message has its own file, the files' names may be random."""
+def _in_time_order(messages: list[SavedMessage]) -> list[SavedMessage]:
+    """Sort by time where each message has its own file, since their names may be random."""
     files = {message.place.path for message in messages}
     if len(files) == len(messages) and all(each.details.time for each in messages):
         return sorted(messages, key=lambda message: message.details.time or 0)
     return messages
 
 
-def _transcripts(reading: _Reading) -> Iterator[Transcript]:
-    """One for each file that has both sides of a conversation, and one for all the others."""
+def _transcripts(reading: _CopyAsRead) -> Iterator[Transcript]:
+    """Make a transcript of each file that has both sides, and one of all the other files."""
     by_file: dict[Path, list[Turn]] = {}
     for turn in reading.turns:
         by_file.setdefault(turn.place.path, []).append(turn)
@@ -95,11 +95,14 @@ def _transcripts(reading: _Reading) -> Iterator[Transcript]:
 
 def _with_records(
     transcripts: list[Transcript],
-    first: _Reading,
-    surveys: dict[RecordSet, Survey],
+    first: _CopyAsRead,
+    surveys: dict[RecordSource, Survey],
     wire: WireValues,
 ) -> list[Transcript]:
-    """Add what is no turn. Only the conversation's own files can hold a part that it lacks."""
+    """Add titles, damaged lines and unreadable values to the first transcript.
+
+    Damage counts only in the conversation's own files: a torn debug log cannot hide a turn.
+    """
     homes = {source.pattern for source in first.copy.sources}
     asides = [record for survey in surveys.values() for record in survey.titles]
     damaged: list[OtherRecord] = []

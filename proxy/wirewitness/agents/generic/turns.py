@@ -1,4 +1,4 @@
-"""From the messages of a format to turns: each once, and each reply whole."""
+"""Grouping the pieces of a format's messages into turns, so that each reply is one turn."""
 
 import heapq
 from bisect import bisect_left
@@ -9,7 +9,7 @@ from typing import Literal
 
 from wirewitness.agents.generic.details import NO_USAGE
 from wirewitness.agents.generic.names import REPLIES, Meaning, Speaker
-from wirewitness.agents.generic.pieces import Holder, Piece, part_of
+from wirewitness.agents.generic.pieces import Piece, SavedMessage, part_of
 from wirewitness.agents.generic.wire import Value, WireValues, squeeze
 from wirewitness.agents.transcript import Turn
 from wirewitness.basics.text import join
@@ -20,10 +20,10 @@ type GuessedRole = Speaker | Literal["meta"]
 _STAGES: dict[Meaning | None, int] = {"heading": 0, "thinking": 0, "text": 1, "arguments": 2}
 
 
-def in_wire_order(tables: Sequence[Sequence[Holder]]) -> Iterable[Holder]:
+def in_wire_order(tables: Sequence[Sequence[SavedMessage]]) -> Iterable[SavedMessage]:
     """Merge tables that each hold a part of the replies. Each keeps its own order."""
 
-    def numbered(messages: Sequence[Holder]) -> Iterator[tuple[int, Holder]]:
+    def numbered(messages: Sequence[SavedMessage]) -> Iterator[tuple[int, SavedMessage]]:
         call = -1
         for message in messages:
             value = next((piece.value for piece in message.pieces if piece.value), None)
@@ -36,7 +36,7 @@ def in_wire_order(tables: Sequence[Sequence[Holder]]) -> Iterable[Holder]:
     return (message for _, message in merged)
 
 
-def _is_answer(message: Holder) -> bool:
+def _is_answer(message: SavedMessage) -> bool:
     return all(piece.meaning in REPLIES for piece in message.pieces[:1])
 
 
@@ -45,19 +45,18 @@ def _next_call(value: Value, earliest: int) -> int:
     return value.calls[min(bisect_left(value.calls, earliest), len(value.calls) - 1)]
 
 
-def joined(pieces: Iterable[Piece], wire: WireValues) -> Iterator[Piece]:
-    """Join the deltas or lines of each text. One that is whole ends there."""
+def join_deltas(pieces: Iterable[Piece], wire: WireValues) -> Iterator[Piece]:
+    """Join consecutive deltas or lines into one piece. A run ends once it is a whole text."""
     run: list[Piece] = []
     squeezed = ""
     for piece in pieces:
-        text = (
-            squeeze(piece.part.text) if _is_delta(piece) and hasattr(piece.part, "text") else None
-        )
-        if (run and (text is None or piece.address is not run[0].address)) or (
-            run and text and wire.spelling(squeezed) and not wire.begins(squeezed + text)
-        ):
-            yield _whole(run, wire)
-            run, squeezed = [], ""
+        text = _delta_text(piece)
+        if run:
+            is_elsewhere = text is None or piece.address is not run[0].address
+            is_complete = text and wire.spelling(squeezed) and not wire.begins(squeezed + text)
+            if is_elsewhere or is_complete:
+                yield _whole(run, wire)
+                run, squeezed = [], ""
         if text is None:
             yield piece
         else:
@@ -67,8 +66,11 @@ def joined(pieces: Iterable[Piece], wire: WireValues) -> Iterator[Piece]:
         yield _whole(run, wire)
 
 
-def _is_delta(piece: Piece) -> bool:
-    return piece.address.separator is not None and piece.meaning in ("thinking", "text", None)
+def _delta_text(piece: Piece) -> str | None:
+    """The text of a delta or line without its white space, or None for any other piece."""
+    if piece.address.separator is not None and piece.meaning in ("thinking", "text", None):
+        return squeeze(piece.part.text) if isinstance(piece.part, Text | Thinking) else None
+    return None
 
 
 def _whole(run: list[Piece], wire: WireValues) -> Piece:
@@ -82,16 +84,18 @@ def _whole(run: list[Piece], wire: WireValues) -> Piece:
 
 
 @dataclass(slots=True)
-class _Draft:
+class _Group:
+    """The pieces that will make one turn."""
+
     role: GuessedRole
-    messages: list[Holder]
+    messages: list[SavedMessage]
     pieces: list[Piece] = field(default_factory=list)
     values: set[Value] = field(default_factory=set)
     known: Value | None = None  # The rarest of its values, which says best which call it is.
     stage: int = -1  # How far the reply has come: thinking, text, calls.
     response_id: str | None = None
 
-    def add(self, piece: Piece, message: Holder) -> None:
+    def add(self, piece: Piece, message: SavedMessage) -> None:
         if message is not self.messages[-1]:
             self.messages.append(message)
         self.pieces.append(piece)
@@ -107,22 +111,22 @@ class _Draft:
 class TurnBuilder:
     """Groups pieces into turns. A reply may span messages, and a message may hold several."""
 
-    def __init__(self, messages: Iterable[Holder], wire: WireValues) -> None:
-        self._drafts: list[_Draft] = []
-        self._replies: dict[
-            str, _Draft
-        ] = {}  # In each thread, the one to which parts may be added.
+    def __init__(self, messages: Iterable[SavedMessage], wire: WireValues) -> None:
+        self._drafts: list[_Group] = []
+        self._replies: dict[str, _Group] = {}  # Each thread's reply that may still grow.
         self._answered: set[str] = set()  # The threads in which a result has followed that reply.
         for is_empty, group in groupby(messages, lambda message: not message.pieces):
             if is_empty:
-                self._drafts += (_Draft("assistant", [message]) for message in group)
+                self._drafts += (_Group("assistant", [message]) for message in group)
                 continue
-            for piece in joined((piece for message in group for piece in message.pieces), wire):
+            for piece in join_deltas(
+                (piece for message in group for piece in message.pieces), wire
+            ):
                 assert piece.message
                 self._add(piece, piece.message)
         self.turns = [_turn(draft) for draft in self._drafts]
 
-    def _add(self, piece: Piece, message: Holder) -> None:
+    def _add(self, piece: Piece, message: SavedMessage) -> None:
         if piece.meaning in REPLIES:
             reply = self._replies.get(message.thread)
             is_answered = message.thread in self._answered
@@ -140,11 +144,11 @@ class TurnBuilder:
         elif role == "user":
             self._replies.pop(message.thread, None)
 
-    def _begin(self, role: GuessedRole, message: Holder) -> _Draft:
-        self._drafts.append(_Draft(role, [message]))
+    def _begin(self, role: GuessedRole, message: SavedMessage) -> _Group:
+        self._drafts.append(_Group(role, [message]))
         return self._drafts[-1]
 
-    def _role(self, piece: Piece, message: Holder) -> GuessedRole:
+    def _role(self, piece: Piece, message: SavedMessage) -> GuessedRole:
         match piece.meaning:
             case "system" | "user":
                 return piece.meaning
@@ -158,8 +162,13 @@ class TurnBuilder:
                 return "meta"
 
 
-def _continues(reply: _Draft, piece: Piece, message: Holder, is_answered: bool) -> bool:
-    """Whether a piece belongs to the reply before it. The first test that can tell decides."""
+def _continues(reply: _Group, piece: Piece, message: SavedMessage, is_answered: bool) -> bool:
+    """Whether a piece belongs to the reply before it. The first test that can tell decides.
+
+    The surest signs are that both are in one message or have one response id. Next is whether the
+    wire has both in the same call. Failing those, a reply is taken to run from thinking through
+    text to tool calls, so a step back in that order begins a new one.
+    """
     last = reply.messages[-1]
     if last is message or (message.parent and message.parent == last.parent):
         return _continues_in_message(reply, piece, is_answered)
@@ -180,8 +189,8 @@ def _continues(reply: _Draft, piece: Piece, message: Holder, is_answered: bool) 
     return stage > reply.stage or piece.meaning != "text"
 
 
-def _continues_in_message(reply: _Draft, piece: Piece, is_answered: bool) -> bool:
-    """One message holds several replies only where a result or the wire sets them apart."""
+def _continues_in_message(reply: _Group, piece: Piece, is_answered: bool) -> bool:
+    """Within one message, a new reply begins only after a result or where the wire says so."""
     if piece.meaning == "opaque":
         return not is_answered
     is_same_call = _is_same_call(reply, piece)
@@ -190,14 +199,17 @@ def _continues_in_message(reply: _Draft, piece: Piece, is_answered: bool) -> boo
     return is_same_call is not False or _STAGES[piece.meaning] >= reply.stage
 
 
-def _is_another_reply(earlier: Holder, later: Holder) -> bool:
-    """Of two messages of one kind, one with parts of several kinds is a whole reply."""
+def _is_another_reply(earlier: SavedMessage, later: SavedMessage) -> bool:
+    """Whether two messages of one kind are separate replies.
+
+    They are if either has parts of several kinds, since the format then saves replies whole.
+    """
     before, after = ({p.meaning for p in m.pieces} & _STAGES.keys() for m in (earlier, later))
     return after != {"arguments"} and (len(before) > 1 or len(after) > 1)
 
 
-def _is_same_call(reply: _Draft, piece: Piece) -> bool | None:
-    """What the wire says of it, if it has both the piece and something of the reply."""
+def _is_same_call(reply: _Group, piece: Piece) -> bool | None:
+    """Whether the wire has the piece in the same call as the reply, or None if it can't say."""
     if not piece.value or not reply.known:
         return None
     if piece.value in reply.values and piece.meaning != "arguments":
@@ -206,7 +218,7 @@ def _is_same_call(reply: _Draft, piece: Piece) -> bool | None:
     return any(_next_call(more, call) == call for call in fewer.calls)
 
 
-def _turn(draft: _Draft) -> Turn:
+def _turn(draft: _Group) -> Turn:
     parts: list[Part] = []
     places = []
     for piece in draft.pieces:
@@ -239,5 +251,5 @@ def _turn(draft: _Draft) -> Turn:
 
 
 def _is_one(earlier: ToolResult, later: ToolResult) -> bool:
-    """The blocks of one result share its id."""
+    """Whether two results are blocks of one, which their shared id shows."""
     return earlier.id is not None and earlier.id == later.id

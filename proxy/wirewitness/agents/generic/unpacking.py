@@ -22,12 +22,12 @@ class Unopened(ValueError):
     """A value that we cannot read. The message says what it is."""
 
 
-def spelled(text: str) -> Json:
+def json_in(text: str) -> Json:
     """The object or array that a string spells, even if it was encoded twice, or else None."""
     if not text.startswith(_OPENINGS):
         return None
     value = jsonio.loads_or_none(text)
-    return spelled(value) if isinstance(value, str) else value
+    return json_in(value) if isinstance(value, str) else value
 
 
 def unpack(data: bytes) -> Json:
@@ -74,7 +74,7 @@ def _object(pairs: list[tuple[object, Json]]) -> dict[str, Json]:
 
 
 def _extension(_code: int, data: bytes) -> Json:
-    """Frameworks store an instance as its class's name and its fields. The fields are its value."""
+    """Unpack a msgpack extension. Frameworks store an object as its class and its fields."""
     try:
         value = _from_msgpack(data)
     except (ValueError, TypeError, msgpack.UnpackException):
@@ -97,6 +97,6 @@ def strings(value: Json) -> Iterator[str]:
                     pending.append(unpack(item))
             case str() if item:
                 yield item
-                pending.append(spelled(item))
+                pending.append(json_in(item))
             case int() | float() if not isinstance(item, bool):
                 yield getattr(item, "literal", None) or repr(item)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from wirewitness.agents.generic.names import Meaning
-from wirewitness.agents.generic.unpacking import spelled
+from wirewitness.agents.generic.unpacking import json_in
 from wirewitness.agents.transcript import WireCall
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Opaque, Part, Refusal, Text, Thinking, ToolCall, ToolResult
@@ -42,6 +42,8 @@ type Values = tuple[Value, ...]
 
 
 class WireValues:
+    """The values of a run's calls, with an index for each way in which a saved one may match."""
+
     def __init__(self, calls: Sequence[WireCall]) -> None:
         self.calls = calls
         self.values: dict[tuple[Meaning, str], Value] = {}
@@ -110,7 +112,7 @@ class WireValues:
             if isinstance(part, Opaque) and part.data:
                 value = self._add_content(index, "opaque", part.data)
                 value.signature = part.signature
-                _file(self._exact, standard_base64(part.data), (value,))
+                _index(self._exact, standard_base64(part.data), (value,))
             elif isinstance(part, ToolCall):
                 self._add_tool_call(index, part)
 
@@ -128,25 +130,25 @@ class WireValues:
                 self._add_edges(section.strip(), (value,))
 
     def _add_words(self, index: int, meaning: Meaning, blocks: list[str]) -> None:
-        """A reply's blocks of one kind may be saved apart, as one text, or in smaller pieces."""
+        """Index a reply's blocks of one kind both apart and joined, as either may be saved."""
         values = tuple(self._add_content(index, meaning, block) for block in blocks)
         for block in blocks:
             self._squeezed[squeeze(block)] = block
         if len(blocks) > 1:
             self._squeezed[squeeze("".join(blocks))] = "".join(blocks)
             for separator in SEPARATORS:
-                _file(self._exact, separator.join(blocks).strip(), values)
+                _index(self._exact, separator.join(blocks).strip(), values)
         if meaning == "thinking":
             for value in values:
                 self._add_sections(index, value)
 
     def _add_sections(self, index: int, thinking: Value) -> None:
-        """Summaries of thinking have bold headings, which some formats keep in a field apart."""
+        """Index the bold headings in a summary of thinking, which some formats save separately."""
         if thinking.text.startswith("**"):
             sections = _HEADING.split(thinking.text)[1:]
             for heading, body in zip(sections[::2], sections[1::2], strict=True):
                 self._add(index, "heading", heading)
-                _file(self._exact, body.strip(), (thinking,))
+                _index(self._exact, body.strip(), (thinking,))
 
     def _add_tool_call(self, index: int, call: ToolCall) -> None:
         self._add(index, "tool", call.name)
@@ -162,7 +164,7 @@ class WireValues:
         value = self._add(index, meaning, text)
         if len(value.calls) == 1:
             self._add_edges(value.text, (value,))
-            if structure := spelled(value.text):
+            if structure := json_in(value.text):
                 self._add_structure(structure, value)
         return value
 
@@ -170,22 +172,22 @@ class WireValues:
         text = text.strip()
         if not (value := self.values.get((meaning, text))):
             value = self.values[meaning, text] = Value(meaning, text)
-            _file(self._exact, text, (value,))
+            _index(self._exact, text, (value,))
         value.calls.append(index)
         return value
 
     def _add_edges(self, text: str, values: Values) -> None:
         for key in _edges(text):
-            _file(self._similar, key, values)
+            _index(self._similar, key, values)
 
     def _add_structure(self, structure: Json, value: Value) -> None:
         if outline := _outline(structure):
-            _file(self._structures, _canonical(structure), (value,))
-            _file(self._outlines, outline, (value,))
+            _index(self._structures, _canonical(structure), (value,))
+            _index(self._outlines, outline, (value,))
 
 
-def _file[Key](index: dict[Key, Values], key: Key, values: Values) -> None:
-    """Under one key, the first values of each meaning stand for all that come later."""
+def _index[Key](index: dict[Key, Values], key: Key, values: Values) -> None:
+    """Add values to an index, unless it has some of the same meaning under that key."""
     if key:
         filed = index.get(key, ())
         if not filed or all(each.meaning != values[0].meaning for each in filed):

@@ -7,21 +7,21 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import anthropic_block
 from wirewitness.agents.log import first_record
-from wirewitness.agents.patterns import header, last_words
+from wirewitness.agents.patterns import first_header, last_words
 from wirewitness.agents.stream_json import MessageReader, StreamJsonReader, is_local
 from wirewitness.agents.transcript import Transcript
-from wirewitness.agents.values import at, items, label, output, seconds, string, words
+from wirewitness.agents.values import at, items, label, output, string, timestamp, word_set
 from wirewitness.basics.headers import Headers
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Prompt, Text
 
-_BOOKKEEPING = words(
+_BOOKKEEPING = word_set(
     "cost-state mode permission-mode tools-used atis-latch "
     "file-history-snapshot file-history-delta attribution-snapshot progress tag agent-name "
     "agent-color agent-setting pr-link worktree-state content-replacement call-started "
     "declined-call fork-context-ref bridge-session memory-mode repl-mode agent-live agent-evicted"
 )
-_ENVELOPE = words(
+_ENVELOPE = word_set(
     "type uuid parentUuid logicalParentUuid isSidechain message timestamp sessionId agentId cwd "
     "version gitBranch userType entrypoint slug requestId requestRef requestSessionId "
     "requestedModel madeBy apiBlockIndex promptCacheRequested perTurnEffort thinkingDurationMs "
@@ -50,7 +50,7 @@ class SessionReader(MessageReader):
             "thread": label(record.get("agentId")) or label(record.get("sessionId")) or "",
             "subagent": bool(record.get("isSidechain")),
             "cwd": label(record.get("cwd")),
-            "time": seconds(record.get("timestamp")),
+            "time": timestamp(record.get("timestamp")),
         }
         match record["type"]:
             case _ if self._is_repeated(record):
@@ -77,14 +77,18 @@ class SessionReader(MessageReader):
         self.reached(record.get("uuid"))
 
     def _is_repeated(self, record: Json) -> bool:
-        """A resumed or compacted session may write earlier lines again, under their own uuid."""
+        """Whether this line was read before. A resumed or compacted session repeats lines."""
         uuid = label(record.get("uuid"))
         repeated = uuid in self._seen
-        self._seen.update([uuid] if uuid else [])
+        if uuid:
+            self._seen.add(uuid)
         return repeated
 
     def _user(self, record: Json) -> None:
-        """The results of parallel tool calls name earlier lines as parents, and are no rewind."""
+        """Read a line in the user's role. If its parent is an earlier line, the user rewound.
+
+        That does not hold for the results of parallel tool calls, which always name earlier lines.
+        """
         content = record["message"]["content"]
         if record.get("isCompactSummary"):
             self.compaction(output(content))
@@ -113,8 +117,6 @@ def _is_typed(record: Json) -> bool:
 
 
 class EventReader(StreamJsonReader):
-    kinds = MessageReader.kinds
-
     @staticmethod
     def claims(record: Json) -> bool:
         reply = "parent_tool_use_id" in record and record.get("type") == "assistant"
@@ -129,27 +131,29 @@ class ClaudeCode(Agent):
         sessions = {turn.thread for turn in transcript.turns if not turn.subagent}
         for name in {transcript.path.stem, *(Path(session).name for session in sessions)}:
             yield from (folder / name / "subagents").rglob("agent-*.jsonl")
-        for path in folder.glob("agent-*.jsonl") if sessions else ():  # Where older versions save.
+        if not sessions:
+            return
+        for path in folder.glob("agent-*.jsonl"):  # Older versions save them here.
             if label(at(first_record(path), "sessionId")) in sessions:
                 yield path
 
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         kind = super().side_call(headers, prompt)
-        if kind or header(headers, "x-claude-code-request-class"):
+        if kind or first_header(headers, "x-claude-code-request-class"):
             return kind
         return _side_call_by_shape(prompt)
 
     def summary(self, text: str) -> str | None:
-        """It drops its analysis first, which may mention the tags, and closes up blank lines."""
+        """Claude Code removes the analysis, which may mention the tags, and extra blank lines."""
         kept = super().summary(_ANALYSIS.sub("", text, count=1))
         return kept and re.sub(r"\n\n+", "\n\n", kept)
 
 
 def _side_call_by_shape(prompt: Prompt) -> str | None:
-    """Behind another base URL no header tells.
+    """Recognise a side call without the header, which is not sent to other base URLs.
 
-    A call that borrows the conversation adds a question that is left out of the cache. The rest
-    are one message: a web search, or a question for a small model or with a schema to fill.
+    A call that borrows the conversation adds a question that is left out of the cache. The other
+    kinds are one message: a web search, or a question for a small model or with a schema to fill.
     """
     ending = [(message.role, message.cached) for message in prompt.messages[-2:]]
     borrowed = ending == [("assistant", True), ("user", False)] and bool(last_words(prompt))

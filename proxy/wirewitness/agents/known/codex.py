@@ -8,7 +8,7 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import content_block, reasoning_text, tool_result
 from wirewitness.agents.log import first_record
-from wirewitness.agents.patterns import header
+from wirewitness.agents.patterns import first_header
 from wirewitness.agents.reader import OpenTurn, Reader
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import (
@@ -18,11 +18,11 @@ from wirewitness.agents.values import (
     opened,
     output,
     payloads,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.headers import Headers
 from wirewitness.basics.jsonio import Json
@@ -38,13 +38,13 @@ from wirewitness.model import (
     Usage,
 )
 
-_ITEM = words(
+_ITEM = word_set(
     "type id role status content summary encrypted_content name namespace call_id arguments input "
     "action phase end_turn execution result revised_prompt "
     "internal_chat_message_metadata_passthrough"
 )
-_BOOKKEEPING = words("session_meta world_state inter_agent_communication_metadata")
-_ENDS_A_REPLY = words("task_started task_complete turn_aborted user_message")
+_BOOKKEEPING = word_set("session_meta world_state inter_agent_communication_metadata")
+_ENDS_A_REPLY = word_set("task_started task_complete turn_aborted user_message")
 # How its notes begin, for versions that don't say what kind each block of a message is.
 _NOTE = re.compile(
     r"# AGENTS\.md|</?image\b|<(environment_context|user_instructions|turn_aborted|user_action"
@@ -78,7 +78,7 @@ class RolloutReader(Reader):
 
     def add(self, record: Json) -> None:
         payload = record["payload"]
-        self.context["time"] = seconds(record.get("timestamp"))
+        self.context["time"] = timestamp(record.get("timestamp"))
         match record["type"]:
             case "session_meta" if "thread" not in self.context:
                 self._session(payload)
@@ -221,10 +221,10 @@ def _usage(counts: Json) -> Usage:
 
 
 class EventReader(Reader):
-    """A display: tool calls appear only as what they did, and nothing marks a reply's end."""
+    """Reads `exec --json`, which shows only a tool's effects and not where a reply ends."""
 
     view = "events"
-    kinds = words("thinking text")
+    kinds = word_set("thinking text")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -273,8 +273,12 @@ class Codex(Agent):
     def side_call(self, headers: Headers, prompt: Prompt) -> str | None:
         """On a WebSocket the headers describe the first request only, so the body comes first."""
         name = "x-codex-turn-metadata"
-        about = opened(at(prompt.other, "client_metadata", name) or header(headers, name))
-        kinds = at(about, "request_kind"), at(about, "thread_source"), header(headers, _SUBAGENT)
+        about = opened(at(prompt.other, "client_metadata", name) or first_header(headers, name))
+        kinds = (
+            at(about, "request_kind"),
+            at(about, "thread_source"),
+            first_header(headers, _SUBAGENT),
+        )
         return next((_SIDE_CALLS[kind] for kind in map(str, kinds) if kind in _SIDE_CALLS), None)
 
 

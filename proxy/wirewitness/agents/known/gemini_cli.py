@@ -7,7 +7,7 @@ from pathlib import Path
 from wirewitness.agents.base import Agent
 from wirewitness.agents.blocks import gemini_part
 from wirewitness.agents.log import LogEntry
-from wirewitness.agents.reader import Reader, joined
+from wirewitness.agents.reader import Reader, join_texts
 from wirewitness.agents.rewrites import PARAGRAPH_BREAK
 from wirewitness.agents.transcript import Transcript
 from wirewitness.agents.values import (
@@ -15,16 +15,16 @@ from wirewitness.agents.values import (
     items,
     label,
     output,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking, ToolCall, ToolResult, Usage, text_of
 
-_MESSAGE = words("id timestamp type content displayContent thoughts toolCalls tokens model")
+_MESSAGE = word_set("id timestamp type content displayContent thoughts toolCalls tokens model")
 # How the texts begin that it saves as the user's, and leaves out when it resumes.
 _NOTES = ("<session_context>", "<hook_context>", "/", "?")
 # What it saves as replies, though no model wrote them. The first follows a compaction's summary.
@@ -40,7 +40,7 @@ class SessionReader(Reader):
     appeared. Messages that were removed are still in the file, so they stay turns.
     """
 
-    kinds = words("thinking text tool_call")
+    kinds = word_set("thinking text tool_call")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -81,14 +81,14 @@ class SessionReader(Reader):
     def _put(self, message: Json) -> None:
         self._messages[string(message["id"])] = LogEntry(self.place, message)
         content = message.get("content")
-        for part in content if isinstance(content, list) else []:
-            self._answered.add(string(at(part, "functionResponse", "id")))
+        if isinstance(content, list):
+            self._answered.update(string(at(part, "functionResponse", "id")) for part in content)
 
     def finish(self) -> None:
         self.feed(self._messages.values(), self._step)
 
     def _step(self, record: Json) -> None:
-        self.context["time"] = seconds(record.get("timestamp"))
+        self.context["time"] = timestamp(record.get("timestamp"))
         match record:
             case {"$rewindTo": id}:
                 if id in self._made:
@@ -189,7 +189,7 @@ class EventReader(Reader):
     """The output of `-o stream-json`. A reply runs until a tool answers or the run ends."""
 
     view = "events"
-    kinds = words("text tool_call")
+    kinds = word_set("text tool_call")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -213,7 +213,7 @@ class EventReader(Reader):
 
     def _say(self, part: Part, record: Json) -> None:
         if self._parts is None:
-            self._parts = self.turn("assistant", time=seconds(record.get("timestamp"))).parts
+            self._parts = self.turn("assistant", time=timestamp(record.get("timestamp"))).parts
         self._parts.append(part)
 
     def _other(self, record: Json) -> None:
@@ -231,7 +231,7 @@ class EventReader(Reader):
 
     def finish(self) -> None:
         for draft in self.drafts:
-            draft.parts = joined(draft.parts)
+            draft.parts = join_texts(draft.parts)
 
 
 class GeminiCli(Agent):

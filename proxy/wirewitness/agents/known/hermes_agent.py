@@ -9,11 +9,20 @@ from wirewitness.agents.blocks import chat_tool_call, content_block, tool_result
 from wirewitness.agents.database import Database
 from wirewitness.agents.log import LogEntry
 from wirewitness.agents.reader import DatabaseReader, OpenTurn
-from wirewitness.agents.values import at, label, opened, output, payloads, seconds, string, words
+from wirewitness.agents.values import (
+    at,
+    label,
+    opened,
+    output,
+    payloads,
+    string,
+    timestamp,
+    word_set,
+)
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Part, Text, Thinking
 
-_COLUMNS = words(
+_COLUMNS = word_set(
     "id session_id role content tool_call_id tool_calls tool_name effect_disposition timestamp "
     "token_count finish_reason reasoning reasoning_content reasoning_details codex_reasoning_items "
     "codex_message_items platform_message_id observed active compacted api_content"
@@ -27,10 +36,10 @@ _NOTES = ("[System:", "[System note:", "You just executed tool calls but returne
 
 class StateReader(DatabaseReader):
     schema: ClassVar = {
-        "sessions": words("id source model started_at"),
-        "messages": words("id session_id role content tool_calls tool_name timestamp"),
+        "sessions": word_set("id source model started_at"),
+        "messages": word_set("id session_id role content tool_calls tool_name timestamp"),
     }
-    other_tables = words(
+    other_tables = word_set(
         "schema_version session_model_usage state_meta gateway_routing compression_locks "
         "async_delegations"
     )
@@ -59,7 +68,7 @@ class StateReader(DatabaseReader):
         start = len(self.drafts)
         if "started_at" in record:
             self._session(record)
-        elif not self._is_copy(record, seconds(record["timestamp"]) or 0.0):
+        elif not self._is_copy(record, timestamp(record["timestamp"]) or 0.0):
             self._message(record)
         if undone:
             self._undone += self.drafts[start:]
@@ -70,7 +79,7 @@ class StateReader(DatabaseReader):
             self._undone = []
 
     def _message(self, row: Json) -> None:
-        time, content = seconds(row["timestamp"]), _content(row["content"])
+        time, content = timestamp(row["timestamp"]), _content(row["content"])
         text = output(content)
         match row["role"]:
             case "user" | "assistant" if text.startswith(_SUMMARIES):

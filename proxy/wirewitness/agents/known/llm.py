@@ -18,31 +18,31 @@ from wirewitness.agents.values import (
     opened,
     output,
     payloads,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Media, Part, Refusal, ServerTool, Text, Thinking, ToolResult, Usage
 
-_PAYLOAD = words(
+_PAYLOAD = word_set(
     "id message_hash position type tool_name text payload text_ref redacted provider_metadata name "
     "arguments tool_call_id server_executed output exception attachment attachments "
     "fragments files"
 )
 _ROLES: dict[str, SavedRole] = {"system": "system", "user": "user", "tool": "tool"}
 
-type _Placed = tuple[list[Part], Place]  # The parts in one row.
+type _PartsOfRow = tuple[list[Part], Place]  # The parts in one row.
 
 
 class LogReader(DatabaseReader):
     schema: ClassVar = {
-        "_llm_migrations": words("name"),
-        "responses": words("id model prompt response"),
+        "_llm_migrations": word_set("name"),
+        "responses": word_set("id model prompt response"),
     }
-    other_tables = words(
+    other_tables = word_set(
         "conversations attachments prompt_attachments schemas fragments fragment_aliases "
         "prompt_fragments system_fragments tools tool_responses tool_calls tool_instances "
         "tool_results tool_results_attachments messages parts part_attachments part_fragments "
@@ -60,13 +60,12 @@ class LogReader(DatabaseReader):
         for row in database.query(recent.format("responses"), day):
             tools = {"tool_calls": calls[row["id"]], "tool_results": results[row["id"]]}
             yield database.entry("responses", row["id"], row | tools)
-        for row in (
-            database.query(recent.format("turns"), day) if "turns" in database.tables else ()
-        ):
-            yield database.entry("turns", row["id"], row | self._messages(database, row))
+        if "turns" in database.tables:
+            for row in database.query(recent.format("turns"), day):
+                yield database.entry("turns", row["id"], row | self._messages(database, row))
 
     def _messages(self, database: Database, turn: Json) -> dict[str, Json]:
-        """Messages are shared between turns: take each input once, and a reply every time."""
+        """The new inputs and the reply of a turn. Turns share their earlier messages."""
         parent = turn["parent_message_hash"]
         inputs = list(_chain(database, parent, self._seen))
         replies = list(_chain(database, turn["tip_message_hash"], {parent}))
@@ -78,7 +77,7 @@ class LogReader(DatabaseReader):
         options = opened(record.get("options_json"))
         self.context = {
             "thread": string(thread),
-            "time": seconds(record.get("datetime_utc")),
+            "time": timestamp(record.get("datetime_utc")),
             "effort": label(at(options, "reasoning_effort") or at(options, "thinking_effort")),
         }
         placed = self._turn(record) if "replies" in record else self._response(record)
@@ -94,7 +93,7 @@ class LogReader(DatabaseReader):
             reply.extend(parts, place)
         reply.extend(_refusals(response), self.place)
 
-    def _turn(self, row: Json) -> list[_Placed]:
+    def _turn(self, row: Json) -> list[_PartsOfRow]:
         """Read a call's inputs, and return its reply."""
         for message in row["inputs"]:
             role = _ROLES.get(message["role"], "meta")
@@ -104,7 +103,7 @@ class LogReader(DatabaseReader):
                 draft.extend(parts, place)
         return [each for message in row["replies"] for each in self._parts(message, "assistant")]
 
-    def _parts(self, message: Json, role: str) -> list[_Placed]:
+    def _parts(self, message: Json, role: str) -> list[_PartsOfRow]:
         placed = [
             (self.blocks([row], self._part, role), Place(self.path, row=f"parts row {row['id']}"))
             for row in message["parts"]
@@ -135,7 +134,7 @@ class LogReader(DatabaseReader):
         yield from payloads(part.get("provider_metadata"))
         self.rest(part, _PAYLOAD)
 
-    def _response(self, row: Json) -> list[_Placed]:
+    def _response(self, row: Json) -> list[_PartsOfRow]:
         for role, column in (("system", "system"), ("user", "prompt")):
             if text := label(row.get(column)):
                 self.turn(_ROLES[role], [Text(text)])
@@ -151,7 +150,7 @@ class LogReader(DatabaseReader):
 
 
 def _refusals(value: Json) -> Iterator[Refusal]:
-    """llm makes no part of a refusal, but its copy of a whole response may have it."""
+    """Find refusals in llm's copy of a whole response, the only place where it keeps them."""
     if refusal := label(at(value, "refusal")):
         yield Refusal(refusal)
     elif isinstance(value, dict | list):
@@ -168,11 +167,11 @@ def _chain(database: Database, tip: str | None, known: set[str]) -> Iterator[Jso
         message = next(database.query("select * from messages where hash = ?", tip), None)
         if message is None:
             return
-        yield message | {"parts": [part | _borrowed(database, part["id"]) for part in parts]}
+        yield message | {"parts": [part | _referenced(database, part["id"]) for part in parts]}
         tip = message["parent_hash"]
 
 
-def _borrowed(database: Database, part: int) -> dict[str, Json]:
+def _referenced(database: Database, part: int) -> dict[str, Json]:
     """What a part refers to in other tables: fragments of its text, and attachments."""
     if not {"part_fragments", "part_attachments"} <= database.tables.keys():
         return {"fragments": {}, "files": []}
@@ -193,8 +192,9 @@ def _borrowed(database: Database, part: int) -> dict[str, Json]:
 
 def _by_response(database: Database, table: str) -> dict[str, list[Json]]:
     rows = defaultdict[str, list[Json]](list)
-    for _, row in database.rows(table) if table in database.tables else ():
-        rows[row["response_id"]].append(row)
+    if table in database.tables:
+        for _, row in database.rows(table):
+            rows[row["response_id"]].append(row)
     return rows
 
 

@@ -17,11 +17,11 @@ from wirewitness.agents.values import (
     opened,
     output,
     payloads,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import (
@@ -34,15 +34,15 @@ from wirewitness.model import (
     text_of,
 )
 
-_PART = words(
+_PART = word_set(
     "id messageID sessionID type text time metadata synthetic ignored tool callID state "
     "mime url filename source"
 )
-_MESSAGE = words(
+_MESSAGE = word_set(
     "id sessionID parentID role mode agent variant path cost tokens modelID providerID time "
     "finish error summary system tools"
 )
-_BOOKKEEPING = words("snapshot patch retry compaction agent subtask")
+_BOOKKEEPING = word_set("snapshot patch retry compaction agent subtask")
 _QUOTED_FILES = ("text/plain", "application/x-directory")  # A note of its own has their content.
 
 
@@ -69,7 +69,7 @@ class PartReader(Reader):
             self._end_undo()
         self._info, self._step, self._is_removed = info, None, removed
         self._start, self._message_place = len(self.drafts), self.place
-        self.context["time"] = seconds(at(info, "time", "created"))
+        self.context["time"] = timestamp(at(info, "time", "created"))
         self.context["effort"] = label(info.get("variant") or at(info, "model", "variant"))
         if info["role"] == "assistant":
             self.rest(info, _MESSAGE)
@@ -121,7 +121,7 @@ class PartReader(Reader):
         return self._step
 
     def _begin(self) -> OpenTurn:
-        """A step counts as failed once another follows it, or its message has an error."""
+        """Begin a step's turn. An earlier step of the message that never finished has failed."""
         info = self._info
         if info["role"] != "assistant":
             return self.turn("user")
@@ -182,11 +182,11 @@ def _usage(counts: Json) -> Usage:
 
 class StoreReader(PartReader, DatabaseReader):
     schema: ClassVar = {
-        "session": words("id parent_id title time_updated"),
-        "message": words("id session_id data"),
-        "part": words("id message_id session_id data"),
+        "session": word_set("id parent_id title time_updated"),
+        "message": word_set("id session_id data"),
+        "part": word_set("id message_id session_id data"),
     }
-    other_tables = words(
+    other_tables = word_set(
         "account account_state control_account credential data_migration event event_sequence "
         "migration __drizzle_migrations permission project project_directory session_context_epoch "
         "session_entry session_input session_message session_share todo workspace "
@@ -207,7 +207,7 @@ class StoreReader(PartReader, DatabaseReader):
                     database.entry("part", part["id"], {"part": part["data"]})
                     for part in database.query(parts, row["id"])
                 ]
-                found[row["id"]] = _Message(row["time_created"] or 0, row["id"], entries)
+                found[row["id"]] = _MessageRows(row["time_created"] or 0, row["id"], entries)
             for message in sorted(found.values()):
                 yield from message.entries
             yield from _typed_texts(database, session["id"])
@@ -228,7 +228,7 @@ class StoreReader(PartReader, DatabaseReader):
                 self.part(part)
 
 
-class _Message(NamedTuple):
+class _MessageRows(NamedTuple):
     created: float
     id: str
     entries: list[LogEntry]  # Its own row, then those of its parts.
@@ -257,17 +257,17 @@ def _typed_texts(database: Database, session: str) -> Iterator[LogEntry]:
     yield from texts.values()
 
 
-def _undone_messages(database: Database, session: str) -> dict[str, _Message]:
+def _undone_messages(database: Database, session: str) -> dict[str, _MessageRows]:
     """An undo deletes a message's rows, but the table of events still has their last state."""
     events = partial(_events, database, session)
     removed = {label(at(data, "messageID")) for _, data in events("message.removed")} - {None}
     if not removed:
         return {}
-    found: dict[str, _Message] = {}
+    found: dict[str, _MessageRows] = {}
     for row, data in events("message.updated"):
         if (id := label(at(data, "info", "id"))) and id in removed:
             entry = database.entry("event", row, {"undone message": data["info"]})
-            found[id] = _Message(at(data, "info", "time", "created") or 0, id, [entry])
+            found[id] = _MessageRows(at(data, "info", "time", "created") or 0, id, [entry])
     parts: dict[str, LogEntry] = {}
     for row, data in events("message.part.updated"):
         if label(at(data, "part", "messageID")) in found:

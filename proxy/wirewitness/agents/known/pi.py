@@ -13,11 +13,11 @@ from wirewitness.agents.values import (
     opened,
     output,
     payloads,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import join
@@ -31,20 +31,20 @@ from wirewitness.model import (
     Usage,
 )
 
-_FIELD_NAMES = words("reasoning reasoning_content reasoning_text thinking")
-_REPLY = words(
+_FIELD_NAMES = word_set("reasoning reasoning_content reasoning_text thinking")
+_REPLY = word_set(
     "role content api provider model responseModel responseId usage stopReason rawStopReason "
     "errorMessage timestamp durationMs thinkingLevel providerThinkingLevel diagnostics endTurn"
 )
-_BLOCK = words(
+_BLOCK = word_set(
     "type text textSignature thinking thinkingSignature redacted id name arguments "
     "thoughtSignature namespace argumentsError data mimeType index partialJson partialArgs"
 )
-_BOOKKEEPING = words("model_change context_edit label usage")
+_BOOKKEEPING = word_set("model_change context_edit label usage")
 _EVENT_PREFIXES = (
-    *("agent_", "turn_", "tool_execution_", "bash_execution_", "auto_", "compaction_"),
-    *("summarization_", "queue_update", "entry_appended", "session_info_", "thinking_level_"),
-)
+    "agent_", "turn_", "tool_execution_", "bash_execution_", "auto_", "compaction_",
+    "summarization_", "queue_update", "entry_appended", "session_info_", "thinking_level_",
+)  # fmt: skip
 
 
 class MessageReader(Reader):
@@ -52,7 +52,7 @@ class MessageReader(Reader):
         self.context = {"thread": string(record.get("id"))}
 
     def message(self, message: Json) -> OpenTurn:
-        time = seconds(message.get("timestamp"))
+        time = timestamp(message.get("timestamp"))
         match role := message["role"]:
             case "assistant":
                 return self._reply(message)
@@ -81,7 +81,7 @@ class MessageReader(Reader):
             usage=_usage(message.get("usage")),
             stop_reason=label(message.get("stopReason")),
             failed=message.get("stopReason") in ("error", "aborted"),
-            time=seconds(message.get("timestamp")),
+            time=timestamp(message.get("timestamp")),
             error=label(message.get("errorMessage")),
             effort=label(message.get("thinkingLevel")) or self.context.get("effort"),
         )
@@ -117,7 +117,7 @@ def _usage(counts: Json) -> Usage:
 
 
 def _call_id(id: Json) -> str:
-    """For OpenAI Responses pi saves "CALL_ID|ITEM_ID"."""
+    """Strip the item's id, which pi appends for OpenAI Responses: "CALL_ID|ITEM_ID"."""
     return string(id).partition("|")[0]
 
 
@@ -167,7 +167,7 @@ class SessionReader(MessageReader):
 
     def add(self, record: Json) -> None:
         """Entries form a tree, so one whose parent is not the last entry begins a branch."""
-        time = seconds(record.get("timestamp"))
+        time = timestamp(record.get("timestamp"))
         self.go_on_from(record.get("parentId", ""), time=time)
         match record["type"]:
             case "session":
@@ -244,7 +244,7 @@ class EventReader(MessageReader):
     def finish(self) -> None:
         """A reply that began and never ended is what its deltas add up to."""
         if self._deltas:
-            time = seconds(at(self._start.value, "timestamp"))
+            time = timestamp(at(self._start.value, "timestamp"))
             parts = self._streamed([])
             draft = self.turn("assistant", parts, failed=True, stop_reason=UNENDED, time=time)
             draft.place = self._start.place

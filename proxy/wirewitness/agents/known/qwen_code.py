@@ -8,11 +8,11 @@ from wirewitness.agents.blocks import gemini_part
 from wirewitness.agents.reader import OpenTurn, Reader
 from wirewitness.agents.stream_json import StreamJsonReader
 from wirewitness.agents.transcript import Transcript
-from wirewitness.agents.values import at, label, seconds, string, usage, words
+from wirewitness.agents.values import at, label, string, timestamp, usage, word_set
 from wirewitness.basics.jsonio import Json
 from wirewitness.model import Text, Usage, text_of
 
-_ENVELOPE = words(
+_ENVELOPE = word_set(
     "uuid parentUuid sessionId timestamp type provenance cwd version gitBranch model message "
     "usageMetadata contextWindowSize agentId agentName agentColor isSidechain agentRunId agentRound"
 )
@@ -34,7 +34,7 @@ class SessionReader(Reader):
             "thread": thread,
             "subagent": bool(record.get("isSidechain")),
             "cwd": label(record.get("cwd")),
-            "time": seconds(record.get("timestamp")),
+            "time": timestamp(record.get("timestamp")),
         }
         match record["type"]:
             case "assistant":
@@ -116,7 +116,7 @@ def _usage(counts: Json) -> Usage:
 
 
 class EventReader(StreamJsonReader):
-    kinds = words("thinking text tool_call")
+    kinds = word_set("thinking text tool_call")
     _unfinished: OpenTurn | None = None
 
     @staticmethod

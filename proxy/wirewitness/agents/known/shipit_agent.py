@@ -13,11 +13,11 @@ from wirewitness.agents.values import (
     label,
     output,
     payloads,
-    seconds,
     string,
+    timestamp,
     tool_call,
     usage,
-    words,
+    word_set,
 )
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import join
@@ -31,16 +31,16 @@ from wirewitness.model import (
     Usage,
 )
 
-_MESSAGE = words("role content name tool_calls tool_call_id metadata")
-_METADATA = words(
+_MESSAGE = word_set("role content name tool_calls tool_call_id metadata")
+_METADATA = word_set(
     "model provider streamed finish_reason prompt_tokens_include_cache reasoning_content "
     "tool_calls thinking_blocks thinking_budget_tokens citations server_tool_use "
     "server_tool_results"
 )
 _NO_CONTENT = (
-    *("run_", "tool_", "skill", "mcp_", "context_", "budget_", "verify_", "stop_", "planning_"),
-    *("reasoning_started", "reasoning_delta", "iteration_", "guardrail_", "agent_", "checkpoint_"),
-)
+    "run_", "tool_", "skill", "mcp_", "context_", "budget_", "verify_", "stop_", "planning_",
+    "reasoning_started", "reasoning_delta", "iteration_", "guardrail_", "agent_", "checkpoint_",
+)  # fmt: skip
 
 
 class SessionReader(Reader):
@@ -109,7 +109,7 @@ class _Step:
 
 class EventReader(Reader):
     view = "events"
-    kinds = words("thinking text tool_call")
+    kinds = word_set("thinking text tool_call")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -132,7 +132,7 @@ class EventReader(Reader):
     def _event(self, event: Json) -> None:
         kind, payload = event["type"], event["payload"]
         thread = label(payload.get("session_id")) or ""
-        self.context = {"thread": thread, "time": seconds(event.get("timestamp"))}
+        self.context = {"thread": thread, "time": timestamp(event.get("timestamp"))}
         match kind:
             case "run_started":
                 self._totals = {}

@@ -1,4 +1,4 @@
-"""What `replay`, `ablate` and `experiment` share: their options, the question, and the ending."""
+"""What `replay`, `ablate` and `experiment` share: their options, and running a plan."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ measure_option = click.option(
 
 
 def trial_options(trials: str) -> Decorator:
-    """The command gets them as the keyword arguments of Asked."""
+    """The options of a command that runs trials. Their values are the fields of `Asked`."""
     return stacked(
         click.option(
             "--url", metavar="URL", help="Send there instead: an endpoint, a base URL or an origin."
@@ -63,7 +63,9 @@ def _number(name: str, default: int, text: str, most: int | None = None) -> Deco
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class TrialOptions:
+    """The values of the options that `trial_options` adds."""
+
     url: str | None
     key_env: str | None
     trials: int | None
@@ -91,28 +93,31 @@ def chosen_call(spec: str | None) -> tuple[Capture, int]:
 
 
 def carry_out(
-    plan: Plan, asked: Asked, source: str = "", narrowing: Narrowing | None = None
+    plan: Plan, given: TrialOptions, source: str = "", narrowing: Narrowing | None = None
 ) -> None:
-    """Say what it takes, ask, run, report and exit. `source` tells its default folder."""
-    plan = replace(plan, trials=asked.trials or plan.trials, measure=asked.measure or plan.measure)
-    plan = plan.aimed(asked.destination)
-    folder = asked.out or experiment.default_folder(plan, source or plan.cells[0].id)
-    options = Options(asked.destination, asked.jobs, asked.max_calls, asked.timeout)
+    """Show what a plan will cost, ask the user, run it, print the results and exit.
+
+    Plans with the same `source` get the same default folder, so that a rerun resumes.
+    """
+    plan = replace(plan, trials=given.trials or plan.trials, measure=given.measure or plan.measure)
+    plan = plan.aimed(given.destination)
+    folder = given.out or experiment.default_folder(plan, source or plan.cells[0].id)
+    options = Options(given.destination, given.jobs, given.max_calls, given.timeout)
     bar = trial_text.Bar()
     runner = Runner(folder, options, bar)
     costs = estimate(plan, runner, narrowing)
-    if asked.dry_run:
-        if asked.as_json:
+    if given.dry_run:
+        if given.as_json:
             output.print_json(costs.to_json())
         else:
             output.page(trial_text.plan(costs))
         return
     runner.check(runner.jobs(plan))
     click.echo("\n".join(trial_text.plan(costs)), err=True)
-    _confirm(costs, asked)
+    _confirm(costs, given)
     with bar, like_ctrl_c("SIGTERM"):  # It must leave no agent running.
         results = experiment.conduct(plan, runner, narrowing)
-    if asked.as_json:
+    if given.as_json:
         output.print_json(results.to_json() | {"out": str(folder)})
     else:
         for line in trial_text.report(results, folder):
@@ -120,11 +125,11 @@ def carry_out(
     sys.exit(_status(results))
 
 
-def _confirm(costs: Estimate, asked: Asked) -> None:
-    if costs.calls > asked.max_calls:
-        problem = f"{count(costs.calls, 'call')} would pass the cap of {asked.max_calls:,}."
+def _confirm(costs: Estimate, given: TrialOptions) -> None:
+    if costs.calls > given.max_calls:
+        problem = f"{count(costs.calls, 'call')} would pass the cap of {given.max_calls:,}."
         raise UserError(f"Nothing was sent: {problem}", "Raise it with --max-calls.")
-    if asked.yes or not (costs.calls or costs.more_calls):
+    if given.yes or not (costs.calls or costs.more_calls):
         return
     if not (sys.stdin and sys.stdin.isatty()):
         hint = "Add --yes to send without being asked, or --dry-run."

@@ -20,7 +20,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 
 
 def print_json(value: jsonio.Json) -> None:
-    """One value on one line, at once."""
+    """Print a value as one line of JSON, and flush it."""
     data = jsonio.dumps(value)
     if sys.stdout.isatty():  # JSON may leave C1 controls bare, and a terminal obeys them.
         import json
@@ -32,7 +32,7 @@ def print_json(value: jsonio.Json) -> None:
 
 
 def styled(text: str, **style: Any) -> str:
-    """click.style, for stdout, where colour is wanted."""
+    """Style text for stdout with `click.style`, unless colour is not wanted there."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return text if plain or not text or not sys.stdout.isatty() else click.style(text, **style)
 
@@ -42,7 +42,7 @@ def echo(text: str, end: str = "\n") -> None:
 
 
 def say(message: str) -> None:
-    """A remark on stderr, made printable."""
+    """Print a message on stderr, with its control characters spelt out."""
     click.echo(printable(message), err=True)
 
 
@@ -54,7 +54,7 @@ def _encodable(text: str) -> str:
 def page(lines: Iterable[str]) -> None:
     """Print lines, through the user's pager once they overflow a terminal."""
     rest, shown, rows = iter(lines), [], 0
-    if sys.stdout.isatty() and sys.stdin.isatty():
+    if sys.stdout.isatty() and sys.stdin and sys.stdin.isatty():
         columns, height = shutil.get_terminal_size()
         for line in rest:
             shown.append(line)
@@ -90,4 +90,4 @@ def _width(cell: str) -> int:
     text = click.unstyle(cell) if "\x1b" in cell else cell
     if text.isascii():
         return len(text)
-    return sum(2 if east_asian_width(it) in "WF" else not combining(it) for it in text)
+    return sum(2 if east_asian_width(it) in "WF" else 1 for it in text if not combining(it))

@@ -13,10 +13,11 @@ OUTCOME_COLOURS = {"complete": None, "error": "red", "cut": "yellow", "in_flight
 
 
 def lines(capture: Capture, calls: Iterable[str]) -> Iterator[str]:
-    """What is known of the run, around the lines of its calls."""
+    """Yield the heading of a capture, the given lines of its calls, and its other traffic."""
     about, name = capture.about, printable(locate.name_of(capture.path))
     facts = [count(len(capture), "call"), units.moment(about.started) if about.started else ""]
-    facts += ["still recording" if about.live else ""]
+    if about.live:
+        facts.append("still recording")
     yield f"{output.styled(name, bold=True)}: {', '.join(filter(None, facts))}"
     if about.command:
         status = "" if about.exit_status is None else f"  (exit status {about.exit_status})"
@@ -38,10 +39,13 @@ def warn_of_gaps(capture: Capture) -> list[str]:
 
 
 def status(call: Call) -> str:
-    """Such as "200", "429" and "200 cut"."""
-    plain = call.outcome == "complete" or (call.status or 0) >= 400
-    word = "damaged" if call.head.ending == "damaged" else "" if plain else call.outcome
-    return f"{call.status or ''} {word.replace('_', ' ')}".strip()
+    """A call's HTTP status with any trouble, such as "200", "429" or "200 cut"."""
+    trouble = ""
+    if call.head.ending == "damaged":
+        trouble = "damaged"
+    elif call.outcome != "complete" and (call.status or 0) < 400:
+        trouble = call.outcome.replace("_", " ")
+    return f"{call.status or ''} {trouble}".strip()
 
 
 def _hosts(about: About) -> Iterator[str]:

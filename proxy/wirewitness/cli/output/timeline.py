@@ -15,9 +15,9 @@ from wirewitness.conversation import Step
 from wirewitness.model import Opaque, ToolCall, text_of, thinking_of
 
 _HEADINGS = (
-    *(">call", "time", "model", "effort", "status", ">thinking", ">text"),
-    *(">in", ">cached", ">out", ">first", ">took", "tools"),
-)
+    ">call", "time", "model", "effort", "status", ">thinking", ">text",
+    ">in", ">cached", ">out", ">first", ">took", "tools",
+)  # fmt: skip
 _LEGEND = "Thinking and text in characters; in and out in tokens; first: time to first token."
 # What changed the request stands above its row, and what came of the call below it.
 _ABOVE = ("context-edited", "cache-broken", "input-repeated")
@@ -104,11 +104,16 @@ def _work(step: Step | None) -> str:
         return ""
     tools = Counter(part.name for part in step.parts if isinstance(part, ToolCall))
     called = ", ".join(name if times == 1 else f"{name} ×{times}" for name, times in tools.items())
-    kinds = {
-        f"gateway for {step.serves and step.serves.number}": step.serves,
-        str(step.side): step.side,
-        "sub-agent": step.subagent,
-        "retry": step.is_retry,
-    }
-    kind = next((f"({one_line(name, 30)})" for name, applies in kinds.items() if applies), "")
-    return f"{kind} {one_line(called, 40)}".strip()
+    kind = _kind(step)
+    label = f"({one_line(kind, 30)})" if kind else ""
+    return f"{label} {one_line(called, 40)}".strip()
+
+
+def _kind(step: Step) -> str | None:
+    if step.serves:
+        return f"gateway for {step.serves.number}"
+    if step.side:
+        return step.side
+    if step.subagent:
+        return "sub-agent"
+    return "retry" if step.is_retry else None

@@ -141,6 +141,6 @@ def findings(results: Results) -> Iterator[str]:
 
 
 def _wrapped(text: str) -> str:
-    """Only a terminal gets line breaks, so that a sentence can be found in a log."""
+    """Wrap text on a terminal only, so that in a log each sentence stays on one line."""
     text = one_line(text, 2000)
     return output.wrapped(text) if sys.stdout.isatty() else text
