@@ -7,7 +7,8 @@ Every scenario gets a fresh process, the proxies take turns within a round, and 
 median over rounds. Times are those added to the direct run of the same round. CPU is that of the
 proxy's whole process tree, deferred work included. A changed byte, or a call missing from our
 capture, fails the run. The last column says how many times better we are than the better peer.
-The floor is a bare uvloop relay that ends TLS and records nothing; it is no peer.
+The floor is a bare uvloop relay that ends TLS and records nothing; it is no peer. Nor is
+`--other-version`, which adds a column for another wirewitness executable, such as the last release.
 
     HTTP/1.1, HTTP/2, WebSocket   20 connections, each with a stream of 50 events a second
     plain HTTP                    the same without TLS, as to a local model
@@ -32,7 +33,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.proxyload.peers import ClaudeTap, Floor, Mitmdump, Peer, Wirewitness
+from benchmarks.proxyload.peers import ClaudeTap, Floor, Mitmdump, OtherVersion, Peer, Wirewitness
 from benchmarks.proxyload.traffic import conversation, excerpt
 from benchmarks.proxyload.wire import Endpoint, Exchange, Http2Link, Link, PlainLink, WebSocketLink
 
@@ -127,10 +128,15 @@ async def compare(args: argparse.Namespace, root: Path) -> dict[str, Metrics]:
         Floor: sys.executable,
         Mitmdump: own / "mitmdump",
         ClaudeTap: args.claude_tap,
+        OtherVersion: args.other_version,
         Wirewitness: own / "wirewitness",
     }
     direct = Peer(endpoint, root / "direct")
-    peers = [kind(endpoint, root / kind.name, str(it)) for kind, it in programs.items() if it]
+    peers = [
+        kind(endpoint, root / kind.name, str(program))
+        for kind, program in programs.items()
+        if program and kind.name not in args.without
+    ]
     for peer in peers:  # The first launch makes a CA and fills caches; it does not count.
         await measure(peer, "start", True)
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -149,11 +155,13 @@ async def compare(args: argparse.Namespace, root: Path) -> dict[str, Metrics]:
 
 
 def table(results: dict[str, Metrics]) -> Iterator[str]:
-    names = [kind.name for kind in (Floor, Mitmdump, ClaudeTap, Wirewitness)]
+    kinds = Floor, Mitmdump, ClaudeTap, OtherVersion, Wirewitness
+    names = [kind.name for kind in kinds if any(kind.name in row for row in results.values())]
     yield f"| | {' | '.join(names)} | against the better peer |"
     yield "|---|" + "--:|" * (len(names) + 1)
     for line, row in results.items():
-        ours, best = row[Wirewitness.name], min(row[name] for name in names[1:3] if name in row)
+        peers = [row[kind.name] for kind in (Mitmdump, ClaudeTap) if kind.name in row]
+        ours, best = row[Wirewitness.name], min(peers, default=0)
         ratio = f"{best / ours:.1f}x" if min(best, ours) > 0 else "–"
         cells = (f"{row[name]:,.0f}" if name in row else "–" for name in names)
         yield f"| {line} | {' | '.join(cells)} | {ratio} |"
@@ -164,6 +172,10 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--claude-tap", metavar="PROGRAM", help="without it, it is left out")
+    parser.add_argument("--other-version", metavar="PROGRAM", help="another wirewitness")
+    parser.add_argument(
+        "--without", action="append", default=[], choices=["floor", "mitmdump"], help="repeatable"
+    )
     parser.add_argument("--only", action="append", choices=SCENARIOS, help="repeatable")
     parser.add_argument("--quick", action="store_true", help="shorter scenarios")
     parser.add_argument("--rounds", type=int, default=3)

@@ -195,6 +195,10 @@ class Wirewitness(Peer):
             raise RuntimeError("the capture is not complete")
 
 
+class OtherVersion(Wirewitness):
+    name = "other version"
+
+
 class Floor(Peer):
     name = "floor"
 

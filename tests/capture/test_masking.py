@@ -1,5 +1,6 @@
+import json
 import random
-from itertools import accumulate, pairwise
+from itertools import accumulate, batched, pairwise
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from tests.captures import ENDING, chunk
 from tests.export.helpers import WAYS, called
 from wirewitness.capture import Call
-from wirewitness.capture.masking import ReplyMasker, with_bodies
+from wirewitness.capture.exchange import Read
+from wirewitness.capture.masking import ReplyMasker, replies, with_bodies
 from wirewitness.framing import aws
 from wirewitness.model import Reply, Text, Thinking, ToolCall
 from wirewitness.secrets.known import Secrets
@@ -17,9 +19,10 @@ from wirewitness.secrets.masks import MASK, PART_MASK
 KEY, PASSWORD = "wJal3rXUtnFEMI+K7MDENG/bPxRfiCYzzQ3vT8wA", 'pa"ss1234'
 
 
-def masked(pieces, websocket=False):
+def masked(pieces, websocket=False, batch=1):
     masker = ReplyMasker(Secrets([KEY, PASSWORD]), websocket=websocket)
-    reads = [read for time, data in enumerate(pieces) for read in masker.feed(time, data)]
+    batches = batched((Read(*each) for each in enumerate(pieces)), batch)
+    reads = [read for each in batches for read in masker.feed_all(each)]
     reads += masker.finish()
     assert [read.time for read in reads] == list(range(len(pieces)))
     return tuple(reads)
@@ -43,8 +46,40 @@ def test_deltas_and_reads_of_any_size_decode_to_the_masked_reply(way):
             ends = [0, *accumulate(chance.randint(1, 300) for _ in range(len(body) // 50))]
             splittings += [[body], [body[a:b] for a, b in pairwise([*ends, None])]]
         for each in splittings:
-            reads = masked(each, call.head.websocket)
+            reads = masked(each, call.head.websocket, chance.choice([1, 3, 8, 500]))
             assert with_bodies(call, call.request_body, reads, None).reply.parts == wanted
+
+
+LAYOUTS = {
+    "the same each time": 'data: {"id":"a","delta":{"content":%(text)s}}\n\n',
+    "CRLF": 'data: {"parts":[{"text": %(text)s}]}\r\n\r\n',
+    "mirrored": 'data: {"reasoning":%(text)s,"details":[{"text":%(text)s,"format":"new"}]}\n\n',
+    "counted": 'data: {"sequence_number":%(n)d,"delta":%(text)s,"obfuscation":"a%(n)d"}\n\n',
+    "padded": 'event: content_block_delta\ndata: {"delta":{"text":%(text)s}%(spaces)s}\n\n',
+    "never alike": 'data: {"delta":%(text)s,"tokens":%(n)d}\n\n',
+    "two choices": 'data: {"index":0,"text":%(text)s}\n\ndata: {"index":1,"text":"w%(n)d"}\n\n',
+    "a message": '{"sequence_number":%(n)d,"delta":%(text)s}',
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_batch_is_masked_as_its_events_are_when_each_is_parsed(layout, monkeypatch):
+    chance, websocket = random.Random(layout), layout == "a message"
+    words = [KEY, KEY[:20], KEY[:9], PASSWORD, " now", " so", "\n", '"', "\\", " }"]
+    for _ in range(25):
+        text = "".join(chance.choices(words, [1, 1, 1, 1, 9, 20, 3, 3, 2, 2], k=40))
+        ends = [0, *accumulate(chance.randint(0, 6) for _ in range(len(text) // 3)), None]
+        events = [
+            LAYOUTS[layout] % {"text": json.dumps(text[a:b]), "n": n, "spaces": " " * (n % 3)}
+            for n, (a, b) in enumerate(pairwise(ends))
+        ]
+        pieces = [event.encode() for event in events]
+        with monkeypatch.context() as patch:
+            patch.setattr(replies, "count_clear", lambda *_: 0)
+            wanted = masked(pieces, websocket)
+        assert masked(pieces, websocket, chance.choice([1, 2, 7, 200])) == wanted
+        if KEY in text:
+            assert MASK.encode() in b"".join(read.data for read in wanted)
 
 
 def test_a_long_piece_from_the_middle_of_a_key():

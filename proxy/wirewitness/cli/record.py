@@ -17,7 +17,7 @@ from wirewitness.capture import locate
 from wirewitness.cli.env import env_command
 from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output.outlet import Outlet
-from wirewitness.recorder import EndedCall, Proxy, Settings, standing
+from wirewitness.recorder import EndedCall, Proxy, Settings, put_traffic_first, standing
 from wirewitness.recorder.proxy import proxy_url
 from wirewitness.secrets.credentials import mask_url
 
@@ -42,6 +42,7 @@ def command(out: Path | None, **options: Any) -> None:
       eval "$(wirewitness env)"     # in the shell that starts the agent
     """
     stop: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
+    put_traffic_first()
     _on_signals(lambda *_: stop.put(None))
     with closing(Outlet(sys.stderr)) as stderr:
         _show_log(stderr)

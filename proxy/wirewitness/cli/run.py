@@ -67,12 +67,13 @@ def command(
     the exit status is the agent's.
     """
     from wirewitness import launch
-    from wirewitness.recorder import Settings
+    from wirewitness.recorder import Settings, put_traffic_first
 
     if (timing or strict) and not playback:
         raise click.UsageError("--timing and --strict go with --playback.")
     if json_file and not (out and json_file.resolve().parent == out.resolve()):
         files.write_private(json_file, b"")  # Fail before the agent runs; leave no old verdict.
+    put_traffic_first()
     with ExitStack() as stack:
         player = None
         if playback:

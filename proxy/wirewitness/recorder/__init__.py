@@ -1,8 +1,16 @@
 """The proxy. Only a running one imports mitmproxy."""
 
 from wirewitness.recorder.children import environment
-from wirewitness.recorder.proxy import Proxy, listen
+from wirewitness.recorder.proxy import Proxy, listen, put_traffic_first
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, EndedCall
 
-__all__ = ["Diagnosis", "EndedCall", "Proxy", "Settings", "environment", "listen"]
+__all__ = [
+    "Diagnosis",
+    "EndedCall",
+    "Proxy",
+    "Settings",
+    "environment",
+    "listen",
+    "put_traffic_first",
+]

@@ -4,6 +4,7 @@ import errno
 import os
 import selectors
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -21,6 +22,9 @@ from wirewitness.recorder.storing.ledger import Ledger
 # Seconds for which the relay waits to load, unless a client comes. Loading would compete for the
 # interpreter with the thread that is about to start the agent.
 HEAD_START = 0.05
+# Seconds for which the relay waits for the interpreter while a batch is stored. Python's own
+# 5 ms would hold an event up for the whole batch.
+SWITCH_INTERVAL = 0.0001
 
 
 class Proxy:
@@ -97,6 +101,11 @@ class Proxy:
         """Store what has crossed so far and finish the capture."""
         self._stop.set()
         self._thread.join()
+
+
+def put_traffic_first() -> None:
+    """Let the relay interrupt other threads sooner. It is for a process that is ours alone."""
+    sys.setswitchinterval(SWITCH_INTERVAL)
 
 
 def _wait_for_client(listener: socket.socket, seconds: float) -> None:

@@ -44,8 +44,6 @@ class Secrets:
         self._blocks: dict[int, list[tuple[bytes, int]]] = {}  # The form and the offset of each.
         self._beginnings: set[str] = set()
         self._middles: set[str] = set()
-        # Pieces of events that hold no credential and begin none. Whoever finds one may add it.
-        self.harmless: set[bytes] = set()
         self._last_clean = b""  # The latest request that held no credential.
         self._clean: set[int] = set()  # Hashes of stretches.
         self._has_backslash, self._shortest = False, sys.maxsize
@@ -57,7 +55,7 @@ class Secrets:
     def learn(self, values: Iterable[str]) -> None:
         for value in sorted(set(values) - self.values):
             self.values.add(value)
-            self._clean, self.harmless, self._last_clean = set(), set(), b""
+            self._clean, self._last_clean = set(), b""
             self._has_backslash |= "\\" in value
             as_in_a_body = value.encode(errors="replace").decode("latin-1")
             for spelling in {value, as_in_a_body}:
@@ -180,7 +178,9 @@ class Secrets:
         torn = _TORN_ESCAPE.search(text[-_BLOCK:])
         whole = text.removesuffix(torn[0]) if torn else text
         plain = unescaped(whole)
-        start = len(plain) - self._unsettled(plain)
+        if not (size := self._unsettled(plain)):
+            return len(text) - len(whole)
+        start = len(plain) - size
         return len(text) - as_spelled(whole, [Edit(start, start, "")])[0].start
 
     def unsettled_bytes(self, data: bytes) -> int:
@@ -224,12 +224,17 @@ def _agreement(text: bytes, at: int, form: bytes, offset: int) -> tuple[int, int
 
 def _shared_start(body: bytes, earlier: bytes) -> int:
     """Return how far the two begin alike, rounded down to a kilobyte."""
-    view, ends = memoryview(earlier), range(1024, len(earlier) + 1, 1024)
-    return 1024 * bisect_left(ends, True, key=lambda end: not body.startswith(view[:end]))
+    view, shared = memoryview(earlier), 0
+    for step in (1 << 16, 1 << 10):
+        while shared + step <= len(view) and body.startswith(view[shared : shared + step], shared):
+            shared += step
+    return shared
 
 
 def _shared_end(text: bytes, form: bytes) -> int:
     """Return the length of the longest end of the text that stands somewhere in the form."""
+    if text[-2:] not in form:  # It is so for most words.
+        return int(text[-1:] in form)
     sizes = range(1, min(len(text), len(form)) + 1)
     return bisect_left(sizes, True, key=lambda size: text[-size:] not in form)
 

@@ -11,12 +11,13 @@ from base64 import b64encode
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Hashable, Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import methodcaller
 
 from wirewitness import framing
 from wirewitness.capture.exchange import Read
 from wirewitness.capture.masking.events import WRAPPED, EventString, HeldFrame, unwrapped
-from wirewitness.capture.masking.glance import glance
+from wirewitness.capture.masking.glance import count_clear
 from wirewitness.framing import aws, sse
 from wirewitness.model import Frame
 from wirewitness.secrets import credentials
@@ -25,6 +26,8 @@ from wirewitness.secrets.spelling import Edit, edited
 
 _PATIENCE = 16  # A text that so many events in a row do not continue has ended.
 _LARGEST_DOCUMENT = 4 << 20  # A body with no event in so many bytes is masked as plain bytes.
+_LONGEST_RUN = 64  # So many reads are glanced at together. A doubt makes us look at them again.
+_MESSAGE_END = b"\n\xff"  # A glance puts it after each whole message, since no JSON has it.
 
 
 class ReplyMasker:
@@ -35,7 +38,7 @@ class ReplyMasker:
 
     def __init__(self, secrets: Secrets, *, websocket: bool = False, learn: bool = False) -> None:
         """With `learn`, fields with a secret's name count too, as in the answer to a sign-in."""
-        self.changed, self._learn = False, learn
+        self.changed, self._learn, self._websocket = False, learn, websocket
         self._secrets = secrets
         self._splitter: framing.Splitter | None = framing.splitter(websocket=websocket)
         self._parked: list[Read] = []  # At most one, which waits for a glance at the next.
@@ -50,21 +53,56 @@ class ReplyMasker:
         self._kind: type[framing.Splitter] | None = None
 
     def feed(self, time: float, data: bytes) -> list[Read]:
-        reads, self._parked = self._parked, []
-        reads.append(Read(time, data))
-        # Nearly every read of a stream is of whole events, and never reaches the splitter.
-        whole_events = self._kind is sse.ServerEvents and data.endswith(b"\n\n")
-        if whole_events and not (self._reads or self._learn):
-            run = data if len(reads) == 1 else reads[0].data + data
-            match glance(run[:-2].split(b"\n\n"), self._secrets):
-                case "clear":
-                    return reads
-                case "wait":
-                    self._parked = [reads.pop()]
-                    return reads
-        for read in reads:
-            self._hold(read)
-        return self._release()
+        return self.feed_all([Read(time, data)])
+
+    def feed_all(self, reads: Sequence[Read]) -> list[Read]:
+        """Take several reads at once, which is far cheaper than one by one.
+
+        Nearly every read of a stream is of whole events that a glance shows to be clear. Those
+        never reach the splitter.
+        """
+        waiting, self._parked = [*self._parked, *reads], []
+        released: list[Read] = []
+        at = 0
+        while at < len(waiting):
+            run = waiting[at : at + _LONGEST_RUN]
+            clear, whole = self._glance(run)
+            released += run[:clear]
+            at += clear
+            if clear == len(run):
+                continue
+            if whole == len(run) and at == len(waiting) - 1:
+                self._parked = waiting[at:]
+                break
+            self._hold(waiting[at])
+            released += self._release()
+            at += 1
+        return released
+
+    def _glance(self, reads: list[Read]) -> tuple[int, int]:
+        """Return how many of the first reads are clear, and how many are of whole events."""
+        if self._reads or self._learn:
+            return 0, 0
+        if self._websocket:
+            ending, whole = _MESSAGE_END, [data + _MESSAGE_END for _, data in reads]
+        elif self._is_event_stream(reads[0].data):
+            ending = b"\r\n\r\n" if reads[0].data.endswith(b"\r\n") else b"\n\n"
+            whole = list(takewhile(methodcaller("endswith", ending), [data for _, data in reads]))
+        else:
+            return 0, 0
+        run = b"".join(whole)
+        doubtful = run.count(ending) - count_clear(run, ending, self._secrets)
+        clear = len(whole)
+        while clear and doubtful > 0:
+            clear -= 1
+            doubtful -= whole[clear].count(ending)
+        return clear, len(whole)
+
+    def _is_event_stream(self, data: bytes) -> bool:
+        """Return whether the response is of server-sent events, which its first read may show."""
+        if not (self._kind or self._end) and data.startswith(sse.FIELDS):
+            self._splitter, self._kind = sse.ServerEvents(0), sse.ServerEvents
+        return self._kind is sse.ServerEvents
 
     def _hold(self, read: Read) -> None:
         time, data = read
@@ -118,9 +156,13 @@ class ReplyMasker:
                 self._secrets.learn(credentials.in_body(frame.data))
             self._count += 1
             self._events.append(event := HeldFrame(frame, self._count))
-            if self._texts or glance([event.payload], self._secrets) != "clear":
+            if self._texts or not self._is_clear(event):
                 self._follow(event)
             self._settle_events()
+
+    def _is_clear(self, event: HeldFrame) -> bool:
+        run = event.payload + _MESSAGE_END
+        return count_clear(run, _MESSAGE_END, self._secrets) == run.count(_MESSAGE_END)
 
     def _follow(self, event: HeldFrame) -> None:
         for place, piece in event.pieces():

@@ -41,7 +41,8 @@ class TlsSession:
         pieces = []
         try:
             while self.incoming.pending and not self.notified:
-                pieces.append(piece := self.tls.read(_RECORD_SIZE))
+                piece = self.tls.read(_RECORD_SIZE)
+                pieces.append(piece)
                 self.notified = not piece
         except ssl.SSLWantReadError:
             pass  # The rest of a record is still to come.

@@ -1,5 +1,6 @@
 """Observers of the two framed protocols, HTTP/2 and WebSocket. They read and never answer."""
 
+import struct
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,8 @@ from wirewitness.recorder.storing.backlog import Work
 from wirewitness.recorder.storing.taps import Tap
 
 _HEADER_LIMIT = 1 << 24
+_FRAME_HEAD = struct.Struct(">IBI")  # Of HTTP/2: the size and the kind, the flags, the stream.
+_STREAM_BITS = 0x7FFFFFFF
 _LAST, _COMPRESSED, _CLOSE = 0x80, 0x40, 0x08  # In the first byte of a WebSocket frame.
 _LENGTH_END = {126: 4, 127: 10}
 
@@ -31,6 +34,7 @@ class Http2:
         self.streams: dict[int, Tap] = {}
         self.latest = 0
         self.requests, self.responses = _Frames(from_client=True), _Frames(from_client=False)
+        self.unsplit = bytearray()  # The start of the server's next frame.
 
     def from_client(self, time: float, data: bytes) -> None:
         for frame, headers in self.requests.feed(data):
@@ -52,6 +56,21 @@ class Http2:
                 tap.sent_all(time)
 
     def from_server(self, time: float, data: bytes) -> None:
+        """Nearly every frame is DATA with no flags. The library would take longer over those."""
+        buffer = self.unsplit
+        buffer += data
+        while len(buffer) >= _FRAME_HEAD.size:
+            size_and_kind, flags, stream = _FRAME_HEAD.unpack_from(buffer)
+            end = _FRAME_HEAD.size + (size_and_kind >> 8)
+            if len(buffer) < end:
+                return
+            if flags or size_and_kind & 0xFF != h2.DataFrame.type:
+                self._read_server_frame(time, bytes(buffer[:end]))
+            elif end > _FRAME_HEAD.size and (tap := self.streams.get(stream & _STREAM_BITS)):
+                tap.received(time, bytes(buffer[_FRAME_HEAD.size : end]))
+            del buffer[:end]
+
+    def _read_server_frame(self, time: float, data: bytes) -> None:
         for frame, headers in self.responses.feed(data):
             if not (tap := self.streams.get(frame.stream_id)):
                 continue

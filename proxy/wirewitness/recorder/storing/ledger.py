@@ -31,6 +31,7 @@ class Ledger:
         self.settings, self.on_call = settings, on_call
         self.diagnosis = Diagnosis()
         self.unfinished: dict[Callable[[float, Ending], None], None] = {}  # In order of arrival.
+        self.before_commit: list[Callable[[], None]] = []  # Work that is cheaper in bulk.
         self._hosts: defaultdict[str, Traffic] = defaultdict(lambda: Traffic(0, 0))
         self._recounted: dict[str, Traffic] = {}  # The rows that are still to be written.
         self._recount_due = 0.0
@@ -109,6 +110,9 @@ class Ledger:
             self.writer.gap(reason)
 
     def commit(self) -> None:
+        for work in self.before_commit:
+            work()
+        self.before_commit.clear()
         if self._recounted and time.monotonic() >= self._recount_due:
             self.writer.about(hosts=self._recounted)
             self._recounted, self._recount_due = {}, time.monotonic() + RECOUNT_INTERVAL

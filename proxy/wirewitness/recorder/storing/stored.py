@@ -39,6 +39,7 @@ class StoredCall:
         self.unsettled = b""  # The end of the last upload, if a credential could begin like that.
         foreign = not dialects.by_path(head.url)  # The user has asked for it with --include.
         self.reply = ReplyMasker(self.secrets, websocket=websocket, learn=foreign)
+        self.unmasked: list[Read] = []  # They are masked together, when their batch ends.
         self.marked = False
         self.status: int | None = None
         self.packed: _PackedReply | None = None
@@ -92,8 +93,15 @@ class StoredCall:
         self.received_size, self.latest = self.received_size + len(data), time
         if self.packed:
             self.packed.feed(time, data)
-        else:
-            self.keep(self.reply.feed(time, data))
+            return
+        if not self.unmasked:
+            self.ledger.before_commit.append(self._mask_reads)
+        self.unmasked.append(Read(time, data))
+
+    def _mask_reads(self) -> None:
+        if self.unmasked:
+            self.keep(self.reply.feed_all(self.unmasked))
+            self.unmasked = []
 
     def interrupted(self, time: float, message: bytes) -> None:
         self.writer.interrupted(self.number, time, self.secrets.mask_bytes(message))
@@ -113,6 +121,7 @@ class StoredCall:
         elif self.packed:
             self.packed.finish()
         else:
+            self._mask_reads()
             self.keep(self.reply.finish())
         self.writer.end(self.number, time, ending)
         if self.ledger.on_call:
