@@ -1,17 +1,18 @@
 import json
 import os
 import sys
+from collections import Counter
 
 import pytest
 
-from tests.captures import exchange, stored
+from benchmarks import traffic
+from tests.captures import exchange, request, stored
 from tests.export.helpers import KEY, called, exported
 from tests.support import wirewitness
 from wirewitness import export
 from wirewitness.basics.errors import UserError
-from wirewitness.capture import open_capture
+from wirewitness.capture import Call, open_capture
 from wirewitness.export import target
-from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.model import Reply, Text, Thinking
 
 ENDINGS = {
@@ -149,8 +150,24 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, format, library, extr
         export.load(format)
 
 
-def test_the_page_goes_through_the_masked_capture_once(tmp_path, monkeypatch):
-    passes, calls = [], MaskedCapture.__iter__
-    monkeypatch.setattr(MaskedCapture, "__iter__", lambda self: passes.append(1) or calls(self))
-    page = exported(open_capture(stored(tmp_path, exchange(), exchange())), "html")
-    assert (len(passes), b"Let me think." in page) == (1, True)
+def test_the_page_decodes_each_reply_once_but_for_the_calls_with_pages(tmp_path, monkeypatch):
+    capture = open_capture(traffic.write(tmp_path, 70).capture)
+    made, start = Counter(), Call.__init__
+    monkeypatch.setattr(
+        Call, "__init__", lambda it, n, *rest: made.update([n]) or start(it, n, *rest)
+    )
+    page = exported(capture, "html")
+    assert (made[60], made[70], b'id="call-70"' in page) == (1, 1, True)
+
+
+@pytest.mark.parametrize("calls", [60, 120], ids=["in this process", "in a second one"])
+@pytest.mark.parametrize("format", ["html", "har"])
+def test_a_key_that_only_a_late_call_gives_away_is_masked_in_all(tmp_path, calls, format):
+    named, in_field = "Wm4Tq8Zr2Kx6Lp9Vd3", "Hb7Ns1Yc5Gf8Jw2Qe6"
+    glued = f"x{KEY[8:]} x{named} x{in_field}"
+    asked = [called("openai-chat", Reply((Text(glued),)), f"{n} {glued}") for n in range(calls)]
+    last = [called("openai-chat", Reply((Text(f"{KEY} DB_PASSWORD={named}"),)))]
+    last += [exchange(request=request(extra_headers={"x-api-key": in_field}))]
+    page = exported(open_capture(stored(tmp_path, *asked, *last)), format).decode()
+    assert f"{calls - 1} x" in page
+    assert [it for it in (KEY[8:], named, in_field) if it[2:12] in page] == []

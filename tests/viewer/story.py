@@ -5,6 +5,7 @@ import json
 import random
 
 from tests.captures import SSE, START, URL
+from tests.export.helpers import exported
 from wirewitness import dialects, experiment
 from wirewitness.basics.text import words
 from wirewitness.capture import open_capture
@@ -15,7 +16,6 @@ from wirewitness.dialects import Style
 from wirewitness.model import Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Provider
 from wirewitness.replay import Destination, Edits, recorded
-from wirewitness.viewer import standalone
 
 MODEL = "scripted-coder"
 CAP = 256
@@ -162,5 +162,5 @@ def ablation(capture, folder):
         return experiment.run(experiment.ablation(request), folder, options)
 
 
-def one_file(capture, **options):
-    return "".join(standalone(capture, **options))
+def one_file(capture):
+    return exported(capture, "html").decode()

@@ -165,7 +165,7 @@ def test_the_one_file_works_offline(page, report, tmp_path):
 
 
 def test_the_one_file_masks_a_key_however_the_pages_cut_it_and_leaves_signatures(tmp_path):
-    thinking, signature = story.LONG_THOUGHT[:190] + f" {KEY} and more", f"abc.{KEY[:-1]}"
+    thinking, signature = story.LONG_THOUGHT[:190] + f" {KEY} and more", "abc.sk-" + "Qz7" * 9
     details = [{"type": "reasoning.text", "text": thinking[at : at + 7]} for at in range(0, 260, 7)]
     details += [{"type": "reasoning.text", "signature": signature}]
     events = [chunk(reasoning_details=[each]) for each in details]
@@ -179,12 +179,13 @@ def test_the_one_file_masks_a_key_however_the_pages_cut_it_and_leaves_signatures
     assert signature in html
     assert "[masked]" in html
     assert "On the wire" in html
-    assert "Ab3_" not in html.replace(signature, "")
+    assert "Ab3_" not in html
 
 
-def test_the_one_file_leaves_out_a_secret_that_the_agent_cut_short(report):
+def test_the_one_file_leaves_out_a_secret_that_the_agent_cut_short(report, monkeypatch):
     secret = story.LONG_THOUGHT[story.CAP - 20 : story.CAP + 5]
-    html = one_file(open_capture(report), mask=lambda text: text.replace(secret, "[gone]"))
+    monkeypatch.setenv("DB_PASSWORD", secret)
+    html = one_file(open_capture(report))
     assert "part of a masked secret" in html
     assert secret[:20] not in html
 

@@ -1,16 +1,90 @@
-"""One page that opens offline: the audit, the conversation and the calls."""
+"""One page that opens offline: the audit, the conversation and the calls.
 
-from typing import BinaryIO
+The capture is read once, unmasked, for the audit, the pages and the search for keys together. What
+the pages show is masked afterwards, so a message that every request repeats is masked only once.
+"""
 
-from wirewitness import viewer
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
 from wirewitness.basics.errors import UserError
+from wirewitness.export import keys
 from wirewitness.export.masked_capture import MaskedCapture
+from wirewitness.model import Media, Opaque
+from wirewitness.secrets import credentials
+from wirewitness.viewer.dialogue import CaptureSnapshot
+from wirewitness.viewer.findings import Card, Column, Highlight
+from wirewitness.viewer.one_file import OneFile
+from wirewitness.viewer.rounds import Round
 
 
 def write(capture: MaskedCapture, file: BinaryIO) -> None:
     if capture.only is not None:
         raise UserError("The page takes a whole capture.", f"Leave out :{capture.only}.")
-    file.writelines(
-        piece.encode("utf-8", "backslashreplace")
-        for piece in viewer.standalone(capture, capture.audit_with, capture.clean)
-    )
+    run = CaptureSnapshot(capture.source, capture.transcripts)
+    run.read_all(capture.unmasked_calls())
+    page = OneFile(run, capture, _PageMasks(capture))
+    file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
+
+
+class _PageMasks:
+    """Masks each text of a value whole, before a page cuts it up or marks it up."""
+
+    def __init__(self, capture: MaskedCapture) -> None:
+        self._capture, self._secrets = capture, capture.secrets
+        self._masked_url = cache(credentials.mask_url if capture.masks else str)
+
+    def of_wire[T](self, value: T) -> T:
+        """Mask what was recorded. Its keys are known by now, and it seldom holds one."""
+        if isinstance(value, Round):
+            value.place = self._masked_url(value.place)
+        if not self._secrets:
+            return value
+        if (data := keys.as_json(value)) and not self._secrets.may_be_in(data):
+            return value
+        masked: T = self._masked(value, self._secrets.mask)
+        if isinstance(value, Round) and keys.as_json(masked) != data:
+            self._capture.masked_calls.add(value.number)
+        return masked
+
+    def of_audit[T](self, value: T) -> T:
+        """Mask what may quote a transcript, which can have keys of its own."""
+        masked: T = self._masked(value, cache(self._capture.clean))
+        return masked
+
+    def _masked(self, value: Any, mask: Callable[[str], str]) -> Any:
+        def inner(item: Any) -> Any:
+            return self._masked(item, mask)
+
+        match value:
+            case str():
+                return mask(value)
+            case int() if value >= 10**19 and mask(str(value)) != str(value):
+                return mask(str(value))  # A key may be all digits.
+            case Opaque() | Media() if "://" not in value.data:  # It may look like a key by chance.
+                return replace(value, data=self._secrets.mask(value.data))
+            case Path():
+                return Path(mask(str(value)))
+            case Card(columns=(wire, *others)) if mask(wire.text) != wire.text:
+                # Another view may hold the secret cut short, in a shape that the mask lets by.
+                hidden = [it if it.text in ("", wire.text) else _withheld(it) for it in others]
+                return Card(inner(value.findings), inner((wire, *hidden)))
+            case Column() if (whole := mask(value.text)) != value.text:
+                return replace(value, spans=(Highlight(whole),))
+            case dict():
+                return {inner(key): inner(item) for key, item in value.items()}
+            case tuple() if hasattr(value, "_fields"):
+                return type(value)(*map(inner, value))
+            case tuple() | list():
+                return type(value)(map(inner, value))
+            case _ if is_dataclass(value) and not isinstance(value, type):
+                own = {each.name: inner(getattr(value, each.name)) for each in fields(value)}
+                return replace(value, **own)
+        return value
+
+
+def _withheld(column: Column) -> Column:
+    return replace(column, spans=(), remark="Left out: it may hold part of a masked secret.")

@@ -3,41 +3,88 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import orjson
 
 from wirewitness.basics import jsonio
-from wirewitness.capture import Call
-from wirewitness.capture.masking import texts_of_reply
+from wirewitness.capture import Call, Capture
+from wirewitness.capture.masking import is_aws, texts_of_reply
+from wirewitness.export.key_scan import CallTexts, KeyScan, KeyScanApart
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.secrets import credentials
 from wirewitness.secrets.known import SEAM, Secrets
 
+_FEW_CALLS = 100  # A second process would not pay for its start.
 _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A[A-Za-z]{3}")
 
 
-def gather(calls: Iterable[Call], secrets: Secrets) -> None:
-    """Learn the strings in the calls' bodies that their shape, or a field's name, shows as keys.
+def gathering(calls: Iterable[Call], source: Capture, secrets: Secrets) -> Iterator[Call]:
+    """Yield some calls of a capture. After the last, `secrets` knows the keys in their bodies.
 
-    A signature or encrypted reasoning may look like a key by chance, and is passed over.
+    A string counts as a key by its shape, or by a name beside it. A signature or encrypted
+    reasoning may look like a key by chance, and is passed over.
     """
+    requests = _NewBytes()
+    with KeyScanApart() if len(source) > _FEW_CALLS else KeyScan() as scan:
+        for call in calls:
+            yield call
+            request = requests.of(call.request_body)
+            scan.add(CallTexts(call.number, request, call.response_body, _decoded(call)))
+        suspects = scan.finish()
     signatures: set[str] = set()
-    searched: set[int] = set()  # Hashes of the stretches of history that requests repeat.
-    for call in calls:
-        fresh = [each for each in call.request_body.split(SEAM) if hash(each) not in searched]
-        searched.update(map(hash, fresh))
-        request = SEAM.join(fresh)
-        body, *joined = texts_of_reply(call)
-        texts = (_without_repeats(body), request, *joined)
-        shaped = {key for text in texts for key in credentials.in_text(text.decode("latin-1"))}
+    for number, shaped in suspects.items():
+        call = source.call(number)
         if shaped - secrets.values:
             signatures.update(_signatures(call))
             secrets.learn_shaped(key for key in shaped if not any(key in it for it in signatures))
         arguments = [part.arguments for part in call.reply.parts if isinstance(part, ToolCall)]
         secrets.learn(credentials.in_body(jsonio.dumps({"input": arguments})))
+        secrets.learn(credentials.in_body(call.request_body))
 
 
-def _without_repeats(stream: bytes) -> bytes:
-    """No key holds a quote, and most of what stands between a stream's quotes is repeated."""
-    return b'" "'.join(dict.fromkeys(stream.split(b'"')))
+class _NewBytes:
+    """Finds the stretches of a request that no earlier request had."""
+
+    def __init__(self) -> None:
+        self._last = b""
+        self._hashes: set[int] = set()
+
+    def of(self, body: bytes) -> bytes:
+        start = max(0, body.rfind(SEAM, 0, self._shared_with_last(body)))
+        new = [each for each in body[start:].split(SEAM) if hash(each) not in self._hashes]
+        self._hashes.update(map(hash, new))
+        self._last = body
+        return SEAM.join(new)
+
+    def _shared_with_last(self, body: bytes) -> int:
+        """Return how far the two begin alike, in whole blocks."""
+        last, at = memoryview(self._last), 0
+        for size in (1 << 17, 1 << 14, 1 << 10):
+            while at + size <= len(last) and body.startswith(last[at : at + size], at):
+                at += size
+        return at
+
+
+def _decoded(call: Call) -> list[bytes]:
+    if call.dialect and not is_aws(call.response_body) and (reply := as_json(call.reply)):
+        return [reply]
+    return list(texts_of_reply(call))[1:]
+
+
+def as_json(value: object) -> bytes | None:
+    """Return all the texts of a value at once, to be searched. None means that JSON can't."""
+    with suppress(orjson.JSONEncodeError):
+        return orjson.dumps(value, _as_plain, orjson.OPT_NON_STR_KEYS)
+    return None
+
+
+def _as_plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, float):
+        return float(value)
+    raise TypeError
 
 
 def _signatures(call: Call) -> Iterator[str]:

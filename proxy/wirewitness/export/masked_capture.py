@@ -11,7 +11,6 @@ from wirewitness.auditor import Audit
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.exchange import About
 from wirewitness.capture.masking import with_bodies, with_masked_reply
-from wirewitness.conversation import Step
 from wirewitness.export import keys
 from wirewitness.secrets import credentials, known
 from wirewitness.secrets.known import Secrets
@@ -35,26 +34,27 @@ class MaskedCapture(Capture):
         """Without `transcripts`, the audit is against the run's own."""
         self.source, self.path, self.only = source, source.path, only
         self.masked_calls: set[int] = set()
-        self._mask, self._transcripts = mask, transcripts
+        self.masks, self.transcripts = mask, transcripts
+        self._secrets = Secrets(known.of_this_process() if mask else ())
+        self._gathered = not mask
 
-    @cached_property
+    @property
     def secrets(self) -> Secrets:
-        secrets = Secrets()
-        if self._mask:
-            secrets.learn(known.of_this_process())
-            keys.gather(islice(self.source, self.only), secrets)
-        return secrets
+        if not self._gathered:
+            for _ in self.unmasked_calls():
+                pass
+        return self._secrets
+
+    def unmasked_calls(self) -> Iterator[Call]:
+        """Yield the source's calls and gather their keys meanwhile, to save a second reading."""
+        calls = islice(self.source, self.only)
+        yield from keys.gathering(calls, self.source, self._secrets) if self.masks else calls
+        self._gathered = True
 
     @cached_property
     def audit(self) -> Audit:
         """The audit of the source, since a transcript has the keys unmasked. Show it cleaned."""
-        return auditor.audit_run(self.source, self._transcripts)
-
-    def audit_with(self, steps: Sequence[Step]) -> Audit:
-        """The same, given the steps of all our calls. If none was masked, they are the source's."""
-        if self.masked_calls:
-            return self.audit
-        return auditor.audit_run(self.source, self._transcripts, steps=steps)
+        return auditor.audit_run(self.source, self.transcripts)
 
     @property
     def about(self) -> About:
@@ -75,12 +75,12 @@ class MaskedCapture(Capture):
 
     def clean(self, text: str) -> str:
         """Mask text that comes from elsewhere, such as a transcript."""
-        if self._mask:
+        if self.masks:
             self.secrets.learn_shaped(credentials.in_text(text))
         return self.secrets.mask(text)
 
     def _masked(self, call: Call) -> Call:
-        if not self._mask:
+        if not self.masks:
             return call
         call = self._with_masked_head(call)
         masked, request = call, self.secrets.mask_request(call.request_body)

@@ -40,6 +40,10 @@ def _cached(sample: Sample) -> float | None:
     return 100 * read / whole if whole and read is not None else None
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def ticks_to(largest: float) -> list[float]:
     """Round numbers from 0 to the first that is not below `largest`."""
     largest = largest if largest > 0 else 1

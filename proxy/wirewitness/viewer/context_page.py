@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
-from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from wirewitness.conversation import Step
 from wirewitness.model import Part
 from wirewitness.viewer.charts import ticks_to
 from wirewitness.viewer.context import CATEGORIES, Filling, Life, Thread
+from wirewitness.viewer.findings import of_call
 from wirewitness.viewer.rounds import Said
 
 LARGEST = 12  # How many messages the page lists for each thread.
@@ -116,7 +116,7 @@ def _seen(lives: Iterable[Life], steps: Sequence[Step], scale: float) -> Iterato
 def _marks(thread: Thread, audit: Audit) -> Iterator[Mark]:
     """The audit's sentences and figures, with what the conversation model shows to have gone."""
     for step in thread.steps:
-        findings = _findings_of(audit, step.number)
+        findings = of_call(audit, step.number)
         edits = [it for it in findings if it.cause == "context-edited" or _never_arrived(it)]
         if edits or step.summary:
             yield _edit(step, edits)
@@ -129,14 +129,6 @@ def _marks(thread: Thread, audit: Audit) -> Iterator[Mark]:
                 yield Mark(
                     step.number, "cache break", finding.message, finding.cost, earlier.number
                 )
-
-
-def _findings_of(audit: Audit, call: int) -> Sequence[Finding]:
-    """An audit's findings are in the order of their calls."""
-    start, end = (
-        bisect_left(audit.findings, it, key=attrgetter("call")) for it in (call, call + 1)
-    )
-    return audit.findings[start:end]
 
 
 def _never_arrived(finding: Finding) -> bool:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -93,7 +93,8 @@ class CaptureSnapshot(Dialogue):
         self._audit: Audit | None = None
         self.corrected = False  # The audit has changed rounds that a page may already show.
         self._reading, self._auditing = threading.Lock(), threading.Lock()
-        self._rounds = WireRounds(agents.of_command(self.about.command) or agent)
+        self._agent = agents.of_command(self.about.command) or agent
+        self._rounds = WireRounds(self._agent)
         self._calls = iter(capture)
 
     @property
@@ -101,14 +102,19 @@ class CaptureSnapshot(Dialogue):
         with self._auditing:
             if not self._audit:
                 steps = list(self.steps.values())
-                self.adopt(auditor.audit_run(self.capture, self._transcripts, steps=steps))
-            assert self._audit
+                audit = auditor.audit_run(self.capture, self._transcripts, steps=steps)
+                if steps and audit.steps[0] is not steps[0] and not self._agent:
+                    self._read_again(agents.named(audit.agent or ""))
+                self.corrected |= self._rounds.correct(audit.checks)
+                self._audit = audit
             return self._audit
 
-    def adopt(self, audit: Audit) -> None:
-        """Make this the capture's audit. All rounds must have been read."""
-        self.corrected = self._rounds.correct(audit.checks)
-        self._audit = audit
+    def _read_again(self, agent: Agent | None) -> None:
+        """Only the transcript showed which agent this is, and so which calls are side calls."""
+        rounds = WireRounds(agent)
+        for call in self.capture:
+            rounds.add(call)
+        self._rounds, self.corrected = rounds, True
 
     @property
     def audited_files(self) -> tuple[Path, ...]:
@@ -128,15 +134,17 @@ class CaptureSnapshot(Dialogue):
                 pass
         return wanted
 
-    def read_all(self) -> None:
-        """Make the rounds and the samples in one pass. It must come before any other reading."""
+    def read_all(self, calls: Iterable[Call]) -> None:
+        """Make the rounds and the samples in one pass, which must come before any other reading.
 
-        def calls() -> Iterator[Call]:
-            for call in self._calls:
-                self._rounds.add(call)
-                yield call
+        `calls` are all of the capture's, for a caller that wants to see them too.
+        """
 
-        samples = list(stats.samples_of_calls(calls()))
+        def added(call: Call) -> Call:
+            self._rounds.add(call)
+            return call
+
+        samples = list(stats.samples_of_calls(map(added, calls)))
         passed_on = {number for number, step in self._rounds.steps.items() if step.upstream}
         self.samples = [each for each in samples if each.call not in passed_on]
 

@@ -3,10 +3,12 @@
 Every text in a column is the audit's evidence, or a part as a file or a request holds it.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from wirewitness.auditor import Audit, Evidence, Finding
@@ -71,6 +73,12 @@ class ReportEntry:
     summary: str
     cards: tuple[Card, ...]
     more: int  # How many findings have no card.
+
+
+def of_call(audit: Audit, call: int) -> Sequence[Finding]:
+    """Return one call's findings. An audit has them in the order of their calls."""
+    start = bisect_left(audit.findings, call, key=attrgetter("call"))
+    return audit.findings[start : bisect_right(audit.findings, call, key=attrgetter("call"))]
 
 
 def frames_of(findings: Sequence[Finding]) -> set[int]:

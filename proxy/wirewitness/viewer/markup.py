@@ -1,5 +1,6 @@
 """Recorded text as HTML. Whatever leaves here as Markup has been escaped here."""
 
+import html
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +14,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import printable
 from wirewitness.diff.words import spelt_out
+from wirewitness.viewer.elements import tag, trusted, visible
 
 MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')
@@ -22,15 +24,6 @@ _BEFORE_A_WORD = ("", " ", "(", "[", '"', "“", "：", "，", "。")
 _BULLETS = {"-": "minus", "+": "plus", "*": "star"}
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"(?:data:([\w/]+);base64,)?([A-Za-z0-9+/]+=*)")
-
-
-def visible(value: object) -> object:
-    """Every value that a template prints passes through here, before it is escaped."""
-    if value is None:
-        return ""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return printable(value.replace("\r\n", "\n"))
-    return value
 
 
 class _Markdown(MarkdownIt):
@@ -96,12 +89,12 @@ def has_markup(text: str) -> bool:
 
 def markdown(text: str) -> Markup:
     """Plain where Markdown would swallow a word, as it does a table's surplus cells."""
-    text = str(visible(text))
+    text = visible(text)
     if has_markup(text):
-        html = _parser().render(text)
-        if set(_WORD.findall(text)) <= set(_WORD.findall(html)):
-            return Markup(html)
-    return Markup('<p class="plain">{}</p>').format(text)
+        rendered = _parser().render(text)
+        if set(_WORD.findall(text)) <= set(_WORD.findall(rendered)):
+            return Markup(rendered)
+    return tag("p.plain", text)
 
 
 def quoted(sentence: str) -> Markup:
@@ -125,17 +118,15 @@ def pretty(value: Json) -> Markup:
     return coloured(jsonio.dumps(value, indent=True).decode())
 
 
-def coloured(json: str) -> Markup:
-    """JSON text, with its keys and strings marked."""
-    text = printable(json)
+def coloured(text: str) -> Markup:
+    """Return JSON text with its keys and strings marked."""
+    text = html.escape(printable(text), quote=False)
     if len(text) > MARKDOWN_LIMIT:
-        return escape(text)
-    pieces = _JSON_STRING.split(text)
-    html = [str(escape(pieces[0]))]
-    for string, colon, rest in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        tag = "b" if colon else "i"
-        html.append(f"<{tag}>{escape(string)}</{tag}>{colon}{escape(rest)}")
-    return Markup("".join(html))
+        return trusted(text)
+    pieces = _JSON_STRING.split(text)  # Each string comes with its colon, and what follows that.
+    for at in range(1, len(pieces), 3):
+        pieces[at] = f"<b>{pieces[at]}</b>" if pieces[at + 1] else f"<i>{pieces[at]}</i>"
+    return trusted("".join(pieces))
 
 
 def picture(data: str, media_type: str | None) -> str | None:

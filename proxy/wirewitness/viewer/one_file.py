@@ -1,64 +1,53 @@
 """A capture as one HTML file that opens offline, made from the templates of the served pages."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterator
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from hashlib import sha256
-from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from markupsafe import Markup
 
 from wirewitness import stats
-from wirewitness.auditor import Audit
 from wirewitness.capture import Call, Capture
-from wirewitness.conversation import Step
-from wirewitness.model import Media, Opaque
-from wirewitness.secrets.credentials import mask_text
 from wirewitness.viewer import breakdown, charts, findings, rendering
 from wirewitness.viewer.context_page import picture_of
 from wirewitness.viewer.dialogue import CaptureSnapshot
-from wirewitness.viewer.findings import Card, Column, Highlight
 
 DETAILED = 50  # This many calls get pages of their own; those with a loss come first.
 
-type Mask = Callable[[str], str]
+
+class PageMasks(Protocol):
+    """Each method returns a value of any kind with the keys in its texts masked."""
+
+    def of_wire[T](self, value: T) -> T: ...
+
+    def of_audit[T](self, value: T) -> T: ...
 
 
-def standalone(
-    capture: Capture,
-    audit_of: Callable[[list[Step]], Audit] | None = None,
-    mask: Mask = lambda text: mask_text(text)[0],
-) -> Iterator[str]:
-    """The audit, the conversation, the context, the statistics and the calls' pages, in pieces.
+class OneFile:
+    """The audit, the conversation, the context, the statistics and the pages of some calls."""
 
-    Every text passes through `mask`, whole, before it is cut up or marked up. Signatures and
-    media do not. `audit_of` is given the capture's steps. Without it, the capture is audited
-    against its run's own transcripts.
-    """
-    dialogue = CaptureSnapshot(capture)
-    dialogue.read_all()
-    if audit_of:
-        dialogue.adopt(audit_of(list(dialogue.steps.values())))
-    return _Document(dialogue, dialogue.audit, mask).html()
+    def __init__(self, run: CaptureSnapshot, masked: Capture, masks: PageMasks) -> None:
+        """`masked` has the run's calls without their keys, for the pages that show their bytes."""
+        self._run, self._audit, self._masked, self._masks = run, run.audit, masked, masks
+        calls = [each.call for each in self._audit.losses] + list(range(1, run.total + 1))
+        self._detailed = set(list(dict.fromkeys(calls))[:DETAILED])
+        every = findings.Entries(self._audit)
+        self._entries = masks.of_audit(every.of(every.groups))
+        losses = (card for it in self._entries if it.heading == "Losses" for card in it.cards)
+        self._with_card = {card.findings[0].call for card in losses}
+        self._templates = rendering.environment(self._link, served=False)
+        self._shared = {
+            "layout": "section.html",
+            "source": {"kind": "capture"},
+            "dialogue": {"about": {"gaps": masks.of_audit(run.about.gaps)}, "total": run.total},
+        }
 
-
-class _Document:
-    def __init__(self, dialogue: CaptureSnapshot, audit: Audit, mask: Mask) -> None:
-        self.dialogue, self.audit, self.mask = dialogue, audit, mask
-        calls = (*(each.call for each in self.audit.losses), *range(1, dialogue.total + 1))
-        self.detailed = sorted(list(dict.fromkeys(calls))[:DETAILED])
-        every = findings.Entries(audit)
-        self.entries = every.of(every.groups)
-        losses = (card for it in self.entries if it.heading == "Losses" for card in it.cards)
-        self.with_card = {card.findings[0].call for card in losses}
-        self.templates = rendering.environment(self.link, served=False)
-        self._masked_texts: dict[str, str] = {}
-
-    def link(self, page: str, number: int = 0, _anchor: str = "", **values: object) -> str:
-        if page in ("call", "events") and number not in self.detailed:
+    def _link(self, page: str, number: int = 0, _anchor: str = "", **values: object) -> str:
+        if page in ("call", "events") and number not in self._detailed:
             return ""
-        if page == "audit" and values.get("call") in self.with_card:
+        if page == "audit" and values.get("call") in self._with_card:
             return f"#findings-{values['call']}"
         if page in ("audit", "conversation", "context", "stats", "call", "events"):
             return f"#{_anchor}" if _anchor else f"#page-{page}-{number}".removesuffix("-0")
@@ -70,102 +59,55 @@ class _Document:
             f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
             "img-src data:; base-uri 'none'; form-action 'none'"
         )
-        return self.templates.get_template("one_file.html").generate(
-            name=self.mask(self.dialogue.capture.path.absolute().name),
-            audit=self.audit,
-            sections=map(Markup, self._sections()),
+        whole = self._templates.get_template("one_file.html").render(
+            name=self._masks.of_audit(self._run.capture.path.absolute().name),
+            audit=self._audit,
             style=Markup(style),
             script=Markup(script),
             policy=policy,
         )
+        before, end_tag, after = whole.rpartition("</main>")
+        yield before
+        yield from self._sections()
+        yield end_tag + after
 
     def _sections(self) -> Iterator[str]:
-        rounds, samples = self.dialogue.rounds(), self.dialogue.samples
-        models = stats.by_model(samples)
-        path = self.audit.capture  # Its folders are the sender's own business.
-        advice = tuple(line.replace(str(path), path.name or ".") for line in self.audit.advice)
-        audit = replace(self.audit, advice=advice, findings=(), steps=(), saved={}, extents=())
-        yield from self._section("audit", audit=audit, entries=self.entries)
-        yield from self._section(
-            "conversation", rounds=iter(rounds), unsent=findings.never_reached(self.audit)
-        )
-        pictures = (picture_of(each, self.audit) for each in self.dialogue.threads)
+        run, audit, of_wire = self._run, self._audit, self._masks.of_wire
+        path = audit.capture  # Its folders are the sender's own business.
+        advice = tuple(line.replace(str(path), path.name or ".") for line in audit.advice)
+        verdict = replace(audit, advice=advice, checks=(), findings=())
+        verdict = self._masks.of_audit(replace(verdict, steps=(), saved={}, extents=()))
+        unsent = self._masks.of_audit(findings.never_reached(audit))
+        verdict = replace(verdict, checks=of_wire(audit.checks))
+        yield from self._section("audit", audit=verdict, entries=self._entries)
+        yield from self._section("conversation", rounds=map(of_wire, run.rounds()), unsent=unsent)
+        pictures = (of_wire(picture_of(each, audit)) for each in run.threads)
         yield from self._section("context", pictures=pictures)
-        yield from self._section("stats", models=models, charts=charts.over_time(samples))
+        models = of_wire(stats.by_model(run.samples))
+        yield from self._section("stats", models=models, charts=charts.over_time(run.samples))
         setups: dict[str, int] = {}
-        for number in self.detailed:
-            call = self.dialogue.capture.call(number)
-            first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), number)
-            yield from self._call(call, same_as=first if first != number else None)
+        for call in map(self._masked.call, sorted(self._detailed)):
+            first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), call.number)
+            yield from self._call(call, same_as=first if first != call.number else None)
 
     def _call(self, call: Call, same_as: int | None) -> Iterator[str]:
-        stream, number = call.stream(), call.number
-        heading = {
-            "number": number,
-            "model": call.model,
-            "outcome": call.outcome,
-            "status": call.status,
-            "head": {"ending": call.head.ending},
-        }
-        parts = breakdown.breakdown_of(call, stream)
-        filling = self.dialogue.filling(call)
-        context = {"filling": filling, "largest": breakdown.largest_items(call.prompt, filling)}
+        stream, number, filling = call.stream(), call.number, self._run.filling(call)
         yield from self._section(
-            "call", number, call=heading, breakdown=parts, same_as=same_as, **context
+            "call",
+            number,
+            call=call,
+            breakdown=breakdown.breakdown_of(call, stream),
+            same_as=same_as,
+            filling=filling,
+            largest=breakdown.largest_items(call.prompt, filling),
         )
-        lost = findings.frames_of([each for each in self.audit.findings if each.call == number])
-        # A key that streamed in pieces would be whole in no event, and so escape the mask.
-        withheld = self._masked(stream.reply) != stream.reply
-        events = [] if withheld else breakdown.events_of(stream)
-        yield from self._section(
-            "events", number, call=heading, events=events, lost=lost, withheld=withheld
-        )
+        lost = findings.frames_of(findings.of_call(self._audit, number))
+        events = breakdown.events_of(stream)
+        yield from self._section("events", number, call=call, events=events, lost=lost)
 
     def _section(self, page: str, number: int = 0, **values: object) -> Iterator[str]:
-        shared = {
-            "layout": "section.html",
-            "id": self.link(page, number)[1:],
-            "source": {"kind": "capture"},
-            "dialogue": {"about": self._masked(self.dialogue.about), "total": self.dialogue.total},
-        }
-        masked = {name: self._masked(value) for name, value in values.items()}
-        return self.templates.get_template(f"{page}.html").generate(shared | masked)
-
-    def _masked(self, value: Any) -> Any:
-        match value:
-            case str():
-                if value not in self._masked_texts:
-                    self._masked_texts[value] = self.mask(value)
-                return self._masked_texts[value]
-            case int() | float() | None:
-                return value
-            case Iterator():  # A long run's rounds are masked one at a time.
-                return map(self._masked, value)
-            case Path():
-                return Path(self.mask(str(value)))
-            case Opaque() | Media() if "://" not in value.data:
-                return value
-            case Card(columns=(wire, *others)) if self._masked(wire.text) != wire.text:
-                # Another view may hold the secret cut short, in a shape that the mask lets by.
-                hidden = [it if it.text in ("", wire.text) else _withheld(it) for it in others]
-                columns = self._masked((wire, *hidden))
-                return replace(value, findings=self._masked(value.findings), columns=columns)
-            case Column() if (whole := self._masked(value.text)) != value.text:
-                return replace(value, spans=(Highlight(whole),))
-            case dict():
-                return {self._masked(key): self._masked(item) for key, item in value.items()}
-            case tuple() if hasattr(value, "_fields"):
-                return type(value)(*map(self._masked, value))
-            case tuple() | list():
-                return type(value)(map(self._masked, value))
-            case _ if is_dataclass(value) and not isinstance(value, type):
-                own = {each.name: self._masked(getattr(value, each.name)) for each in fields(value)}
-                return replace(value, **own)
-        return value
-
-
-def _withheld(column: Column) -> Column:
-    return replace(column, spans=(), remark="Left out: it may hold part of a masked secret.")
+        template = self._templates.get_template(f"{page}.html")
+        return template.generate(self._shared | values, id=self._link(page, number)[1:])
 
 
 def _digest(text: str) -> str:

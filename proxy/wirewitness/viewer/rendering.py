@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import jinja2
 
-from wirewitness.basics.jsonio import Json, compact
+from wirewitness.basics.jsonio import compact
 from wirewitness.basics.text import count, one_line, printable
 from wirewitness.basics.units import moment, number, seconds
 from wirewitness.capture.live import state_of
 from wirewitness.diff.content import content_of
-from wirewitness.model import Media, Opaque, Part, ToolCall, text_of, thinking_of, to_json
-from wirewitness.viewer import breakdown, markup, rounds, tools
+from wirewitness.model import Media, Opaque, Part, ToolCall, text_of, thinking_of
+from wirewitness.viewer import breakdown, charts, long_lists, markup, part_html, tools
+from wirewitness.viewer.elements import visible
+from wirewitness.viewer.links import Link, in_conversation, to_call
+from wirewitness.viewer.round_html import RoundWriter
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -36,25 +40,32 @@ def _compiled() -> jinja2.BytecodeCache | None:
     return None
 
 
-def environment(link: Callable[..., str], *, served: bool) -> jinja2.Environment:
-    """`link(page, **values)` gives a page's address, or "" where there is no such page."""
+def environment(link: Link, *, served: bool) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         auto_reload=False,
         bytecode_cache=_compiled(),
-        finalize=markup.visible,
+        finalize=_as_shown,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.globals |= {"link": link, "served": served, "TIMELINE_WIDTH": breakdown.WIDTH}
+    templates.globals |= {"parts": part_html, "lists": long_lists, "RoundWriter": RoundWriter}
+    templates.globals |= {it.__name__: partial(it, link) for it in (in_conversation, to_call)}
     templates.filters |= {function.__name__: function for function in _FILTERS}
-    templates.filters["injected"] = templates.tests["injected"] = rounds.injected
     return templates
 
 
+def _as_shown(value: object) -> object:
+    """Every value that a template prints passes through here, before it is escaped."""
+    if value is None:
+        return ""
+    return visible(value) if type(value) is str else value
+
+
 def percent(part: float, whole: float = 100) -> str:
-    """A place in a drawing."""
+    """Return a place in a drawing."""
     return f"{100 * part / whole if whole else 0:.2f}%"
 
 
@@ -63,7 +74,7 @@ def dollars(amount: float) -> str:
 
 
 def gist(part: Part) -> str:
-    """What a list says of a part."""
+    """Return what a list says of a part."""
     if isinstance(part, ToolCall):
         return f"{part.name} {tools.use_of(part).subject}"
     if isinstance(part, Media):
@@ -71,22 +82,8 @@ def gist(part: Part) -> str:
     return "encrypted reasoning" if isinstance(part, Opaque) else content_of(part) or part.kind
 
 
-def others(value: object, *shown: str) -> dict[str, Json]:
-    """The fields that a template doesn't lay out itself, so that none goes unshown."""
-    fields = to_json(value).items()
-    return {
-        name.replace("_", " "): each
-        for name, each in fields
-        if name not in ("kind", *shown)
-        and each is not None
-        and each is not False
-        and each not in ("", [])
-    }
-
-
 _FILTERS: Iterable[Callable[..., object]] = (
-    markup.as_json, markup.changed, markup.coloured, markup.has_markup, markup.markdown,
-    markup.picture, markup.pretty, markup.quoted, compact, count, dollars, gist, moment, number,
-    one_line, others,
-    percent, printable, seconds, state_of, text_of, thinking_of, tools.use_of,
+    markup.as_json, markup.changed, markup.coloured, markup.pretty, markup.quoted, part_html.others,
+    compact, count, dollars, gist, moment, number, one_line, percent, printable, seconds, state_of,
+    text_of, thinking_of, tools.use_of, charts.figure,
 )  # fmt: skip

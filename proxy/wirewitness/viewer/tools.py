@@ -32,7 +32,7 @@ class Line(NamedTuple):
 
 
 @dataclass(slots=True)
-class Use:
+class ToolUse:
     subject: str = ""
     edits: list[list[Line]] = field(default_factory=list)
     written: str | None = None
@@ -42,11 +42,11 @@ class Use:
         return sum(line.kind == kind for edit in self.edits for line in edit)
 
 
-def use_of(call: ToolCall) -> Use:
+def use_of(call: ToolCall) -> ToolUse:
     arguments = call.arguments
     if not isinstance(arguments, dict):
         arguments = {"input": (call.raw or "") if arguments is None else arguments}
-    use = Use()
+    use = ToolUse()
     use.rest = _without_edits(arguments, use)
     for name, value in list(use.rest.items()):
         if name == "edits" and isinstance(value, list) and value:
@@ -62,7 +62,7 @@ def use_of(call: ToolCall) -> Use:
     return use
 
 
-def _subject(use: Use) -> str:
+def _subject(use: ToolUse) -> str:
     value = next((use.rest[name] for name in _SUBJECTS if use.rest.get(name)), None)
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return shlex.join(value)
@@ -78,7 +78,7 @@ def _names_file(heading: str) -> bool:
     return "File: " in heading or heading.startswith("+++ ")
 
 
-def _without_edits(arguments: dict[str, Json], use: Use) -> dict[str, Json]:
+def _without_edits(arguments: dict[str, Json], use: ToolUse) -> dict[str, Json]:
     rest = dict(arguments)
     for old, new in _REPLACEMENTS:
         if isinstance(rest.get(old), str) and isinstance(rest.get(new), str):

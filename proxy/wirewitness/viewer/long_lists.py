@@ -1,0 +1,118 @@
+"""The lists that have an item for each call or each event, which a template would be slow to make.
+
+Templates know this module as `lists`. The drawings hold only numbers and our own addresses, so
+they are written as plain strings.
+"""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cache
+
+from markupsafe import Markup
+
+from wirewitness.auditor import CallCheck
+from wirewitness.basics.text import count, one_line
+from wirewitness.model import Delta
+from wirewitness.viewer import markup
+from wirewitness.viewer.breakdown import EventRow
+from wirewitness.viewer.charts import Chart, figure
+from wirewitness.viewer.context import Filling
+from wirewitness.viewer.elements import Child, joined, tag, trusted
+from wirewitness.viewer.links import Link, in_conversation, to_call
+
+STATUSES = {"loss": "with a loss", "unchecked": "not checked", "side": "side call"}
+
+
+def call_marks(checks: Iterable[CallCheck], chosen: int | None, link: Link) -> Markup:
+    """Return a square for each call, in the colour of what the audit found."""
+    marks = []
+    for check in checks:
+        call, status = check.call, check.status
+        words = [
+            STATUSES.get(status, status),
+            check.reason,
+            "sub-agent" if check.subagent else None,
+        ]
+        marks.append(
+            tag(
+                f"a.mark.{status}.chosen" if call == chosen else f"a.mark.{status}",
+                str(call),
+                href=link("audit", call=call) if status == "loss" else to_call(link, call),
+                title=f"Call {call}: {', '.join(filter(None, words))}",
+            )
+        )
+    return joined(marks)
+
+
+def thinking_bars(checks: Iterable[CallCheck], most: int, link: Link) -> Markup:
+    """Return a bar for each call's thinking, whose top is red as far as it was not saved."""
+    bars = []
+    for at, check in enumerate(checks):
+        sent, kept = check.thinking_sent, check.thinking_kept
+        lost = 0 if kept is None else max(sent - kept, 0)
+        saved = "" if kept is None else f", {kept:,} saved"
+        place = f'x="{at}" width="0.8"'
+        bars.append(
+            f'<a href="{to_call(link, check.call)}" tabindex="-1">'
+            f"<title>Call {check.call}: {sent:,} sent{saved}</title>"
+            f'<rect class="kept" {place} y="{most - sent + lost}" height="{sent - lost}"/>'
+        )
+        if lost:
+            bars.append(f'<rect class="loss" {place} y="{most - sent}" height="{lost}"/>')
+        bars.append("</a>")
+    return trusted("".join(bars))
+
+
+def prompt_bars(fillings: Iterable[Filling], link: Link) -> Markup:
+    """Return a clear bar over each call of the Context chart, with its link and its figures."""
+    bars = []
+    for at, filling in enumerate(fillings):
+        style = "bar-of-call" if filling.counted else "bar-of-call uncounted"
+        total = count(filling.tokens, "token") + ("" if filling.counted else ", estimated")
+        shares = "".join([f"\n{name}: {tokens:,}" for name, tokens in filling.shares.items()])
+        bars.append(
+            f'<a href="{in_conversation(link, filling.call)}" tabindex="-1">'
+            f'<rect class="{style}" x="{10 * at}" width="10" height="1000"/>'
+            f"<title>Call {filling.call}: {total}{shares}</title></a>"
+        )
+    return trusted("".join(bars))
+
+
+def dot_drawer(link: Link) -> Callable[[Chart], Markup]:
+    """Return a function that draws a chart's dots. Every chart leads to the same calls."""
+
+    @cache
+    def opening(call: int | None) -> str:
+        return f'<a href="{in_conversation(link, call)}" tabindex="-1">' if call else "<a>"
+
+    def draw(chart: Chart) -> Markup:
+        dots = [
+            f'{opening(call)}<circle class="series-{series % 6}" cx="{x:.2f}%" cy="{100 - y:.1f}%" '
+            f'r="4"><title>{figure(value)} {chart.unit}</title></circle></a>'
+            for x, y, value, series, call in chart.dots
+        ]
+        return trusted("".join(dots))
+
+    return draw
+
+
+def events(rows: Sequence[EventRow], call: int, lost: Container[int]) -> Markup:
+    """`lost` has the indexes of the events that carried something that is missing."""
+    return joined(_event(row, call, row.number - 1 in lost) for row in rows)
+
+
+def _event(row: EventRow, call: int, missing: bool) -> Markup:
+    name: list[Child] = [tag("u", row.name), " "] if row.name else []
+    return tag(
+        "div.event.missing" if missing else "div.event",
+        trusted(f"<small>{row.number}</small><small>{row.time:.3f} s</small>"),
+        tag("span.kinds", *map(_delta, row.deltas)),
+        tag("pre.json", *name, markup.coloured(row.data)),
+        id=f"event-{call}-{row.number}",
+        data_at=row.number,
+        data_stop=True,
+    )
+
+
+def _delta(delta: Delta) -> Markup:
+    kind = delta.kind.replace("_", " ")
+    return tag(f"span.label.{delta.kind}", f"{kind} ", tag("code", one_line(delta.text, 40)))
