@@ -182,12 +182,17 @@ def test_the_one_file_masks_a_key_however_the_pages_cut_it_and_leaves_signatures
     assert "Ab3_" not in html
 
 
-def test_the_one_file_leaves_out_a_secret_that_the_agent_cut_short(report, monkeypatch):
-    secret = story.LONG_THOUGHT[story.CAP - 20 : story.CAP + 5]
-    monkeypatch.setenv("DB_PASSWORD", secret)
-    html = one_file(open_capture(report))
+def test_the_one_file_leaves_out_a_secret_that_the_agent_cut_short(tmp_path):
+    secret = "Hb7Ns1Yc5Gf8Jw2Qe6"  # Only the name of a field in the request shows what it is.
+    thinking = f"{story.LONG_THOUGHT[:190]} {secret} and more"
+    events = [chunk(reasoning_content=thinking), chunk(content="Here is the answer."), *ENDING]
+    call = exchange(events, request=captures.request(extra_headers={"x-api-key": secret}))
+    path = captures.stored(tmp_path / "keys", call, transcripts=("t.jsonl",))
+    saved = {"role": "assistant", "reasoning_content": thinking[:203]}
+    (path / "t.jsonl").write_text(json.dumps(saved | {"content": "Here is the answer."}))
+    html = one_file(open_capture(path))
     assert "part of a masked secret" in html
-    assert secret[:20] not in html
+    assert secret[:8] not in html
 
 
 def test_past_50_calls_no_link_of_the_one_file_leads_to_itself_or_nowhere(tmp_path):

@@ -19,28 +19,43 @@ _FEW_CALLS = 100  # A second process would not pay for its start.
 _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A[A-Za-z]{3}")
 
 
-def gathering(calls: Iterable[Call], source: Capture, secrets: Secrets) -> Iterator[Call]:
-    """Yield some calls of a capture. After the last, `secrets` knows the keys in their bodies.
+class KeyGatherer:
+    """Teaches `secrets` the strings whose shape, or a name beside them, shows them to be keys.
 
-    A string counts as a key by its shape, or by a name beside it. A signature or encrypted
-    reasoning may look like a key by chance, and is passed over.
+    A signature or encrypted reasoning may look like a key by chance, and is passed over.
     """
-    requests = _NewBytes()
-    with KeyScanApart() if len(source) > _FEW_CALLS else KeyScan() as scan:
-        for call in calls:
-            yield call
-            request = requests.of(call.request_body)
-            scan.add(CallTexts(call.number, request, call.response_body, _decoded(call)))
-        suspects = scan.finish()
-    signatures: set[str] = set()
-    for number, shaped in suspects.items():
-        call = source.call(number)
-        if shaped - secrets.values:
-            signatures.update(_signatures(call))
-            secrets.learn_shaped(key for key in shaped if not any(key in it for it in signatures))
+
+    def __init__(self, source: Capture, secrets: Secrets) -> None:
+        self._source, self._secrets = source, secrets
+        self._signatures: set[str] = set()
+
+    def through(self, calls: Iterable[Call]) -> Iterator[Call]:
+        """Yield some calls of the source. After the last, the keys in their bodies are known."""
+        requests = _NewBytes()
+        with KeyScanApart() if len(self._source) > _FEW_CALLS else KeyScan() as scan:
+            for call in calls:
+                yield call
+                request = requests.of(call.request_body)
+                scan.add(CallTexts(call.number, request, call.response_body, _decoded(call)))
+            suspects = scan.finish()
+        for number, shaped in suspects.items():
+            self._examine(self._source.call(number), shaped)
+
+    def _examine(self, call: Call, shaped: set[str]) -> None:
+        if shaped:
+            self._signatures.update(_signatures(call))
+            self._learn(shaped)
         arguments = [part.arguments for part in call.reply.parts if isinstance(part, ToolCall)]
-        secrets.learn(credentials.in_body(jsonio.dumps({"input": arguments})))
-        secrets.learn(credentials.in_body(call.request_body))
+        self._secrets.learn(credentials.in_body(jsonio.dumps({"input": arguments})))
+        self._secrets.learn(credentials.in_body(call.request_body))
+
+    def read(self, text: str) -> None:
+        """Learn the keys of a text that comes from elsewhere."""
+        self._learn(credentials.in_text(text))
+
+    def _learn(self, shaped: Iterable[str]) -> None:
+        keys = (key for key in shaped if not any(key in it for it in self._signatures))
+        self._secrets.learn_shaped(keys)
 
 
 class _NewBytes:

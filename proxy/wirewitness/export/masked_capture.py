@@ -36,7 +36,7 @@ class MaskedCapture(Capture):
         self.masked_calls: set[int] = set()
         self.masks, self.transcripts = mask, transcripts
         self._secrets = Secrets(known.of_this_process() if mask else ())
-        self._gathered = not mask
+        self._gatherer, self._gathered = keys.KeyGatherer(source, self._secrets), not mask
 
     @property
     def secrets(self) -> Secrets:
@@ -48,7 +48,7 @@ class MaskedCapture(Capture):
     def unmasked_calls(self) -> Iterator[Call]:
         """Yield the source's calls and gather their keys meanwhile, to save a second reading."""
         calls = islice(self.source, self.only)
-        yield from keys.gathering(calls, self.source, self._secrets) if self.masks else calls
+        yield from self._gatherer.through(calls) if self.masks else calls
         self._gathered = True
 
     @cached_property
@@ -75,9 +75,10 @@ class MaskedCapture(Capture):
 
     def clean(self, text: str) -> str:
         """Mask text that comes from elsewhere, such as a transcript."""
+        secrets = self.secrets
         if self.masks:
-            self.secrets.learn_shaped(credentials.in_text(text))
-        return self.secrets.mask(text)
+            self._gatherer.read(text)
+        return secrets.mask(text)
 
     def _masked(self, call: Call) -> Call:
         if not self.masks:
