@@ -1,12 +1,31 @@
 import os
+import signal
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support import CORPUS, NO_CORPUS
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
+# Hypothesis also draws from the constants in whichever of our modules are imported, so a test's
+# examples would depend on the tests that ran before it. It has no setting for that.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", providers.Constants)
+
+
+def pytest_configure():
+    """Under nohup or in the background these signals are ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.Signals:
+        if number.name in ("SIGHUP", "SIGQUIT") and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited.
 
 
 @pytest.fixture(autouse=True)

@@ -89,11 +89,6 @@ def test_record_does_not_depend_on_whoever_reads_its_output(rig, reader):
     assert (len(capture), capture.about.gaps) == (100, ())
 
 
-def test_no_splice_is_still_accepted(rig):
-    rig.spawn("--no-splice").post(rig.serve(s.Http1()))
-    assert len(rig.finish()) == 1
-
-
 def test_stock_mitmdump_leaves_a_tools_tunnel_closed(tmp_path, ca_dir):
     with Rig(tmp_path, ca_dir, "stock") as rig:
         server, theirs = rig.serve(s.Http1()), ssl.create_default_context(cafile=rig.upstream_ca)

@@ -22,11 +22,11 @@ def paint(text: str, kind: str) -> str:
 
 
 @click.command("diff")
-@click.argument("first", metavar="A[:N]")
+@click.argument("first", metavar="[A[:N]]", required=False)
 @click.argument("second", metavar="[B[:N]]", required=False)
 @click.option("--full", is_flag=True, help="Shorten nothing, and show ids too.")
 @output.json_option
-def command(first: str, second: str | None, full: bool, as_json: bool) -> None:
+def command(first: str | None, second: str | None, full: bool, as_json: bool) -> None:
     """Show what differs between two calls or two captures, by meaning.
 
     \b
@@ -35,6 +35,7 @@ def command(first: str, second: str | None, full: bool, as_json: bool) -> None:
       wirewitness diff agent-run:7               a call and the last good one before it
       wirewitness diff agent-run                 where each call breaks the cached prefix
 
+    With no argument, it takes the newest capture.
     Exit status: 0 the requests are the same (or no cache breaks), 1 they differ, 2 bad input.
     """
     printer = Printer(full, paint)
@@ -54,7 +55,7 @@ def command(first: str, second: str | None, full: bool, as_json: bool) -> None:
     sys.exit(0 if same else 1)
 
 
-def _opened(spec: str) -> tuple[Capture, int | None]:
+def _opened(spec: str | None) -> tuple[Capture, int | None]:
     path, number = locate.resolve(spec)
     if not len(capture := open_capture(path)):
         raise UserError(f"{path} holds no call.")

@@ -33,7 +33,6 @@ from wirewitness.secrets.credentials import mask_url
 )
 @click.option("--reverse", metavar="URL", help="Also serve as a base URL that stands for this one.")
 @recorder_options
-@click.option("--splice/--no-splice", hidden=True, expose_value=False)  # It has no effect.
 def command(out: Path | None, **options: Any) -> None:
     """Run a standing proxy that prints a line per call, until Ctrl-C or SIGTERM.
 
