@@ -66,7 +66,8 @@ def test_the_pages_agree_with_the_audit_and_with_the_bytes(truth):
     client = application(Library.of(paths)).test_client()
     client.get("/1/outline")  # As a page does, once it is shown.
     page = client.get("/1/?first=1&size=1000").text
-    rounds = dict(re.findall(r'<section id="call-(\d+)"(.*?)</section>', page, re.DOTALL))
+    sections = re.findall(r'<section class="round.*?</section>', page, re.DOTALL)
+    rounds = {re.search(r'id="call-(\d+)"', each)[1]: each for each in sections}
     for check in told.checks:
         shown = rounds[str(check.call)]
         classes = re.search('class="(round.*?)"', shown)[1].split()

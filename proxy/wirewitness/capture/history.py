@@ -97,6 +97,15 @@ class Prompts:
         prompt = call.prompt
         return Parsed(prompt, list(range(len(prompt.messages))))
 
+    def abridged(self, call: Call, skipped: int) -> Json:
+        """Return the JSON of the call just read, perhaps with null for its first messages."""
+        last = self._recent[0] if self._recent else None
+        if not last or last.body is not call.request_body or not 0 < skipped < len(last.bounds):
+            return call.request
+        start, rest = last.body[: last.bounds[0]], last.body[last.bounds[skipped] :]
+        comma = b"" if start.endswith(b"[") else b","  # It follows a system item.
+        return jsonio.loads(start + comma + b",".join([b"null"] * skipped) + rest)
+
     def _incremental(self, call: Call, dialect: Dialect) -> Parsed:
         start, earlier = self._find(call, dialect)
         request, fresh = _Request(call.url, call.request_body, [start]), dict[int, Json]()

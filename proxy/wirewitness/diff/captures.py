@@ -1,20 +1,23 @@
 """Whole captures: each call against the one before it, and two captures call by call."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from wirewitness import agents, cache
 from wirewitness.cache import CacheBreak
 from wirewitness.capture import Call, Capture
+from wirewitness.capture.history import Prompts
 from wirewitness.capture.listing import with_prompts
 from wirewitness.conversation import Step, StepReader
 from wirewitness.conversation.changes import shared_length
+from wirewitness.dialects import Dialect
 from wirewitness.diff.align import align
 from wirewitness.diff.calls import Diff, compare
 from wirewitness.diff.prefix import Prefix, cached_prefix
-from wirewitness.diff.sections import Side
+from wirewitness.diff.sections import Side, Sizes
 from wirewitness.model import Message, text_of
 
 _KEPT = 8  # Calls, each with its request.
@@ -89,9 +92,13 @@ class AlignedCalls:
 
 
 class _Placed(NamedTuple):
+    """What the first reading of a capture notes of a call."""
+
     number: int
-    kind: Hashable
-    place: Hashable
+    dialect: Dialect | None
+    reply: Sizes
+    kind: Hashable = None
+    place: Hashable = None
     previous: int | None = None
     known: int = 0  # How many messages it repeats, where it repeats all of the previous call's.
 
@@ -102,35 +109,50 @@ def align_captures(a: Capture, b: Capture) -> Iterator[AlignedCalls]:
     The captures are read twice, so that no request has to be kept.
     """
     left, right = list(_placed(a)), list(_placed(b))
-    calls_a, calls_b = with_prompts(a), with_prompts(b)
-    diverged: dict[tuple[int | None, int | None], bool] = {}  # For each pair: do its histories?
+    requests_a, requests_b = _requests(a, left), _requests(b, right)
+    diverged: dict[tuple[int | None, int | None], bool] = {}  # Whether a pair's histories differ.
     for old, new in align(left, right, lambda it: it.place, lambda it: it.kind, lambda it: None):
-        first, second = old and next(calls_a), new and next(calls_b)
+        first, second = old and next(requests_a), new and next(requests_b)
         if not (old and new and first and second):
             yield AlignedCalls(old.number if old else None, new.number if new else None, None)
             continue
-        prompts = cache.comparable_prompts(first, second)
-        one, other = Side.of(first, prompts[0]), Side.of(second, prompts[1])
+        prompts = cache.comparable_prompts(first.call, second.call)
+        one = Side.of(first.call, prompts[0], old.reply)
+        other = Side.of(second.call, prompts[1], new.reply)
         inherited = diverged.get((old.previous, new.previous))
         if inherited is not None and old.known and new.known:
-            one, other = replace(one, known=old.known), replace(other, known=new.known)
+            one, other = first.past(old.known, one), second.past(new.known, other)
             diff = replace(compare(one, other), inherited=inherited)
         else:
             diff = compare(one, other)
-        in_history = any(it.path.startswith(_history(first)) for it in diff.spelling)
+        history = f"{old.dialect.history}[" if old.dialect else ""
+        in_history = any(it.path.startswith(history) for it in diff.spelling)
         diverged[old.number, new.number] = diff.inherited or bool(diff.messages) or in_history
         yield AlignedCalls(old.number, new.number, diff)
 
 
-def _history(call: Call) -> str:
-    return f"{call.dialect.history}[" if call.dialect else ""
+class _ReadAgain(NamedTuple):
+    call: Call
+    prompts: Prompts
+
+    def past(self, known: int, side: Side) -> Side:
+        """Return the side without the messages that were compared before, which go unparsed."""
+        return replace(side, known=known, body=partial(self.prompts.abridged, self.call, known))
+
+
+def _requests(capture: Capture, places: Sequence[_Placed]) -> Iterator[_ReadAgain]:
+    prompts = Prompts(cache_markers=True)
+    for call, placed in zip(capture, places, strict=True):
+        call.dialect = placed.dialect  # To find it out again, the reply would have to be decoded.
+        call.prompt = prompts.as_sent(call).prompt
+        yield _ReadAgain(call, prompts)
 
 
 def _placed(capture: Capture) -> Iterator[_Placed]:
     reader, histories = _reader(capture), dict[Step, list[Message]]()
     for call in capture:
         if not call.dialect:
-            yield _Placed(call.number, None, None)
+            yield _Placed(call.number, None, Sizes.of(call))
             continue
         step = reader.add(call)
         kind = step.side, bool(step.prompt.tools), step.outcome == "complete"
@@ -139,4 +161,5 @@ def _placed(capture: Capture) -> Iterator[_Placed]:
         histories[step.first] = history
         extends = shared_length(before, history) == len(before) and not step.prompt.continues
         previous = step.previous.number if step.previous else None
-        yield _Placed(call.number, kind, place, previous, len(before) if extends else 0)
+        known = len(before) if extends else 0
+        yield _Placed(call.number, call.dialect, Sizes.of(call), kind, place, previous, known)

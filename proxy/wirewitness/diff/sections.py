@@ -56,12 +56,12 @@ class Side:
     known: int = 0  # How many messages an earlier comparison has covered.
 
     @classmethod
-    def of(cls, call: Call, prompt: Prompt | None = None) -> Self:
+    def of(cls, call: Call, prompt: Prompt | None = None, reply: Sizes | None = None) -> Self:
         def body() -> Json:
             return call.request or call.request_body.decode(errors="replace")
 
         dialect, headers = call.dialect.name if call.dialect else None, call.head.request_headers
-        return cls(dialect, call.url, prompt or call.prompt, headers, body, Sizes.of(call))
+        return cls(dialect, call.url, prompt or call.prompt, headers, body, reply or Sizes.of(call))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,11 @@ difference is reported here. Each message is tried on its own, and so is the res
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 
 from wirewitness import dialects
+from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects import Dialect
 from wirewitness.diff import meaning
@@ -36,7 +38,7 @@ def spelling_changes(a: Side, b: Side, shown: Sequence[MessageChange]) -> list[V
         _split(dialect, body, len(side.prompt.messages), held)
         for side, body in ((a, old), (b, new))
     )
-    found = list(_unseen(old_rest, new_rest, "", lambda body: _read_rest(dialect, a.url, body)))
+    found = list(_rest_changes(a.dialect, a.url, jsonio.dumps(old_rest), jsonio.dumps(new_rest)))
     in_a, in_b = {change.a for change in shown}, {change.b for change in shown}
     if not (old_items or new_items):
         return found
@@ -97,6 +99,12 @@ def _message_changes(
         return message_content(dialect.message(item)) if shown else None, markers
 
     return _unseen(old, new, path, read)
+
+
+@lru_cache(maxsize=8)  # The calls of a conversation differ only in their messages.
+def _rest_changes(dialect: str, url: str, old: bytes, new: bytes) -> tuple[ValueChange, ...]:
+    read = partial(_read_rest, dialects.named(dialect), url)
+    return tuple(_unseen(jsonio.loads(old), jsonio.loads(new), "", read))
 
 
 def _read_rest(dialect: Dialect, url: str, body: Json) -> Reading:
