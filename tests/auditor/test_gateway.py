@@ -60,7 +60,7 @@ def test_what_it_drops_from_the_history(tmp_path):
 
 def test_what_the_agent_leaves_out_is_judged_by_the_provider_behind(tmp_path):
     outer = loop(tmp_path, "http://localhost:4000/v1/chat/completions", [THOUGHT, CALL], [CALL])
-    inner = loop(tmp_path, "https://api.deepseek.com/chat/completions", [THOUGHT, CALL], [CALL])
+    inner = loop(tmp_path, "https://api.moonshot.ai/v1/chat/completions", [THOUGHT, CALL], [CALL])
     assert losses(both_legs(outer, inner).audit()) == [
         (1, "thinking", "next_request", "field-ignored")
     ]

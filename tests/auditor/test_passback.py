@@ -25,7 +25,7 @@ def chat(host):
 @pytest.mark.parametrize(
     ("url", "provider"),
     [
-        (chat("api.deepseek.com"), "DeepSeek"),
+        (chat("api.xiaomimimo.com"), "Xiaomi"),
         (chat("api.z.ai"), "z.ai"),
         (chat("api.moonshot.ai"), "Moonshot"),
         (chat("api.minimax.io"), "MiniMax"),
@@ -44,7 +44,7 @@ def test_thinking_inside_a_tool_loop_follows_the_hosts_rule(tmp_path, url, provi
 
 
 @pytest.mark.parametrize(
-    ("host", "verdict"), [("api.deepseek.com", "loss"), ("api.z.ai", "intact")]
+    ("host", "verdict"), [("api.xiaomimimo.com", "loss"), ("api.z.ai", "intact")]
 )
 def test_once_the_loop_is_over_only_some_want_it_back(tmp_path, host, verdict):
     run = Run(tmp_path, chat(host)).ask("Go").reply(THOUGHT, CALL).reply(DONE)
@@ -103,7 +103,7 @@ def test_state_on_the_server_needs_nothing_sent_again(tmp_path):
 
 
 def test_ids_that_repeat_do_not_confuse_two_replies(tmp_path):
-    run = Run(tmp_path, chat("api.deepseek.com"), ids=False).ask("Go")
+    run = Run(tmp_path, chat("api.xiaomimimo.com"), ids=False).ask("Go")
     for number in range(12):
         call = tool_call(id="call_0", path="same.txt")
         run.reply(Thinking(f"Step {number}"), call, send=[call] if number == 9 else ...)

@@ -53,6 +53,8 @@ LATER_TURNS = [
     ("api.z.ai", {"thinking": {"clear_thinking": False}}, "loss", "z.ai"),
     ("api.z.ai", {"thinking": {"clear_thinking": True}}, "note", None),
     ("api.z.ai", {}, "note", "z.ai"),
+    ("api.z.ai", {"model": "glm-5.4"}, "loss", "z.ai"),
+    ("api.z.ai", {"model": "glm-5.4", "thinking": {"clear_thinking": True}}, "note", None),
     ("api.mistral.ai", {}, "loss", "Mistral"),
     ("dashscope.aliyuncs.com", {"preserve_thinking": True}, "note", "DashScope"),
     ("example.test", {"tools": TOOLS, "thinking": {"keep": "all"}}, "note", None),
@@ -77,7 +79,8 @@ IN_A_LOOP = [
     ("api.xiaomimimo.com", PLAIN, {}, "Xiaomi"),
     ("api.minimax.cn", DETAILS, {}, "MiniMax"),
     ("api.x.ai", {"encrypted_content": SEALED}, {}, "xAI"),
-    ("example.test", {"reasoning_opaque": SEALED}, {}, "GitHub Copilot"),
+    ("api.moonshot.ai", PLAIN, {"reasoning": THOUGHT}, "Moonshot"),
+    ("api.z.ai", PLAIN, {"reasoning": THOUGHT}, "z.ai"),
     ("api.deepseek.com", PLAIN, {"reasoning": THOUGHT}, "DeepSeek"),
     ("api.deepseek.com", PLAIN, PLAIN | {"reasoning": THOUGHT}, None),
     ("api.deepseek.com", PLAIN, PLAIN | DETAILS, None),
@@ -88,8 +91,28 @@ IN_A_LOOP = [
 @pytest.mark.parametrize(("host", "sent", "returned", "provider"), IN_A_LOOP)
 def test_reasoning_in_a_tool_loop_and_its_field(tmp_path, host, sent, returned, provider):
     back = {"role": "assistant", "tool_calls": CALLS} | returned
-    found = judged(tmp_path, chat(host), said(tool_calls=CALLS, **sent), [back, RESULT])
+    reply = said(tool_calls=CALLS, **sent)
+    found = judged(tmp_path, chat(host), reply, [back, RESULT], tools=TOOLS)
     assert severities(found) == ({("loss", provider)} if provider else set())
+
+
+OPAQUE, COPILOT = {"reasoning_opaque": SEALED}, "api.githubcopilot.com"
+DROPPED_IN_A_LOOP = {
+    "DeepSeek ignores it without tools": ("api.deepseek.com", "m", PLAIN, ("note", None)),
+    "Gemini through Copilot": (COPILOT, "gemini-3-pro", OPAQUE, ("loss", "Gemini")),
+    "Claude through Copilot": (COPILOT, "claude-sonnet-4.6", OPAQUE, ("loss", "Anthropic")),
+    "another model through Copilot": (COPILOT, "m", OPAQUE, ("note", "GitHub Copilot")),
+    "DashScope only advises": ("dashscope.aliyuncs.com", "m", PLAIN, ("note", "DashScope")),
+}
+
+
+@pytest.mark.parametrize(
+    ("host", "model", "sent", "expected"), DROPPED_IN_A_LOOP.values(), ids=list(DROPPED_IN_A_LOOP)
+)
+def test_only_a_documented_demand_makes_a_loss(tmp_path, host, model, sent, expected):
+    history = [{"role": "assistant", "tool_calls": CALLS}, RESULT]
+    found = judged(tmp_path, chat(host), said(tool_calls=CALLS, **sent), history, model=model)
+    assert severities(found) == {expected}
 
 
 GEMINI = "https://example.test/v1/models/g:generateContent"
@@ -170,6 +193,7 @@ ITEMS = {
     "kept before a compaction": (OPENAI, [ITEM, COMPACTION], [ITEM, COMPACTION], {}, set()),
     "after a compaction": (OPENAI, [COMPACTION, ITEM], [COMPACTION], {}, BROKEN),
     "no compaction": (OPENAI, [COMPACTION], [], {}, BROKEN),
+    "xAI's, by its id": ("api.x.ai", [ITEM], [BY_ID], {}, set()),
     "no reminder": (OPENAI, [{"type": "current_time_reminder"}], [], {}, set()),
     "Ollama's plain copy": (
         "localhost",

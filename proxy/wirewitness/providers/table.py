@@ -81,7 +81,7 @@ PROVIDERS = (
         "DashScope",
         r"dashscope(-intl|-us)?\.aliyuncs\.com",
         ("DASHSCOPE_API_KEY",),
-        other_hosts=r".+\.(dashscope|maas)\.aliyuncs\.com",
+        other_hosts=r".+\.(dashscope|maas)\.aliyuncs\.com|.+\.qwencloudapi\.com",
     ),
     KnownProvider(
         "DeepSeek",
