@@ -16,6 +16,7 @@ import openai
 import pytest
 from botocore.config import Config
 from google import genai
+from mistralai.client import Mistral
 
 from scripts import install_agents
 from tests.agents import real
@@ -172,11 +173,11 @@ def ca_dir(tmp_path_factory):
     return tmp_path_factory.mktemp("ca")
 
 
-def recorded(use, tmp_path, ca_dir):
+def recorded(use, tmp_path, ca_dir, parts=PARTS):
     """What `use(url, proxy)` gets from our provider, and the one call that it makes."""
 
     def script(request):
-        return Reply(tuple(filter(request.dialect.carries, PARTS)))
+        return Reply(tuple(filter(request.dialect.carries, parts)))
 
     with Provider(script, tls=True) as provider:
         settings = Settings(tmp_path / "capture", ca_dir=ca_dir, upstream_ca=provider.ca_file)
@@ -197,6 +198,20 @@ def test_openais_sdk_gets_the_completion_that_we_decode(tmp_path, ca_dir):
     assert got == f"<think>{THINKING}</think>{TEXT}"
     assert call.reply.parts == (Thinking(THINKING, "<think>"), Text(TEXT))
     assert (call.dialect.name, call.outcome) == ("openai-completions", "complete")
+
+
+def test_mistrals_sdk_gets_the_middle_that_we_decode(tmp_path, ca_dir):
+    def fill_in(url, proxy):
+        with httpx.Client(**transport(proxy)) as http:
+            sdk = Mistral(api_key="made-up", server_url=url, client=http)
+            with sdk.fim.stream(model="codestral", prompt="def f(", suffix="pass") as events:
+                return "".join(each.data.choices[0].delta.content or "" for each in events)
+
+    got, call = recorded(fill_in, tmp_path, ca_dir, [Text(TEXT)])
+    assert got == text_of(call.reply.parts) == TEXT
+    assert call.url.endswith("/v1/fim/completions")
+    assert (call.dialect.name, call.outcome) == ("openai-completions", "complete")
+    assert (text_of(call.prompt.messages[0].parts), call.prompt.stream) == ("def f(", True)
 
 
 AI_SDK = """

@@ -28,6 +28,8 @@ class Style:
     split: Callable[[str], list[str]] = _whole  # Cuts a part's text into deltas.
     mixed: bool = False  # The last thinking delta and the first text delta share an event.
     whole_calls: bool = False  # A chat stream has each tool call in one event, as Mistral's does.
+    # A chat stream has its usage in a last event with no choices. A request has to ask for that.
+    usage_apart: bool = True
     websocket: bool = False
     ascii: bool = False
     url: str = ""  # The request's. It tells a token count, and which of an API's forms is meant.
@@ -39,7 +41,9 @@ class Style:
         return re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], data.decode()).encode()
 
     def pieces(self, text: str) -> list[str]:
-        return self.split(text) if text and self.stream else [text] if text else []
+        if not text:
+            return []
+        return self.split(text) if self.stream else [text]
 
     def whole(self, value: Json) -> "Encoded":
         return Encoded(JSON, [self.dumps(value)])
@@ -90,8 +94,12 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def stop_reason(reply: Reply, *, end: str, tools: str, limit: str) -> str:
-    calls = any(isinstance(part, ToolCall) for part in reply.parts)
-    return reply.stop_reason or (limit if reply.out_of_tokens else tools if calls else end)
+    """Return the reply's own reason, or else the one of these three words that fits it."""
+    if reply.stop_reason:
+        return reply.stop_reason
+    if reply.out_of_tokens:
+        return limit
+    return tools if any(isinstance(part, ToolCall) for part in reply.parts) else end
 
 
 def signed(parts: Iterable[Part]) -> list[tuple[Part, Opaque | None]]:

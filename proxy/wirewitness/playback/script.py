@@ -13,6 +13,7 @@ from wirewitness.basics.headers import Headers, header
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import words
 from wirewitness.dialects import Dialect, Style
+from wirewitness.dialects.shapes import dig
 from wirewitness.model import Prompt, Reply
 
 JSON: Headers = (("content-type", "application/json"),)
@@ -94,7 +95,8 @@ def encoded(request: Request, reply: Reply, **style: Any) -> Response:
     if request.dialect is None:
         return failure(request, 404, "This is not a model call in any dialect that we know.")
     stream = request.prompt.stream or request.websocket
-    asked = Style(stream, words, websocket=request.websocket, url=request.url)
+    apart = bool(dig(request.json, "stream_options", "include_usage"))
+    asked = Style(stream, words, usage_apart=apart, websocket=request.websocket, url=request.url)
     reply = replace(reply, model=reply.model or request.prompt.model)
     body = request.dialect.encode(reply, replace(asked, **style))
     return Response(body.frames, headers=(("content-type", body.content_type),))

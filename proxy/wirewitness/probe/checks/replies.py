@@ -20,7 +20,7 @@ def text(context: CheckContext) -> Responses:
 # Thinking, under each of its names
 
 
-@checks.add("thinking as Anthropic, Gemini, Bedrock and Ollama send it")
+@checks.add("thinking as Anthropic, Gemini, Bedrock, Cohere and Ollama send it")
 def thinking(context: CheckContext) -> Responses:
     yield context.reply(
         *context.thinking("thinking", "thought", "reasoningContent"), context.step()
@@ -172,7 +172,9 @@ def quoted_tags(context: CheckContext) -> Responses:
 
 @checks.add("text and a tool call")
 def tool_call(context: CheckContext) -> Responses:
-    yield context.reply(context.text(), context.call())
+    # Cohere has the words before a tool call in a field of their own.
+    plans = "tool_plan" in context.sends.thinking
+    yield context.reply(context.thought("tool_plan") if plans else context.text(), context.call())
 
 
 @checks.add("three calls to one tool in one reply")

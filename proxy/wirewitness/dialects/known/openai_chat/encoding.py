@@ -62,8 +62,11 @@ def chunks(reply: Reply, style: Style) -> Iterator[Object]:
     if reply.error:
         yield openai_error(500, reply.error)
         return
-    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _stop(reply)}]}
-    yield head | {"choices": [], "usage": chat_usage(reply.usage)}
+    last = head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _stop(reply)}]}
+    if style.usage_apart:
+        yield last
+        last = head | {"choices": []}
+    yield last | {"usage": chat_usage(reply.usage)}
 
 
 def _mixed(deltas: list[Object]) -> list[Object]:
