@@ -9,6 +9,8 @@ from wirewitness.basics.jsonio import Json
 
 type Role = Literal["system", "user", "assistant", "tool"]
 
+CHARACTERS_PER_TOKEN = 4  # This is rough, and serves where no provider has counted.
+
 
 @dataclass(frozen=True, slots=True)
 class Thinking:

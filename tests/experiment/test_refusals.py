@@ -10,6 +10,7 @@ from tests.trials import asking, recording, thinks
 from wirewitness import experiment, replay
 from wirewitness.basics.errors import UserError
 from wirewitness.experiment.spec import read_spec
+from wirewitness.model import Reply, Thinking
 from wirewitness.playback import Provider, failure
 
 SIGNED = {"type": "thinking", "thinking": "Open it.", "signature": "c2lnbmVk"}
@@ -125,6 +126,35 @@ def test_a_config_that_is_refused_stops_the_run_with_the_providers_words(
         done = ablate(recording(tmp_path).path, provider)
     assert (done.exit_code, len(provider.requests) <= most_calls) == (2, True)
     assert done.stderr.endswith(f"` with HTTP {status}: Instructions are required.\n")
+
+
+def test_a_run_stops_when_every_first_trial_fails(tmp_path):
+    with Provider(lambda request: Reply((Thinking("On and on"),), out_of_tokens=True)) as provider:
+        done = ablate(recording(tmp_path).path, provider)
+    assert (done.exit_code, len(provider.requests)) == (2, 4)
+    assert "first trial (the token limit cut the reply before its answer)" in done.stderr
+
+
+def test_a_background_call_is_sent_to_wait_for_its_reply(tmp_path):
+    capture = recording(tmp_path, asking("openai-responses", fields={"background": True}))
+    assert "background" not in replay.recorded(capture, 1).json
+
+
+def test_the_estimate_allows_for_thinking_where_the_recorded_reply_had_none(tmp_path):
+    plan = json.loads(cli("ablate", recording(tmp_path).path, "--dry-run", "--json").stdout)
+    assert plan["output_tokens_as_recorded"] < 20 * 200
+    assert plan["output_tokens"] > 15 * 2000
+
+
+@pytest.mark.parametrize(("switch", "stays"), [("adaptive", False), ("enabled", True)])
+def test_claude_is_known_where_a_header_names_the_model(tmp_path, switch, stays):
+    options = {"providerOptions": {"anthropic": {"thinking": {"type": switch}}}}
+    url, body = asking("vercel-gateway", fields=options)
+    signed = {"type": "reasoning", "text": "Open.", "providerOptions": {"anthropic": SIGNED}}
+    body["prompt"] += [{"role": "assistant", "content": [signed, {"type": "text", "text": "Hi."}]}]
+    model = [("ai-language-model-id", "anthropic/claude-x")]
+    request = replay.recorded(recording(tmp_path, (url, body), headers=model), 1)
+    assert ("opaque" in kinds(replay.Edits(system="")(request))) == stays
 
 
 def test_a_run_that_compared_nothing_exits_with_2(tmp_path):

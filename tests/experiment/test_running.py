@@ -199,11 +199,11 @@ def test_what_the_sdks_repeat_is_repeated(send, monkeypatch, status, body, heade
 
 
 def test_the_estimate_allows_for_longer_thinking_and_a_log_shows_each_trial(send, tmp_path):
-    with Provider(in_turn(thinks(400))) as provider:
+    with Provider(in_turn(thinks(800))) as provider:
         send("replay", provider, "--yes")
         done = cli("ablate", tmp_path / "out", "--url", provider.url, "--trials", 1, "--yes")
-    assert "plus 420 to 3,255 output tokens" in done.stderr
-    lines = re.findall(r"\[(\d)/4\] Trial 1 of (\w+): 400 characters of thinking", done.stderr)
+    assert "plus 820 to 6,355 output tokens" in done.stderr
+    lines = re.findall(r"\[(\d)/4\] Trial 1 of (\w+): 800 characters of thinking", done.stderr)
     assert {name for _, name in lines} == {"full", "bare", "system", "tools"}
     assert [number for number, _ in lines] == ["1", "2", "3", "4"]
 

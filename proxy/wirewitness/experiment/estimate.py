@@ -14,6 +14,7 @@ from wirewitness.replay import Destination, ReplayRequest
 from wirewitness.secrets import credentials
 
 LONGER_WHEN_CHANGED = 10  # A model can think that much more without a system prompt or tools.
+LEAST_TOKENS = 200  # The recorded reply counts as this long, because it may have had no thinking.
 _CODE = re.compile(r"[$`;|<>(]")
 
 
@@ -24,9 +25,7 @@ class Estimate:
     more_calls: int  # The budget for narrowing.
     done: int  # Trials that the folder holds already.
     input_tokens: int  # Of the requests that are known beforehand.
-    output_tokens: (
-        int | None
-    )  # If a reply to a changed context is LONGER_WHEN_CHANGED times as long.
+    output_tokens: int | None  # If each reply to a changed context is far longer.
     output_tokens_as_recorded: int | None  # If each reply is as long as the recorded one.
     cells: int
     trials: int
@@ -62,7 +61,9 @@ def estimate(plan: Plan, runner: Runner, narrowing: Narrowing | None = None) -> 
 
 def _reply_tokens(request: ReplayRequest) -> int:
     recorded = request.reply_tokens or 0
-    return recorded * LONGER_WHEN_CHANGED if request.context_edited else recorded
+    if recorded and request.context_edited:
+        return max(recorded, LEAST_TOKENS) * LONGER_WHEN_CHANGED
+    return recorded
 
 
 def _logins(plan: Plan) -> set[str]:

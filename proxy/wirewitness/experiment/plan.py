@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 from wirewitness.basics import jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.diff.content import content_of
+from wirewitness.model import CHARACTERS_PER_TOKEN
 from wirewitness.replay import Destination, ReplayRequest, urls, without_bound_thinking
 
 TRIALS = 5
 MOST_TRIALS = 10_000
 RECORDED = "recorded"  # The name of the prompt that a recorded call came with.
-_CHARACTERS_PER_TOKEN = 4
 
 
 class Name(NamedTuple):
@@ -63,7 +63,7 @@ class Cell:
         parts = (part for message in prompt.messages for part in message.parts)
         size = sum(len(content_of(part)) for part in parts if part.kind not in ("media", "opaque"))
         size += sum(len(jsonio.dumps([it.name, it.description, it.schema])) for it in prompt.tools)
-        return ceil((size + len(prompt.system)) / _CHARACTERS_PER_TOKEN)
+        return ceil((size + len(prompt.system)) / CHARACTERS_PER_TOKEN)
 
 
 type Family = tuple[tuple[Name, Name], ...]  # Comparisons that are corrected together.

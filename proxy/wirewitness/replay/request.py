@@ -14,7 +14,7 @@ from wirewitness.basics.text import one_line
 from wirewitness.capture import Call, Capture
 from wirewitness.dialects import Dialect
 from wirewitness.dialects.shapes import dig, without
-from wirewitness.model import Prompt
+from wirewitness.model import CHARACTERS_PER_TOKEN, Prompt, Reply, text_of, thinking_of
 from wirewitness.replay.subscriptions import Subscription, subscription_of
 from wirewitness.secrets.credentials import is_secret_header
 from wirewitness.secrets.masks import MASK, has_mask
@@ -63,7 +63,7 @@ class ReplayRequest:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return self.dialect.prompt(self.url, self.json)
+        return self.dialect.with_headers(self.dialect.prompt(self.url, self.json), self.headers)
 
     def with_json(self, value: Json, url: str | None = None) -> Self:
         """Where nothing changes, the bytes stay as they were recorded."""
@@ -104,7 +104,7 @@ def recorded(capture: Capture, number: int) -> ReplayRequest:
         call.request_body,
         (encoding, call.exchange.request) if encoding and not call.head.decoded else None,
         tuple(keyed),
-        reply_tokens=call.reply.usage.output_tokens,
+        reply_tokens=_reply_tokens(call.reply),
         subscription=subscription_of(call.url, sent),
     )
     chain = _chain(capture, call)
@@ -115,12 +115,20 @@ def recorded(capture: Capture, number: int) -> ReplayRequest:
             raise _server_side(call, request.prompt.continues)
     if call.head.websocket:
         request = _over_http(request)
+    if request.json.get("background"):
+        request = _in_foreground(request)
     # A HAR file doesn't say whether what it holds was masked before it was exported.
     flagged = any(each.head.masked for each in chain)
     masked = has_mask(request.body.decode("latin-1")) and (
         flagged or capture.about.mode == "imported"
     )
     return replace(request, masked=masked)
+
+
+def _reply_tokens(reply: Reply) -> int | None:
+    """Return the reported count, or else a guess from the reply's length."""
+    characters = len(thinking_of(reply.parts)) + len(text_of(reply.parts))
+    return reply.usage.output_tokens or characters // CHARACTERS_PER_TOKEN or None
 
 
 def _repeatable(headers: Headers) -> Headers:
@@ -167,6 +175,12 @@ def _server_side(call: Call, held: str) -> UserError:
     problem = f"Call {call.number} relies on server-side state ({one_line(held, 60)})"
     hint = "Choose a call that holds its whole history."
     return UserError(f"{problem} that this capture does not hold, so it cannot be rebuilt.", hint)
+
+
+def _in_foreground(request: ReplayRequest) -> ReplayRequest:
+    note = "It ran in the background, and goes as a call that waits for its reply."
+    body = without(request.json, "background")
+    return replace(request.with_json(body), notes=(*request.notes, note))
 
 
 def _over_http(request: ReplayRequest) -> ReplayRequest:

@@ -95,9 +95,22 @@ class Runner:
             stack.callback(self._abandon)
             self._running = True
             self._progress.added(plan, len(jobs))
-            for stage in self._stages(jobs):
-                if not self.gate.stopped:
-                    Pool(stage, self._try, self.options.jobs).run(self._interrupt, self._last_heard)
+            first, rest = self._stages(jobs)
+            self._run_stage(first)
+            if rest:
+                self._stop_if_nothing_works(plan)
+            self._run_stage(rest)
+
+    def _run_stage(self, jobs: Sequence[Job]) -> None:
+        if not self.gate.stopped:
+            Pool(jobs, self._try, self.options.jobs).run(self._interrupt, self._last_heard)
+
+    def _stop_if_nothing_works(self, plan: Plan) -> None:
+        """Stop where several cells have all failed their first trial: the rest would fail too."""
+        if len(plan.cells) < 2 or any(self.journal.has_worked(cell.id) for cell in plan.cells):
+            return
+        if trials := self.journal.of(plan.cells[0].id, plan.trials):
+            self.gate.stop(f"every config failed its first trial ({trials[-1].failure})")
 
     def _stages(self, jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
         """Split off one trial of each cell that has yet to work, so that a refusal costs little."""
