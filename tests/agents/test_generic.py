@@ -8,6 +8,7 @@ import json
 import pickle
 import textwrap
 import zlib
+from itertools import chain
 
 import msgpack
 import pytest
@@ -383,6 +384,27 @@ def test_in_prose_a_short_answer_is_not_found_inside_other_words(tmp_path, saved
     run = Run(tmp_path).ask("Say stand").reply(Thinking(THOUGHT), Text("stand"))
     text_file("chat.md", f"Say stand\n{THOUGHT}\nI understand.")(saved)
     assert outcome(run, saved) == [(1, "text")]
+
+
+QUOTINGS = {
+    "ending with the last reply": "# USER\n{question}\n# ASSISTANT\n{answer}",
+    "beginning with the first question": ASK + "\n\nGive this conversation a title.",
+}
+
+
+@pytest.mark.parametrize("quoting", QUOTINGS.values(), ids=list(QUOTINGS))
+def test_in_prose_a_side_call_that_quotes_the_conversation_hides_no_turn(saved, quoting):
+    def call(question, answer):
+        return WireCall((Message("user", (Text(question),)),), Reply((Text(answer),)))
+
+    said = {ASK: ANSWER, "And how many boxes?": "There are seven boxes behind the door."}
+    wire = []
+    for question, answer in said.items():
+        summary = call(quoting.format(question=question, answer=answer), "The stock was counted.")
+        wire += [call(question, answer), summary]
+    text_file("chat.md", "".join(f"#### {q}\n\n{a}\n\n" for q, a in said.items()))(saved)
+    [transcript] = read_transcripts([saved], wire=wire)
+    assert [text_of(turn.parts) for turn in transcript.turns] == [*chain(*said.items())]
 
 
 def test_a_turn_has_its_details_and_its_place(saved):

@@ -220,3 +220,52 @@ def test_hermes_undo_notes_and_summary(tmp_path):
         "meta [System: Go on.]", "compaction [CONTEXT SUMMARY]: So far.",
     ]  # fmt: skip
     assert transcript.turns[0].parts[1] == PNG
+
+
+@pytest.mark.parametrize(("base", "told"), [("t1", ["rewind", "user On."]), ("t0", ["user On."])])
+def test_codex_goes_on_in_a_new_file_after_a_rewind_and_a_fork_is_none(read, base, told):
+    meta = codex_line("session_meta", id="t1", history_base={"thread_id": base})
+    assert story(read([meta, codex_user("On.")])) == told
+
+
+def test_gemini_cli_cancels_compresses_and_rewinds(read):
+    def message(id, kind, words):
+        return {"id": id, "type": kind, "content": words}
+
+    transcript = read([
+        {"sessionId": "s", "projectHash": "p"},
+        message("1", "user", "One."),
+        message("2", "info", "Request cancelled."),
+        message("3", "user", "So far."),
+        message("4", "gemini", "Got it. Thanks for the additional context!"),
+        {"$patch": {"removeIds": ["1", "2"]}},
+        message("5", "user", "Two."),
+        {"$rewindTo": "5"},
+        message("6", "user", "Three."),
+        {"$patch": {"removeIds": ["6"]}},
+    ])  # fmt: skip
+    assert story(transcript) == [
+        "user One.", "cancellation Request cancelled.", "compaction So far.",
+        "meta Got it. Thanks for the additional context!",
+        "(user Two.)", "rewind", "(user Three.)", "rewind",
+    ]  # fmt: skip
+
+
+def test_opencode_saves_a_summary_as_a_reply_and_a_cancellation_as_an_error(read):
+    aborted = {"role": "assistant", "error": {"name": "MessageAbortedError"}}
+    messages = [
+        {"info": aborted, "parts": [text("Cu")]},
+        {"info": {"role": "assistant", "summary": True}, "parts": [text("So far.")]},
+    ]
+    transcript = read([{"info": {"id": "ses_1"}, "messages": messages}])
+    assert story(transcript) == ["assistant Cu", "cancellation", "compaction So far."]
+
+
+def test_in_claude_codes_events_a_summary_follows_the_boundary(read):
+    transcript = read([
+        {"type": "system", "subtype": "init", "claude_code_version": "2"},
+        {"type": "system", "subtype": "compact_boundary"},
+        {"type": "user", "message": {"content": [text("So far.")]}},
+        {"type": "user", "message": {"content": [text("On.")]}},
+    ])  # fmt: skip
+    assert story(transcript) == ["compaction So far.", "user On."]

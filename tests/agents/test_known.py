@@ -101,6 +101,7 @@ def asking(words, *, tools=("read",), cached="user", **fields):
 
 
 TITLE = {"x-codex-turn-metadata": '{"request_kind": "turn", "thread_source": "thread_title"}'}
+COMMIT = "You are an expert software engineer that generates concise, one-line Git commit messages"
 SIDE_CALLS = [
     ("claude-code", asking("Go on."), None),
     ("claude-code", asking("Suggest what comes next.", cached="assistant"), "auxiliary"),
@@ -118,6 +119,10 @@ SIDE_CALLS = [
     ("pi", asking("<conversation>\n…", tools=()), "compaction"),
     ("pi", asking("Go on.", tools=()), None),
     ("opencode", asking("Go on:\n", tools=()), None),
+    ("aider", Prompt(system=COMMIT), "commit message"),
+    ("aider", Prompt(system=COMMIT, stream=True), None),
+    ("aider", Prompt(system="*Briefly* summarize this partial conversation about"), "compaction"),
+    ("aider", Prompt(system="Act as an expert software developer."), None),
 ]
 
 

@@ -20,7 +20,17 @@ from tests.agents.samples import (
     write_tables,
 )
 from wirewitness.agents import read_transcripts
-from wirewitness.model import Opaque, Refusal, Text, Thinking, ToolCall, Unknown, Usage
+from wirewitness.model import (
+    Media,
+    Opaque,
+    Refusal,
+    ServerTool,
+    Text,
+    Thinking,
+    ToolCall,
+    Unknown,
+    Usage,
+)
 
 
 @pytest.fixture
@@ -262,3 +272,65 @@ def test_llm_has_a_refusal_only_in_its_copy_of_the_response(tmp_path):
     row = {"id": "r", "model": "m", "prompt": "Q", "response": "", "datetime_utc": None}
     tables = {"_llm_migrations": [{"name": "m001"}], "responses": [row | {"response_json": copy}]}
     assert parts(read_one(write_tables(tmp_path / "logs.db", **tables))) == [[Refusal("I cannot.")]]
+
+
+SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+CLAUDE_BLOCKS = {
+    "redacted": ({"type": "redacted_thinking", "data": "E"}, Opaque("E", "redacted_thinking")),
+    "between calls": ({"type": "connector_text", "connector_text": "Hm."}, Thinking("Hm.")),
+    "the provider's tool": (SEARCH, ServerTool("web_search", SEARCH)),
+    "a new kind": ({"type": "hologram"}, Unknown({"type": "hologram"})),
+}
+
+
+@pytest.mark.parametrize(("block", "part"), CLAUDE_BLOCKS.values(), ids=list(CLAUDE_BLOCKS))
+def test_claude_codes_rarer_blocks(read, block, part):
+    assert parts(read([claude_line("1", "assistant", [block], "msg_1")])) == [[part]]
+
+
+CODE = {"executableCode": {"code": "1 + 1"}}
+GEMINI_PARTS = {
+    "a file": ({"inlineData": {"data": "aGk=", "mimeType": "a/b"}}, Media("aGk=", "a/b")),
+    "the provider's tool": (CODE, ServerTool("executableCode", CODE)),
+    "a signature alone": ({"thoughtSignature": "S"}, Opaque("S", "thoughtSignature", True)),
+}
+
+
+@pytest.mark.parametrize(("saved", "part"), GEMINI_PARTS.values(), ids=list(GEMINI_PARTS))
+def test_geminis_rarer_parts(read, saved, part):
+    assert parts(read([{"id": "1", "type": "gemini", "content": [saved]}])) == [[part]]
+
+
+CODEX_ITEMS = {
+    "free text": (
+        {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "+a"},
+        ToolCall("c", "patch", None, "+a"),
+    ),
+    "a shell": (
+        {"type": "local_shell_call", "call_id": "c", "action": {"command": ["ls"]}},
+        ToolCall("c", "local_shell", {"command": ["ls"]}),
+    ),
+    "the provider's tool": (
+        {"type": "web_search_call"},
+        ServerTool("web_search_call", {"type": "web_search_call"}),
+    ),
+    "a refusal": (
+        {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]},
+        Refusal("No."),
+    ),
+}
+
+
+@pytest.mark.parametrize(("item", "part"), CODEX_ITEMS.values(), ids=list(CODEX_ITEMS))
+def test_codexs_rarer_items(read, item, part):
+    assert parts(read([codex_line("response_item", **item)])) == [[part]]
+
+
+def test_in_pis_events_a_reply_that_never_ended_is_what_its_deltas_add_up_to(read):
+    def delta(words):
+        event = {"type": "text_delta", "contentIndex": 0, "delta": words}
+        return {"type": "message_update", "assistantMessageEvent": event}
+
+    start = {"type": "message_start", "message": pi_reply()["message"]}
+    [reply] = replies(read([start, delta("Half \ud83d"), delta("\udc4d")]))
+    assert (reply.parts, reply.failed) == ((Text("Half 👍"),), True)

@@ -1,5 +1,6 @@
 """Real agents under `wirewitness run`, against a local provider over TLS."""
 
+import base64
 import json
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents import real
+from tests.agents.samples import read_one
 from tests.support import wirewitness
 from wirewitness.capture import open_capture
 from wirewitness.model import Reply, Text
@@ -61,3 +63,17 @@ def test_a_second_copy_of_the_agent_is_not_taken(tmp_path):
     ours = [path for path, content in saved.items() if "Another conversation." not in content]
     assert (len(saved), len(ours), result.audit["verdict"]) == (2, 1, "intact")
     assert list(map(Path, open_capture(result.capture).about.transcripts)) == ours
+
+
+def test_llm_keeps_a_fragment_and_a_piped_image_in_tables_of_their_own(tmp_path):
+    gif = b"GIF89a\1\0\1\0\0\0\0;"
+    with real.loopback_only(), Provider(lambda _: Reply((Text("One dot."),))) as provider:
+        setup = real.prepare("llm", tmp_path, provider.url)
+        models = setup.home / ".llm" / "extra-openai-models.yaml"
+        models.write_text(json.dumps([json.loads(models.read_text())[0] | {"vision": True}]))
+        command = [setup.command[0], "-m", "local", "-f", "menu.txt", "-a", "-", "What is it?"]
+        subprocess.run(command, input=gif, cwd=setup.cwd, env=setup.env, check=True)
+    [question, _] = read_one(setup.home / ".llm" / "logs.db").turns
+    words, image = question.parts
+    assert words.text == f"{real.MENU}\nWhat is it?"
+    assert (base64.b64decode(image.data), image.media_type) == (gif, "image/gif")

@@ -66,13 +66,24 @@ class _Search:
         self._line_starts = array("L", accumulate(len(line) + 1 for line in text.split("\n")))
         self._end = len(self._flat)
         self._taken: list[Extent] = []
-        pairs = reversed(list(zip(calls, [None, *calls], strict=False)))
-        found = [turn for call, earlier in pairs for turn in self._call(call, earlier)]
+        self._calls = calls
+        self._last_saved = self._last_saved_replies()
+        found = [turn for index in reversed(range(len(calls))) for turn in self._call(index)]
         self.turns = found[::-1]
 
-    def _call(self, call: WireCall, earlier: WireCall | None) -> Iterator[Turn]:
+    def _last_saved_replies(self) -> list[str]:
+        """For each call, the text of the latest reply before it that the file has whole."""
+        texts, at = [""], 0
+        for call in self._calls:
+            said = _flat(text_of(call.reply.parts))
+            found = self._flat.find(said, at) if len(said) >= DISTINCT else -1
+            texts.append(said if found >= 0 else texts[-1])
+            at = max(at, found)
+        return texts
+
+    def _call(self, index: int) -> Iterator[Turn]:
         """The reply and then the question, if they are there."""
-        self._taken = []
+        call, self._taken = self._calls[index], []
         question = self._question(call)
         start = question[1] if question else 0
         spans = self._reply(call.reply.parts, start)
@@ -82,17 +93,21 @@ class _Search:
             ]
             yield Turn("assistant", tuple(parts), self._place(min(self._taken)[0]))
             self._end = min(self._taken)[0]
-        if question and not (earlier and self._shares_question(call, earlier, start)):
+        if question and not self._is_an_earlier_calls(question, index):
             yield Turn("user", (Text(self._saved(question)),), self._place(question[0]))
             self._end = question[0]
 
-    def _shares_question(self, call: WireCall, earlier: WireCall, start: int) -> bool:
-        """Whether the earlier call's reply also follows this saved question.
+    def _is_an_earlier_calls(self, question: Extent, index: int) -> bool:
+        """Whether what looks like this call's question comes before an earlier call's reply.
 
-        After a token limit an agent may ask for the rest, so two replies follow one question.
+        A call for a summary quotes the conversation, and after a token limit an agent may ask the
+        same again. To take those words for its question would skip the turns that follow them.
         """
-        said = _flat(text_of(earlier.reply.parts))
-        return earlier.inputs == call.inputs and self._free(said, start, self._end) is not None
+        said = self._last_saved[index]
+        if index and self._calls[index - 1].inputs == self._calls[index].inputs:
+            said = _flat(text_of(self._calls[index - 1].reply.parts))
+        found = self._free(said, max(0, question[1] - len(said)), self._end)
+        return found is not None
 
     def _question(self, call: WireCall) -> Extent | None:
         """Find the user's last words where they end a line, which tells them from a quotation."""
