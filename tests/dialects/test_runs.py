@@ -89,6 +89,18 @@ def test_an_event_that_differs_ends_a_run(name, field, data, newline, size):
     assert dialects.read_reply(dialects.named(name), body) == expected.reply
 
 
+def test_a_tag_is_found_after_a_finish_reason_however_the_bytes_are_split():
+    frames = events("openai-chat", "<think>")
+    frames[0] = frames[0].replace(b'"finish_reason":null', b'"finish_reason":"length"')
+    assert read("openai-chat", *frames).reply.parts[0] == Thinking(WORDS, "<think>")
+
+
+def test_a_run_keeps_its_counts_where_its_last_event_is_no_json():
+    frames = events("gemini", "counted")[:12]
+    frames[-1] = frames[-1].replace(b'"text":"', b'"text":"\\x')
+    assert read("gemini", b"".join(frames)).reply.usage.output == 10
+
+
 @pytest.mark.parametrize("name", traffic.DIALECTS)
 @settings(max_examples=25)
 @given(seed=st.integers(0, 10**6), share=st.floats(0, 1))

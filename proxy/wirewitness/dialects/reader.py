@@ -63,6 +63,8 @@ class ReplyReader:
         return deltas
 
     def reply(self) -> Reply:
+        if self._fold.finished:
+            self._fold.flush()
         return self._fold.reply()
 
     def stream(self) -> Stream:
@@ -84,7 +86,7 @@ class ReplyReader:
             if events and decoder.continuation:
                 self._runs.start(events.latest(frame), decoder.continuation)
                 self._read_run(events)
-        if last or fold.finished:
+        if last:
             fold.flush()
         return fold.deltas[known:]
 

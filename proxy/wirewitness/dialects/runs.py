@@ -87,15 +87,15 @@ class Runs:
         found = events.search(pattern)
         if found and found[-1][1] is None:
             found.pop()  # It is the rest of the bytes.
-        if found and continuation.has_counts:
-            found.pop()
-        if not found:
+        if len(found) < (2 if continuation.has_counts else 1):
             return None
         try:
             texts = jsonio.loads(b'["%b"]' % b'","'.join([match[1] for match in found]))
         except ValueError:
             self._current, self._misses = None, _PATIENCE
             return None
+        if continuation.has_counts:
+            del found[-1], texts[-1]
         continuation.draft.extend(texts)
         return events.take(found)
 
