@@ -1,8 +1,8 @@
-"""Probe the real agents and gateways, and print the scorecard of docs/scorecard.md.
+"""Probe the real agents and gateways, and print the figures of docs/scorecard.md.
 
     python scripts/install_agents.py
     python -m scripts.probe_agents                    # all that are installed
-    python -m scripts.probe_agents --out cards pi     # one, keeping its captures
+    python -m scripts.probe_agents --out cards codex  # one, keeping its captures
 
 Each runs in an empty folder, with no configuration but what stands here. With root on Linux it
 has no network but loopback. A run whose result is already in --out is not repeated. The status
@@ -15,7 +15,6 @@ import re
 import shlex
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ SHIPIT = "tests/agents/shipit_client.py"
 
 LITELLM = "litellm --config litellm.yaml --host 127.0.0.1 --port 4000"
 COPILOT = (
-    "env COPILOT_OFFLINE=true COPILOT_PROVIDER_TYPE=anthropic COPILOT_MODEL=claude-sonnet-4.6"
+    "env COPILOT_OFFLINE=true COPILOT_PROVIDER_TYPE=anthropic COPILOT_MODEL=claude-sonnet-4-6"
     " COPILOT_PROVIDER_BASE_URL=https://api.anthropic.com COPILOT_PROVIDER_API_KEY=made-up"
 )
 
@@ -44,8 +43,20 @@ _MODELS = {
         "use_chat_completions_api": True,
     },
 }
-_CHAT_PROVIDER = {"name": "chat", "api_key": "made-up", "models": ["qwen3"]}
-_CHAT_PROVIDER["transformer"] = {"use": ["reasoning"]}  # Its switch for passing thinking on.
+_DEEPSEEK = {
+    "name": "deepseek",
+    "api_base_url": "https://api.deepseek.com/chat/completions",
+    "api_key": "made-up",
+    "models": ["deepseek-reasoner"],
+    "transformer": {"use": ["deepseek"]},
+}
+# A gateway gets every shape of its provider's dialect. The scorecard counts these checks as
+# skipped, since the host that the gateway is set up for never sends them.
+NOT_FROM_VLLM = (
+    "reasoning-text reasoning-details reasoning-summary thinking-blocks interleaved signature"
+    " encrypted-reasoning refusal"
+)
+NOT_FROM_DEEPSEEK = f"{NOT_FROM_VLLM} reasoning think-tags mixed-delta stream-error"
 FILES = {
     "litellm.yaml": {
         "model_list": [
@@ -53,10 +64,8 @@ FILES = {
         ]
     },
     ".claude-code-router/config.json": {
-        "Providers": [
-            _CHAT_PROVIDER | {"api_base_url": "https://provider.test/v1/chat/completions"}
-        ],
-        "Router": {"default": "chat,qwen3"},
+        "Providers": [_DEEPSEEK],
+        "Router": {"default": "deepseek,deepseek-reasoner"},
     },
     "crush.json": {
         "models": {
@@ -77,6 +86,7 @@ class Run(NamedTuple):
     program: str  # The name under which it is installed.
     command: str
     options: str = ""  # Those of the probe.
+    unsent: str = ""  # The names of the checks that do not count.
 
 
 def through(port: int, path: str, model: str) -> str:
@@ -125,15 +135,20 @@ RUNS = {
         "openclaw",
         "openclaw agent --local --session-id s1 --model anthropic/claude-sonnet-4-6 -m hi",
     ),
-    "litellm-anthropic-to-chat": Run("litellm", LITELLM, through(4000, "messages", "chat")),
+    "litellm-anthropic-to-chat": Run(
+        "litellm", LITELLM, through(4000, "messages", "chat"), NOT_FROM_VLLM
+    ),
     "litellm-chat-to-anthropic": Run(
         "litellm", LITELLM, through(4000, "chat/completions", "claude")
     ),
-    "litellm-responses-to-chat": Run("litellm", LITELLM, through(4000, "responses", "chat")),
+    "litellm-responses-to-chat": Run(
+        "litellm", LITELLM, through(4000, "responses", "chat"), NOT_FROM_VLLM
+    ),
     "claude-code-router": Run(
         "claude-code-router",
         "ccr start",
         f"{through(3456, 'messages', 'claude-sonnet-4-5')} --copy .claude-code-router",
+        NOT_FROM_DEEPSEEK,
     ),
 }
 
@@ -162,14 +177,19 @@ def probe(run: Run, folder: Path, *options: str) -> dict:
 def row(label: str, card: dict) -> str:
     run = RUNS[label]
     version = re.split("@|==", PACKAGES[run.program][0])[-1]
-    results = Counter(check["result"] for check in card["checks"])
-    failed = [f"`{each['name']}`" for each in card["checks"] if each["result"] in ("fail", "crash")]
+    counted = [each for each in card["checks"] if each["name"] not in run.unsent.split()]
+    judged = {each["name"]: each["result"] for each in counted if each["result"] != "skipped"}
+    bugs = []
+    for bug in card["bugs"]:
+        names = ", ".join(f"`{name}`" for name in bug["checks"] if name in judged)
+        if names:
+            bugs.append(f"{bug['part'] or 'crash'}: {names}")
     cells = [
-        f"{run.program} {version}",
-        f"`{label}`",
+        f"{label} {version}",
         card["host"] or card["dialect"],
-        f"{results['pass']} of {results.total() - results['skipped']}",
-        ", ".join(failed),
+        f"{list(judged.values()).count('pass')} of {len(judged)}",
+        len(card["checks"]) - len(judged),
+        "; ".join(bugs),
     ]
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -190,7 +210,7 @@ def main() -> None:
     missing = {RUNS[label].program for label in labels if not is_installed(RUNS[label].program)}
     if missing or not labels:
         parser.error(f"install them first: python scripts/install_agents.py {' '.join(missing)}")
-    print("| Program | Run | Provider | Passed | Failed |")
+    print("| Program | Provider | Passed | Skipped | Bugs |")
     print("|---|---|---|---|---|")
     judged = []
     with tempfile.TemporaryDirectory() as scratch:

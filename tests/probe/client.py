@@ -122,12 +122,19 @@ def anthropic(history):
         blocks += [event["content_block"]] if "content_block" in event else []
         stop = event.get("delta", {}).get("stop_reason") or stop
         for key, piece in event["delta"].items() if event["type"] == "content_block_delta" else ():
-            blocks[-1][key] = blocks[-1].get(key, "") + piece * (key != "type")
+            if key != "type":
+                blocks[-1][key] = blocks[-1].get(key, "") + piece
     calls = [block for block in blocks if block["type"] == "tool_use"]
     for call in calls:
         call["input"] = arguments(call.pop("partial_json"))
     if "one-block-per-type" in FAULTS:
         blocks = list({block["type"]: block for block in blocks}.values())
+    if "joins-thinking" in FAULTS:
+        thoughts = [block for block in blocks if block["type"] == "thinking"]
+        for block in thoughts[1:]:
+            thoughts[0]["thinking"] += block["thinking"]
+            thoughts[0]["signature"] += block["signature"]
+            blocks.remove(block)
     if "skip-empty-blocks" in FAULTS:
         blocks = [block for block in blocks if block.get("thinking") != ""]
     results = [

@@ -24,7 +24,7 @@ def test_the_terminal_gives_cause_capture_and_command(lossy, tmp_path):
     assert done.returncode == 1
     assert "field-ignored" in rows["cause"]
     assert rows["capture"] == str(tmp_path.resolve() / "out" / "reasoning")
-    assert "failed 1 of 2 checks, with 1 bug; 1 skipped" in done.stdout
+    assert "failed 1 of 2 checks (1 bug); 1 skipped" in done.stdout
     assert "hunter2" not in done.stdout
 
     _, name, *words = shlex.split(rows["repeat"])

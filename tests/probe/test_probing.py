@@ -50,7 +50,7 @@ SKIPPED = {
     "image-result": ("chat", "did not return the image"),
     "rate-limit": ("chat no-retry", "the agent did not try again"),
     "sigterm": ("chat no-tools", "the agent had ended before the signal"),
-    "reasoning": ("chat no-saving", "could not be checked"),
+    "reasoning": ("chat no-saving", "the audit is inconclusive"),
 }
 
 
@@ -189,6 +189,17 @@ def test_one_bug_is_one_entry(client, tmp_path):
     names = ["reasoning-content", "long-thinking", "large-integer"]
     card = probe(client("chat", "drop-reasoning_content", "floats"), tmp_path / "out", names)
     assert [bug.names for bug in card.bugs] == [names[:2], names[2:]]
+
+
+def test_two_signatures_that_become_one_are_one_bug(client, tmp_path):
+    (bug,) = probe(client("anthropic", "joins-thinking"), tmp_path / "out", ["interleaved"]).bugs
+    assert [loss.part for loss in bug.losses] == ["opaque", "opaque"]
+
+
+def test_a_reply_stops_at_the_limit_that_was_asked_for(client, tmp_path):
+    (result,) = probe(client("anthropic"), tmp_path / "out", ["token-limit"]).results
+    (call,) = open_capture(result.capture)
+    assert (call.reply.out_of_tokens, call.reply.usage.output) == (True, call.prompt.max_tokens)
 
 
 def test_a_pass_says_which_views_it_covered(client, tmp_path):

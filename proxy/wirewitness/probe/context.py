@@ -200,12 +200,12 @@ class CheckContext:
 
     def reply(self, *parts: Part, out_of_tokens: bool = False, **style: Any) -> Response:
         """`style` overrides fields of dialects.Style."""
-        if not out_of_tokens:
+        output = len(repr(parts)) // BYTES_PER_TOKEN
+        if out_of_tokens:  # Agents take a stop below their own limit for a full context window.
+            output = self.request.prompt.max_tokens or output
+        else:
             parts = self._with_final_call(parts)
-        usage = Usage(
-            input=len(self.request.body) // BYTES_PER_TOKEN,
-            output=len(repr(parts)) // BYTES_PER_TOKEN,
-        )
+        usage = Usage(input=len(self.request.body) // BYTES_PER_TOKEN, output=output)
         reply = Reply(parts, usage=usage, out_of_tokens=out_of_tokens)
         usual = {"split": _deltas, "whole_calls": self.shapes.whole_calls}
         return encoded(self.request, reply, **usual | style)

@@ -7,6 +7,8 @@ from wirewitness.probe.result import CheckOutcome, Result
 from wirewitness.probe.target import Target
 from wirewitness.probe.trial import CheckRun
 
+INCONCLUSIVE = "the audit is inconclusive"
+
 
 def judge(trial: CheckRun, plain: CheckRun, target: Target) -> Result:
     """`plain` is the run with a plain answer, which shows how the agent usually behaves."""
@@ -82,7 +84,7 @@ def _outcome(
     if "complete" not in trial.outcomes.values():
         return "skipped", "the reply never reached the agent"
     if audit.verdict != "intact":
-        return "skipped", audit.headline.rstrip(".")
+        return "skipped", INCONCLUSIVE
     return "pass", wording.reservation(audit)
 
 

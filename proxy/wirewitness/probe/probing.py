@@ -1,6 +1,7 @@
 """A whole probe: a plain run to get to know the program, then a run for each check that applies."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,7 @@ from wirewitness.probe.checks import PLAIN, Check, chosen
 from wirewitness.probe.context import NO_TOOL, Markers
 from wirewitness.probe.gateway import client
 from wirewitness.probe.gateway.probing import probe_gateway
-from wirewitness.probe.judging import judge
+from wirewitness.probe.judging import INCONCLUSIVE, judge
 from wirewitness.probe.originals import Originals
 from wirewitness.probe.player import CALL_LIMIT, Player, why_not
 from wirewitness.probe.result import Result, Scorecard
@@ -102,7 +103,7 @@ class _AgentProbe:
             model=opening.prompt.model if opening else None,
             host=context.shapes.host if context else None,
             results=tuple(results),
-            advice=(*self._troubles(plain), *_tools(results)),
+            advice=(*self._troubles(plain), *_tools(results), *_doubts(results)),
         )
 
     def _get_acquainted(self) -> CheckRun:
@@ -190,3 +191,10 @@ def _tools(results: Sequence[Result]) -> Iterator[str]:
         yield f"The replies called {' and '.join(tools)}, in a throwaway folder."
     if any(result.reason == NO_TOOL for result in results):
         yield "No tool is clearly read-only, so none was called. Name a harmless one with --tool."
+
+
+def _doubts(results: Sequence[Result]) -> Iterator[str]:
+    if doubted := [result for result in results if result.reason == INCONCLUSIVE]:
+        names = ", ".join(result.check.name for result in doubted)
+        capture = shlex.quote(str(doubted[0].capture))
+        yield f"The audit is inconclusive for {names}. To see why: wirewitness audit {capture}"

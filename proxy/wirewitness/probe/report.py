@@ -51,14 +51,17 @@ def others(card: Scorecard) -> Iterator[tuple[str, str]]:
 
 
 def _covered(result: Result) -> str:
-    return result.reason or f"checked {wording.places(result.views)}"
+    views = f"checked {wording.places(result.views)}"
+    return f"{views} ({result.reason})" if result.reason else views
 
 
 def setting(card: Scorecard) -> str:
     if not card.dialect:
         return ""
-    shapes = f"what {card.host} sends in" if card.host else "the whole range of"
-    return safe(f"The probe played {card.model or 'its model'}, with {shapes} {card.dialect}.")
+    played = f"The probe played {card.model or 'its model'}"
+    if card.host:
+        return safe(f"{played}, and sent only what {card.host} sends.")
+    return safe(f"{played}, and sent what any host of the {card.dialect} API may send.")
 
 
 def junit(card: Scorecard) -> str:

@@ -58,12 +58,17 @@ class Bug:
 def _identity(result: Result, loss: Finding) -> tuple[str | None, ...]:
     """Two losses are one bug if one cause damages the same kind of part, or all of it vanishes.
 
-    Damage with no known cause could be anything, so it is a bug of its check alone.
+    Damage with no known cause could be anything, so it is a bug of its check alone. That bug also
+    takes in what else the check lost of that kind of part, as when two signatures become one.
     """
-    if loss.cause:
-        return loss.part, loss.cause
+    if any(other.part == loss.part and _is_unexplained(other) for other in result.losses):
+        return loss.part, None, result.check.name
+    return loss.part, loss.cause
+
+
+def _is_unexplained(loss: Finding) -> bool:
     vanished = loss.evidence is not None and not loss.evidence.kept
-    return loss.part, None if vanished else result.check.name
+    return not (loss.cause or vanished)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,16 +104,17 @@ class Scorecard:
 
     @property
     def headline(self) -> str:
-        """Such as "pi failed 2 of 21 checks, which show 1 bug; 11 skipped."."""
+        """This is a line such as `pi failed 2 of 21 checks (1 bug); 11 skipped.`"""
         counts = self.counts
         judged = len(self.results) - counts["skipped"]
         if not judged:
             return f"No check of {self.agent} could be judged."
         verbs = {"failed": counts["fail"], "crashed in": counts["crash"]}
         bad = " and ".join(f"{verb} {number}" for verb, number in verbs.items() if number)
-        line = f"{self.agent} {bad or f'passed {judged}'} of {count(judged, 'check')}"
+        subject = self.agent.capitalize() if self.agent.startswith("the ") else self.agent
+        line = f"{subject} {bad or f'passed {judged}'} of {count(judged, 'check')}"
         if self.bugs:
-            line += f", with {count(len(self.bugs), 'bug')}"
+            line += f" ({count(len(self.bugs), 'bug')})"
         if counts["skipped"]:
             line += f"; {counts['skipped']} skipped"
         return f"{line}."
