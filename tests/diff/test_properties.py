@@ -1,9 +1,10 @@
 """Several changes are made to a request at once, and the diff must show each and no other."""
 
 import copy
+from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.trials import asking, call
@@ -127,3 +128,15 @@ def test_no_change_hides_another_and_none_is_made_up(request_of, data):
     assert found.same == (not chosen)
     printed = "\n".join(Printer(full=True).calls(found))
     assert all(name[1] in printed for name in chosen if name[0] in ("tools", "spelling"))
+
+
+TEXTS = st.lists(st.sampled_from(["one", "another word", " ", "\n", "."]), max_size=20).map("".join)
+
+
+@given(TEXTS, TEXTS)
+@example("one two three.\n\nfour five six", "one too three.\n\nfour hive six")
+def test_no_words_are_shown_as_replaced_by_themselves(old, new):
+    runs = diff.word_diff(old, new)
+    assert all(
+        a.text != b.text for a, b in pairwise(runs) if (a.kind, b.kind) == ("removed", "added")
+    )

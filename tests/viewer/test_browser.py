@@ -86,6 +86,7 @@ def test_a_conversation(page, serve, report):
         re.compile(r"scripted-coder.*in \d.*out \d.*reasoning \d.*cache read \d", re.DOTALL)
     )
     expect(page.locator("#call-5 .prose strong")).to_have_text("half-open")
+    expect(page.locator("#call-5 .chips:not(.meta):visible")).to_have_count(0)
     expect(page.locator("#call-5 .prose td")).to_have_count(6)
 
     expect(page.locator("#call-3 .thinking .plain")).to_be_hidden()
@@ -286,6 +287,13 @@ def test_the_overview_has_all_that_was_sent(page, serve, tmp_path):
     page.keyboard.press("]")
     expect(page.locator("h1")).to_contain_text("Call 2")
     expect(page.locator("text=Copy as curl")).to_have_count(0)
+
+
+def test_the_verdict_stays_when_the_audit_numbers_the_turns_anew(page, serve):
+    run = corpus("cases/long/claude-code-long-interactive")
+    visit(page, serve(run / "wire.har", run / "persisted") + "1/?first=1")
+    expect(page.locator("text=inside a note of the agent's")).to_have_count(1)
+    expect(page.locator("#banner")).to_contain_text("Intact")
 
 
 def test_what_did_not_reach_the_model_is_marked_in_place_and_in_the_context(page, serve):

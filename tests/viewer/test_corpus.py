@@ -122,6 +122,17 @@ def test_a_sub_agent_is_no_user_turn_and_its_answer_is_the_tools_result():
     assert "09:00" in rounds[0].results[max(rounds[0].tool_calls)][0].text
 
 
+def test_a_result_that_a_sub_agent_inherits_is_not_its_parents():
+    rounds = rounds_of("cases/long/codex-long-steering/wire.har")
+    results = [
+        each.results[index][0].text
+        for each in rounds
+        for index, call in each.tool_calls.items()
+        if call.name == "spawn_agent"
+    ]
+    assert ["task_name" in text for text in results] == [True, True, True]
+
+
 def test_a_retry_does_not_repeat_the_question():
     first, second, *_ = rounds_of("agents/pi-anthropic-cut-retry/wire.har")
     assert (bool(first.asked), second.asked, second.retry_of) == (True, [], 1)

@@ -30,12 +30,18 @@ def word_diff(a: str, b: str) -> tuple[WordRun, ...]:
         for old, new in _stretches(a, b, _LINE)
         for pair in (_stretches(old, new, _WORD) if old and new and old != new else [(old, new)])
     ]
-    return tuple(span for span in _spans(pairs) if span.text)
+    return tuple(span for span in _spans(_joined(pairs)) if span.text)
 
 
 def _stretches(a: str, b: str, unit: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     old, new = unit.findall(a), unit.findall(b)
     return (("".join(old[left]), "".join(new[right])) for _, left, right in runs(old, new))
+
+
+def _joined(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Join neighbours, so that stretches which agree and stretches which don't take turns."""
+    groups = (list(group) for _, group in groupby(pairs, lambda pair: pair[0] == pair[1]))
+    return [("".join(old for old, _ in it), "".join(new for _, new in it)) for it in groups]
 
 
 def _spans(pairs: list[tuple[str, str]]) -> Iterator[WordRun]:

@@ -1,7 +1,7 @@
 """One call taken apart: what fills its context, and how its reply arrived."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.dialects.shapes import as_object, without
-from wirewitness.model import Delta, Prompt, Reply, Stream, Text, ToolCall, ToolResult
+from wirewitness.model import Delta, Frame, Prompt, Reply, Stream, Text, ToolCall, ToolResult
 from wirewitness.viewer import context
 from wirewitness.viewer.context import Filling
 
@@ -80,7 +80,7 @@ def timeline_of(stream: Stream) -> Timeline | None:
     deltas, frames = [delta for delta in stream.deltas if delta.text], stream.frames
     if not deltas:
         return None
-    timed = frames[-1].time > 0 and (len(frames) == 1 or frames[0].time < frames[-1].time)
+    timed = _has_times(frames)
     at = [frame.time if timed else index + 0.5 for index, frame in enumerate(frames)]
     length = max(at) if timed else len(frames)
     lanes = []
@@ -92,6 +92,11 @@ def timeline_of(stream: Stream) -> Timeline | None:
     return Timeline(timed, length, times[0], lanes, _stalls(times) if timed else [])
 
 
+def _has_times(frames: Sequence[Frame]) -> bool:
+    """An imported file may give all of a reply's events the time of the last."""
+    return frames[-1].time > 0 and (len(frames) == 1 or frames[0].time < frames[-1].time)
+
+
 def _stalls(times: list[float]) -> list[tuple[float, float]]:
     gaps = [end - start for start, end in pairwise(times)]
     usual = median(gaps) if len(gaps) > 4 else 0
@@ -100,7 +105,7 @@ def _stalls(times: list[float]) -> list[tuple[float, float]]:
 
 class EventRow(NamedTuple):
     number: int  # From 1.
-    time: float
+    time: float | None
     name: str
     data: str
     deltas: list[Delta]  # What it adds to the reply.
@@ -111,8 +116,9 @@ def events_of(stream: Stream) -> list[EventRow]:
     for delta in stream.deltas:
         if delta.text:
             added[delta.frame].append(delta)
+    timed = bool(stream.frames) and _has_times(stream.frames)
     return [
-        EventRow(at + 1, frame.time, frame.name, as_text(frame.data), added[at])
+        EventRow(at + 1, frame.time if timed else None, frame.name, as_text(frame.data), added[at])
         for at, frame in enumerate(stream.frames)
     ]
 

@@ -44,6 +44,13 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
+def tick_label(value: float) -> str:
+    """Return a label that fits beside an axis, such as "500k" and "1.5M"."""
+    if value >= 1e6:
+        return f"{value / 1e6:g}M"
+    return f"{value / 1000:g}k" if value >= 1000 else f"{value:g}"
+
+
 def ticks_to(largest: float) -> list[float]:
     """Round numbers from 0 to the first that is not below `largest`."""
     largest = largest if largest > 0 else 1

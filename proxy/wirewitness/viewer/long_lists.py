@@ -101,10 +101,11 @@ def events(rows: Sequence[EventRow], call: int, lost: Container[int]) -> Markup:
 
 
 def _event(row: EventRow, call: int, missing: bool) -> Markup:
+    time = "" if row.time is None else f"{row.time:.3f} s"
     name: list[Child] = [tag("u", row.name), " "] if row.name else []
     return tag(
         "div.event.missing" if missing else "div.event",
-        trusted(f"<small>{row.number}</small><small>{row.time:.3f} s</small>"),
+        trusted(f"<small>{row.number}</small><small>{time}</small>"),
         tag("span.kinds", *map(_delta, row.deltas)),
         tag("pre.json", *name, markup.coloured(row.data)),
         id=f"event-{call}-{row.number}",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from functools import cache
 
 from markupsafe import Markup
@@ -58,12 +59,18 @@ def outcome(state: str) -> Markup:
 def others(value: Json, *shown: str) -> dict[str, Json]:
     """Return the fields that a page doesn't lay out itself, so that none goes unshown."""
     if not isinstance(value, Mapping):
-        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+        kind: type = type(value)
+        value = {name: getattr(value, name) for name in _field_names(kind)}
     return {
         name.replace("_", " "): to_json(each)
         for name, each in value.items()
         if each is not None and each is not False and name not in shown and each not in ("", (), [])
     }
+
+
+@cache
+def _field_names(kind: type) -> list[str]:
+    return [each.name for each in fields(kind)]
 
 
 def _other_fields(part: Part, *shown: str) -> Child:

@@ -73,6 +73,11 @@ def dollars(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
+def uppermost(paths: Iterable[Path]) -> list[Path]:
+    """Sort a run's files so that the conversation's comes before those of its sub-agents."""
+    return sorted(paths, key=lambda path: len(path.parts))
+
+
 def gist(part: Part) -> str:
     """Return what a list says of a part."""
     if isinstance(part, ToolCall):
@@ -85,5 +90,5 @@ def gist(part: Part) -> str:
 _FILTERS: Iterable[Callable[..., object]] = (
     markup.as_json, markup.changed, markup.coloured, markup.pretty, markup.quoted, part_html.others,
     compact, count, dollars, gist, moment, number, one_line, percent, printable, seconds, state_of,
-    text_of, thinking_of, tools.use_of, charts.figure,
+    text_of, thinking_of, tools.use_of, charts.tick_label, uppermost,
 )  # fmt: skip

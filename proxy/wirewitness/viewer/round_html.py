@@ -127,6 +127,7 @@ class RoundWriter:
             "retried in": shown.retried_by,
             "begun by": shown.started_by,
             "for": shown.serves,
+            "goes on from": shown.follows if _after_other_calls(shown) else None,
         }
         for relation, other in related.items():
             if other:
@@ -138,6 +139,11 @@ class RoundWriter:
         took = f"{seconds(shown.duration)} · " if shown.duration else ""
         when = moment(shown.time)
         yield tag("time", took + when.partition(" ")[2], title=when)
+
+
+def _after_other_calls(shown: Round) -> bool:
+    """Sub-agents work side by side, so the call above one of theirs may be another's."""
+    return shown.subagent and not shown.retry_of and shown.follows != shown.number - 1
 
 
 def _tokens(reply: Reply) -> Iterator[Markup]:

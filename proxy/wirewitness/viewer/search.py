@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wirewitness.basics.jsonio import Json, compact
 from wirewitness.model import Citation, Part, ServerTool, ToolCall, Unknown, thinking_of
-from wirewitness.viewer.rounds import Round
+from wirewitness.viewer.rounds import Round, injected
 
 _HITS = 3  # Shown for each round.
 _BEFORE, _AFTER = 50, 110
@@ -72,7 +72,8 @@ def _hits(pattern: re.Pattern[str], texts: Texts) -> Iterator[Hit]:
         if found := pattern.search(text):
             start, end = found.span()
             before = "…" + text[start - _BEFORE : start] if start > _BEFORE else text[:start]
-            yield Hit(where, before, found[0], text[end : end + _AFTER])
+            after = text[end : end + _AFTER] + "…" if len(text) > end + _AFTER else text[end:]
+            yield Hit(where, before, found[0], after)
 
 
 def _tool_texts(each: Round, name: str) -> Texts:
@@ -83,7 +84,9 @@ def _tool_texts(each: Round, name: str) -> Texts:
 
 def _texts(each: Round) -> Texts:
     for said in (*each.earlier, *each.rewritten, *each.inputs):
-        yield from ((said.role, text) for _, text in _part_texts(said.parts))
+        for part in said.parts:
+            where = "agent's note" if injected(part) else said.role
+            yield from ((where, text) for _, text in _part_texts([part]))
     others = each.reply.alternatives if each.reply else ()
     for parts in (each.parts, *each.results.values(), *others):
         yield from _part_texts(parts)

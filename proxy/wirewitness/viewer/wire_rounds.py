@@ -99,8 +99,12 @@ class WireRounds:
             if len(calls) == len(source.tool_calls):
                 self._results.expect(source, dict(zip(source.tool_calls, calls, strict=True)))
         last = self.round_of(step.follows) if step.follows else None
+        # A sub-agent may begin with a copy of its parent's history, and results made up for it.
+        of_its_own = step.previous or (step.side and last and last.subagent)
+        inherits = step.subagent and not of_its_own
+        results, last = (ToolResults(), None) if inherits else (self._results, last)
         if step.side:
-            new.inputs = self._results.file(step.prompt.messages, last)
+            new.inputs = results.file(step.prompt.messages, last)
             return
         history = self._reader.history(step)
         thread = self.threads.setdefault(step.first.number, Thread())
@@ -115,7 +119,7 @@ class WireRounds:
                 new.dropped = len(step.changes.dropped)
             else:
                 new.earlier = tuple(Said(each.role, each.parts) for each in history[:start])
-        new.inputs = [*_parting_summaries(self._results.file(messages, last), summaries_in(step))]
+        new.inputs = [*_parting_summaries(results.file(messages, last), summaries_in(step))]
         thread.add(step, history)
 
 
