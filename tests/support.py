@@ -18,6 +18,8 @@ ALL_DIALECTS = [dialect.name for dialect in dialects.all_dialects()]
 # Those in which a URL and a body are a whole request, with a system prompt and tools.
 DIALECTS = [it.name for it in dialects.all_dialects() if it.content and not it.model_header]
 NO_CORPUS = f"no corpus of third-party recordings at {CORPUS}; set WIREWITNESS_CORPUS"
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs Linux or macOS")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
 
 def wirewitness(*arguments, **options):

@@ -48,3 +48,5 @@ jobs:
       - run: uv run python scripts/check_install.py
       # With CI=true, a test that skips would fail.
       - run: CI=false uv run pytest -n auto
+        env:
+          PYTHONUTF8: "1" # The tests read their own files without naming an encoding.

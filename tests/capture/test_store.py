@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from benchmarks import traffic
 from tests.captures import EVENTS, SSE, START, URL, exchange, stored
+from tests.support import posix_only
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import open_capture
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
@@ -189,6 +190,7 @@ def test_a_full_disk_raises_once_and_leaves_a_gap(tmp_path):
     assert (about.exit_status, len(about.gaps), read(tmp_path)) == (0, 1, [exchange()])
 
 
+@posix_only
 def test_files_are_private(tmp_path):
     path = stored(tmp_path / "new", exchange())
     modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in (path, *path.iterdir())}

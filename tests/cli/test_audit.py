@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from tests.captures import exchange, har, har_entry, stored
-from tests.support import WIREWITNESS, cli, wirewitness
+from tests.support import WIREWITNESS, cli, linux_only, posix_only, wirewitness
 from wirewitness.capture import locate
 
 
@@ -32,6 +32,7 @@ def test_a_transcript_alone_gets_the_command_that_audits_it(log):
     assert f"`wirewitness audit {capture.name} {log}`" in result.stderr
 
 
+@linux_only
 def test_a_file_that_memory_cannot_hold_is_refused_in_one_line(tmp_path):
     resource = pytest.importorskip("resource")
     (bomb := tmp_path / "bomb.har").write_bytes(
@@ -43,6 +44,7 @@ def test_a_file_that_memory_cannot_hold_is_refused_in_one_line(tmp_path):
     assert result.stderr == "Error: There is not enough memory for this input.\n"
 
 
+@posix_only
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_pipe_reads_as_its_file_does(tmp_path, log, pack):
     wire = har(tmp_path / "wire", har_entry())
@@ -60,6 +62,7 @@ def test_a_reader_that_leaves_early_does_not_turn_intact_into_a_loss(tmp_path, l
     assert result.returncode == 141
 
 
+@linux_only
 @pytest.mark.parametrize(
     ("redirection", "status", "said"),
     [(">/dev/full", 2, "Error: No space left on device.\n"), (">&-", 0, "")],

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 from tests.auditor.building import Run
-from tests.support import ROOT, cli
+from tests.support import ROOT, cli, posix_only
 from wirewitness import agents
 from wirewitness.agents import Invocation
 from wirewitness.agents.database import sqlite_uri
@@ -105,7 +105,7 @@ def test_an_agent_is_known_behind_the_launchers_of_windows(command):
     assert agents.of_command(command).name == "llm"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="It needs a real share there.")
+@posix_only
 def test_a_database_opens_on_a_share(tmp_path):
     """Elsewhere two slashes lead to the root, so the first folder can stand for a server."""
     with closing(sqlite3.connect(tmp_path / "chat.db")) as database:

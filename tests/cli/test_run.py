@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -15,6 +14,8 @@ from wirewitness.capture import locate, open_capture
 from wirewitness.launch.diagnosis import FAILED
 from wirewitness.model import Reply, Text, Thinking
 from wirewitness.playback import Provider, in_turn
+
+pty = pytest.importorskip("pty")  # Windows has neither that nor these signals.
 
 SAVE = "save(transcript, message)"
 LOSE = f"del message['reasoning_content']; {SAVE}"

@@ -25,7 +25,9 @@ _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
 # What SQLite keeps beside a database, and what macOS and Windows leave in folders.
 _SKIPPED_FILES = re.compile(r"-(wal|shm|journal)$|^\._|^(\.DS_Store|Thumbs\.db|desktop\.ini)$")
 
-type Choice = Callable[[list[Path]], list[Path]]  # From all the files of a folder to some of them.
+type FileFilter = Callable[
+    [list[Path]], list[Path]
+]  # From all the files of a folder to some of them.
 
 
 class NotATranscript(UserError):
@@ -38,7 +40,7 @@ def read_transcripts(
     *,
     since: float = 0.0,
     wire: Sequence[WireCall] = (),
-    choose: Choice = list,
+    choose: FileFilter = list,
 ) -> list[Transcript]:
     """Read files and folders, each file once, with the files of their sub-agents.
 
@@ -55,7 +57,7 @@ def each_transcript(
     *,
     since: float = 0.0,
     wire: Sequence[WireCall] = (),
-    choose: Choice = list,
+    choose: FileFilter = list,
     forgotten: Callable[[Turn], None] | None = None,
 ) -> Iterator[Transcript]:
     """As `read_transcripts`, but one at a time.

@@ -260,8 +260,9 @@ def _standing(parts: Sequence[Part]) -> dict[str, tuple[int, int]]:
     """For each payload, how many payloads and how many tool calls come before it."""
     standing, calls = dict[str, tuple[int, int]](), 0
     for part in parts:
-        calls += isinstance(part, ToolCall)
-        if isinstance(part, Opaque):
+        if isinstance(part, ToolCall):
+            calls += 1
+        elif isinstance(part, Opaque):
             standing.setdefault(part.data, (len(standing), calls))
     return standing
 

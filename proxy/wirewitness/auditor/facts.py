@@ -15,10 +15,10 @@ type Layer = Literal["saving", "sending", "parsing", "gateway"]
 
 # The causes of notes, from what costs the user most to what costs least. Reports keep this order.
 NOTES = (
-    *("provider-error", "prompt-cut", "model-differs", "setting-ignored", "token-limit"),
-    *("unread-calls", "damaged-record", "cache-broken", "context-edited", "input-repeated"),
-    *("usage-differs", "cancelled", "rewritten"),
-)
+    "provider-error", "prompt-cut", "model-differs", "setting-ignored", "token-limit",
+    "unread-calls", "damaged-record", "cache-broken", "context-edited", "input-repeated",
+    "usage-differs", "cancelled", "rewritten",
+)  # fmt: skip
 NOT_CHECKED = "not-checked"  # The cause of the note that stands for a call which was not checked.
 
 

@@ -21,10 +21,10 @@ EXIT_STATUS: dict[Verdict, int] = {"intact": 0, "loss": 1, "inconclusive": 3}
 
 # All that a finding can be about: a reply or one of its parts, then what the model is given.
 PARTS = (
-    *("reply", "thinking", "opaque", "text", "refusal", "tool_call"),
-    *("server_tool", "citation", "media"),
-    *("input", "tool_result", "history", "request"),
-)
+    "reply", "thinking", "opaque", "text", "refusal", "tool_call",
+    "server_tool", "citation", "media",
+    "input", "tool_result", "history", "request",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

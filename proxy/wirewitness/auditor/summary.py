@@ -81,10 +81,11 @@ def outcomes_of(
         aside = _set_aside(step) or _doubt(step, judgement, unjudged)
         pair = judgement.run.pairing.pairs.get(step) if judgement else None
         compared = judgement and (pair or not judgement.aside)
+        status = aside.status if aside else "intact"
         outcomes.append(
             CallSummary(
                 step=step,
-                status="loss" if step in lossy else aside.status if aside else "intact",
+                status="loss" if step in lossy else status,
                 aside=aside,
                 basis=pair.basis if pair else None,
                 thinking_kept=kept_thinking.get(step, len(thinking_of(step.parts)))

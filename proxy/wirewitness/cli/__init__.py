@@ -100,7 +100,7 @@ class Commands(click.Group):
 def _prepare_output() -> None:
     """Make sure that any text can be printed, whatever stdout is."""
     if sys.stdout is None:  # It was closed when the program started.
-        sys.stdout = io.TextIOWrapper(io.BytesIO())
+        sys.stdout = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
     if not isinstance(sys.stdout, io.TextIOWrapper):
         return
     if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:

@@ -7,8 +7,7 @@ drops or rewrites. The audit, `diff`, `stats`, the viewer and the probe all ask 
 
 from wirewitness.conversation.changes import HistoryChanges
 from wirewitness.conversation.reading import SIDE_CALL, StepReader, read_steps
-from wirewitness.conversation.step import COMPACTION, SentBack, Step
-from wirewitness.conversation.wire import wire_of
+from wirewitness.conversation.step import COMPACTION, SentBack, Step, wire_of
 
 __all__ = [
     "COMPACTION",

@@ -1,8 +1,9 @@
 """A call as a step of a conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from wirewitness.agents.transcript import WireCall
 from wirewitness.capture import Outcome
 from wirewitness.capture.exchange import Exchange
 from wirewitness.conversation.changes import HistoryChanges
@@ -135,3 +136,11 @@ def position_at(messages: Sequence[Message], index: int) -> Position:
     """The position of the reply that stands, or will stand, at this index of a history."""
     parts = messages[index - 1].parts if index else ()
     return index, hash(tuple(getattr(part, "text", part.kind) for part in parts))
+
+
+def wire_of(steps: Iterable[Step]) -> list[WireCall]:
+    """What each call gave the model and got back, for reading a transcript of unknown format.
+
+    The far side of a gateway is left out, since the agent never saw it.
+    """
+    return [WireCall(step.prompt.messages, step.reply) for step in steps if not step.serves]

@@ -108,7 +108,9 @@ def effort(switches: Object) -> str | None:
 def thinking_mode(switches: Object) -> Literal["on", "off", "default"]:
     """One switch that says off outweighs the others. Those that only shape thinking say nothing."""
     votes = set(_votes(without(switches, "output_config", "outputConfig")))
-    return "off" if False in votes else "on" if votes else "default"
+    if not votes:
+        return "default"
+    return "off" if False in votes else "on"
 
 
 def _votes(switches: Object) -> Iterator[bool]:

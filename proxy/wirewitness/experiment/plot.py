@@ -39,7 +39,11 @@ class _Axis:
 def _ticks(values: list[int]) -> list[int]:
     """Round numbers that enclose the values, fewer to a decade where there are many decades."""
     low, high = min(filter(None, values), default=1), max([1, *values])
-    steps = (1, 2, 5) if high < 100 * low else (1, 3) if high < 1e4 * low else (1,)
+    steps = [1]
+    if high < 100 * low:
+        steps = [1, 2, 5]
+    elif high < 10_000 * low:
+        steps = [1, 3]
     rounds = (step * 10**power for power in count() for step in steps)
     ticks = list(takewhile(lambda tick: tick <= 10 * high, rounds))
     first = max(tick for tick in ticks if tick <= low)

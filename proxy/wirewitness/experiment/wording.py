@@ -25,7 +25,9 @@ def interval(comparison: Comparison) -> str | None:
 
 
 def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+    if p < 0.001:
+        return "< 0.001"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def moves(change: float | None, what: str, plural: bool = False) -> str:

@@ -29,7 +29,9 @@ def _ending(body: bytes) -> str:
     start = body[:1024].lstrip(_PADDING)
     if start.startswith((b"{", b"[")):
         return "json"
-    return "sse" if start.startswith(FIELDS) else "eventstream" if is_aws(start) else "txt"
+    if start.startswith(FIELDS):
+        return "sse"
+    return "eventstream" if is_aws(start) else "txt"
 
 
 def _response_ending(call: Call) -> str:

@@ -125,9 +125,10 @@ class Group:
         if not evidence:
             return
         sides = [("wire", evidence.wire), (_KEPT.get(first.where, ""), evidence.kept)]
-        if first.where == "request" or (first.where == "gateway" and first.part in _GIVEN):
-            had = "client" if first.where == "gateway" else "saved" if first.place else "before"
-            sides = [(had, evidence.kept), ("sent", evidence.wire)]
+        if first.where == "request":
+            sides = [("saved" if first.place else "before", evidence.kept), ("sent", evidence.wire)]
+        elif first.where == "gateway" and first.part in _GIVEN:
+            sides = [("client", evidence.kept), ("sent", evidence.wire)]
         for name, text in sides:
             if text:
                 yield name, *_excerpt(evidence, text)

@@ -57,5 +57,6 @@ def closed(start: bytes) -> bytes:
             closers.append(_CLOSERS[mark])
         elif mark in b"]}":
             del closers[-1:]
-        cut, filler = token.end() - (mark == b","), b'""' if mark == b":" else b""
+        cut = token.end() - 1 if mark == b"," else token.end()
+        filler = b'""' if mark == b":" else b""
     return start[:cut] + filler + b"".join(reversed(closers))

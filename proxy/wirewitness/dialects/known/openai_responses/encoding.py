@@ -44,7 +44,9 @@ def write_response(reply: Reply, style: Style) -> Encoded:
 
 
 def _response(reply: Reply) -> Object:
-    status = "failed" if reply.error else "incomplete" if reply.out_of_tokens else "completed"
+    status = "incomplete" if reply.out_of_tokens else "completed"
+    if reply.error:
+        status = "failed"
     return {
         "id": reply.id or new_id("resp_"),
         "object": "response",
