@@ -79,7 +79,8 @@ class Commands(click.Group):
         except OSError as error:
             is_unwritable = _drop_unwritable_output()
             # Windows reports a pipe whose reader has gone as an invalid argument.
-            if error.errno == errno.EPIPE or (is_unwritable and error.errno == errno.EINVAL):
+            is_closed_on_windows = is_unwritable and error.errno == errno.EINVAL
+            if isinstance(error, BrokenPipeError) or is_closed_on_windows:
                 sys.exit(141)
             reason = error.strerror or error
             problem = f"{error.filename}: {reason}." if error.filename else f"{reason}."
