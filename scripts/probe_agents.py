@@ -54,7 +54,7 @@ _DEEPSEEK = {
 # skipped, since the host that the gateway is set up for never sends them.
 NOT_FROM_VLLM = (
     "reasoning-text reasoning-details reasoning-summary thinking-blocks interleaved signature"
-    " encrypted-reasoning refusal"
+    " encrypted-reasoning refusal earlier-thinking"
 )
 NOT_FROM_DEEPSEEK = f"{NOT_FROM_VLLM} reasoning think-tags mixed-delta stream-error"
 FILES = {

@@ -76,6 +76,7 @@ FAULTY = {
     "error-result": ("anthropic request-is_error", "tool_result"),
     "image-result": ("anthropic request-type-image", "tool_result"),
     "earlier-thinking": ("anthropic request-type-thinking", "thinking"),
+    "earlier-reasoning": ("chat request-reasoning_content", "thinking"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Standing in for a provider: from a script, or from a capture."""
+"""This package stands in for a provider, and answers from a script or from a capture."""
 
 from wirewitness.playback.provider import Provider
 from wirewitness.playback.recorded import Playback

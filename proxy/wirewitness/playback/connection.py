@@ -1,4 +1,4 @@
-"""One client's connection: HTTP/1.1 with keep-alive, which may turn into a WebSocket."""
+"""A client's connection speaks HTTP/1.1 with keep-alive, and may turn into a WebSocket."""
 
 import socket
 from collections.abc import Callable, Iterator

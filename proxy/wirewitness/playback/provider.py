@@ -1,4 +1,4 @@
-"""The built-in provider: a loopback server that answers any dialect from a script."""
+"""The built-in provider is a loopback server that answers any dialect from a script."""
 
 import socket
 import ssl
@@ -22,7 +22,7 @@ HOST = "127.0.0.1"
 
 
 class Provider:
-    """Serves a script for the length of a `with` block, with a thread for each connection.
+    """It serves a script for the length of a `with` block, with a thread for each connection.
 
     Only requests for a model's reply reach the script, unless `routine` is off: token counts,
     warm-ups and lists of models get a valid answer, and the rest 404. With `websocket` off an

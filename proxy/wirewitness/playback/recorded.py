@@ -1,4 +1,4 @@
-"""A capture as a script: each request gets the response that was recorded for it."""
+"""A capture can serve as a script: each request gets the response that was recorded for it."""
 
 import hashlib
 import re
@@ -35,7 +35,7 @@ UNMATCHED = 400  # No client retries it, and each shows its message.
 
 
 class Moment(NamedTuple):
-    """Where a request stands in its conversation. A request and its recording agree on all of it.
+    """This is a request's place in its conversation. It has to agree with the recording's.
 
     It leaves out what changes from run to run (the date and folder in a system prompt, session
     ids, what tools return) and what a fix changes (the replies that are sent back).
@@ -72,7 +72,7 @@ class Moment(NamedTuple):
 
 
 class RequestDigests(NamedTuple):
-    """Digests of the rest of a request, by which we choose among calls of one Moment."""
+    """These digests of the rest of a request choose among the calls of one Moment."""
 
     system: bytes
     tools: bytes
@@ -90,7 +90,7 @@ class RequestDigests(NamedTuple):
 
 
 class Playback:
-    """A script that serves a capture. With `strict`, a request's RequestDigests have to agree too.
+    """This script serves a capture. With `strict`, a request's RequestDigests have to agree too.
 
     `remark` is told of each request that is not as recorded.
     """
@@ -120,7 +120,7 @@ class Playback:
 
     @property
     def origin(self) -> str | None:
-        """The recorded provider's, unless it was local: its port may well be ours now."""
+        """Return the recorded provider's origin, unless it was local: its port may be ours now."""
         url = urlsplit(next(call.url for call in self._capture if call.dialect))
         local = is_loopback(url.hostname or "localhost")
         return None if local else f"{url.scheme.replace('ws', 'http')}://{url.netloc}"
@@ -138,7 +138,7 @@ class Playback:
             return routine_answer(request) or self._refuse(request, moment)
 
     def _match(self, request: Request, moment: Moment) -> int | None:
-        """The closest call. Equally close ones, such as a failure and its retry, take turns."""
+        """Find the closest call. Equally close ones, like a failure and its retry, take turns."""
         details = RequestDigests.of(request.prompt)
         calls = {n: details.differences(self._details(n)) for n in self._calls.get(moment, ())}
         number = min(calls, key=lambda n: (len(calls[n]), self._uses[n]), default=None)
@@ -176,7 +176,7 @@ class Playback:
 
 
 def _headers(call: Call) -> Headers:
-    """Browsers' HAR files also hold pseudo-headers, and values that span lines."""
+    """Return the headers to serve. A browser's HAR also has pseudo-headers and folded values."""
     return tuple(
         (name, one_line(value, HEADER_LIMIT))
         for name, value in call.head.response_headers
@@ -185,7 +185,7 @@ def _headers(call: Call) -> Headers:
 
 
 def _difference(call: Call, request: Request) -> str:
-    """The diff of two requests, without the URLs and headers that matching ignores."""
+    """Describe how two requests differ, without the URLs and headers that matching ignores."""
     sides = [
         diff.Side(s.dialect.name if s.dialect else None, "", s.prompt) for s in (call, request)
     ]

@@ -1,4 +1,4 @@
-"""Answers to what clients ask on the side: token counts, warm-ups and lists of models."""
+"""Clients also ask for token counts, warm-ups and lists of models. Here are the answers."""
 
 from urllib.parse import urlsplit
 
@@ -12,7 +12,7 @@ BYTES_PER_TOKEN = 4
 
 
 def answer(request: Request) -> Response | None:
-    """A valid answer where the request wants no words from a model; 404 where we know of none."""
+    """Answer a request that wants no words from a model, with 404 if we don't know its kind."""
     if request.prompt.purpose:
         tokens = len(request.body) // BYTES_PER_TOKEN
         return encoded(request, Reply(usage=Usage(input=tokens, output=0)))
@@ -22,7 +22,7 @@ def answer(request: Request) -> Response | None:
 
 
 def _models(path: str) -> Json:
-    """One document that the clients of OpenAI, Anthropic, Gemini and Ollama all read."""
+    """Return one list of models that the clients of OpenAI, Anthropic, Gemini and Ollama read."""
     if not path.endswith(("/models", "/api/tags")):
         return None
     model = {"id": MODEL, "object": "model", "created": 0, "owned_by": "wirewitness"}

@@ -1,4 +1,4 @@
-"""What a script is given and what it gives back. Nothing here touches a socket."""
+"""A script is given a Request and gives back a Response. Nothing here touches a socket."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ JSON: Headers = (("content-type", "application/json"),)
 
 @dataclass(frozen=True)
 class Request:
-    """One HTTP request, or one message on a WebSocket."""
+    """A request came over HTTP, or as one message on a WebSocket."""
 
     method: str
     url: str  # As the client meant it: the host is that of its Host header.
@@ -32,7 +32,7 @@ class Request:
 
     @cached_property
     def json(self) -> Json:
-        """The parsed body; None where it isn't JSON."""
+        """Return the parsed body, or None if it isn't JSON."""
         return jsonio.loads_or_none(self.body)
 
     @cached_property
@@ -51,7 +51,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """Bytes to serve. Each chunk is one write, or one message on a WebSocket.
+    """A response is served in chunks. Each is one write, or one message on a WebSocket.
 
     Chunks are drawn one at a time, each after the last has left, so a generator may wait or act
     between them.
@@ -63,7 +63,7 @@ class Response:
     cut: bool = False  # Drop the connection after the last chunk, leaving the body unfinished.
 
     def split(self, pieces: int | Callable[[bytes], Iterable[bytes]]) -> Self:
-        """The same body in other writes: of a fixed size, or as a function cuts the whole."""
+        """Serve the same body in other writes: of a fixed size, or as a function cuts it."""
         body = b"".join(self.chunks)
         if isinstance(pieces, int):
             return replace(self, chunks=[body[i : i + pieces] for i in range(0, len(body), pieces)])
@@ -91,7 +91,7 @@ type Script = Callable[[Request], Reply | Response]
 
 
 def encoded(request: Request, reply: Reply, **style: Any) -> Response:
-    """A reply in the request's dialect, streamed if it asks. `style` overrides fields of Style."""
+    """Encode a reply in the request's dialect, streamed if it asks. `style` overrides Style."""
     if request.dialect is None:
         return failure(request, 404, "This is not a model call in any dialect that we know.")
     stream = request.prompt.stream or request.websocket
@@ -103,7 +103,7 @@ def encoded(request: Request, reply: Reply, **style: Any) -> Response:
 
 
 def failure(request: Request, status: int, message: str, headers: Headers = ()) -> Response:
-    """An error status, with the body that the request's dialect gives it."""
+    """Return an error status, with the body that the request's dialect gives it."""
     dialect = request.dialect or dialects.named("openai-chat")
     body = dialect.encode_error(status, message)
     if request.websocket:
@@ -113,7 +113,7 @@ def failure(request: Request, status: int, message: str, headers: Headers = ()) 
 
 
 def in_turn(*answers: Reply | Response | Script) -> Script:
-    """A script that gives each answer once, and the last from then on."""
+    """Return a script that gives each answer once, and the last from then on."""
 
     def script(request: Request) -> Reply | Response:
         answer = answers[min(request.number, len(answers)) - 1]

@@ -1,4 +1,4 @@
-"""A certificate for loopback, signed by a CA that lives as long as its provider."""
+"""The provider's certificate for loopback is signed by a CA that lives as long as it does."""
 
 import ssl
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""Testing an agent or a gateway with no key and no network: we play its provider."""
+"""A probe tests an agent or a gateway with no key and no network, by playing its provider."""
 
 from wirewitness.probe.checks import CHECKS, GATEWAY_CHECKS, Check
 from wirewitness.probe.probing import probe

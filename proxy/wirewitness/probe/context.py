@@ -1,4 +1,4 @@
-"""What a check has to work with: the agent's request, and words that no other run shares."""
+"""A check builds its replies through a context, which knows the request and what its host sends."""
 
 import base64
 import random
@@ -38,7 +38,7 @@ class Inapplicable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Markers:
-    """The words by which one run's texts are known again. Each begins with `run`."""
+    """Every text of a run holds one of these words, by which we find it again."""
 
     PATTERN: ClassVar = re.compile(rb"probe[0-9a-f]{10}[rpi]")  # It finds those of any run.
 
@@ -46,22 +46,22 @@ class Markers:
 
     @property
     def reply(self) -> str:
-        """In the check's own replies."""
+        """This one is in the check's own replies."""
         return f"{self.run}r"
 
     @property
     def plain(self) -> str:
-        """In the answers that follow them."""
+        """This one is in the plain answers that follow them."""
         return f"{self.run}p"
 
     @property
     def input(self) -> str:
-        """In what the user and the tools say."""
+        """This one is in what the user and the tools say."""
         return f"{self.run}i"
 
 
 def sentences(marker: str, count: int, between: str = " ") -> str:
-    """The words are drawn at random, or agents would take a long reply for a loop."""
+    """Return sentences of random words, or agents would take a long reply for a loop."""
 
     def sentence() -> str:
         drawn = " ".join(random.sample(_WORDS.split(), 7))
@@ -71,7 +71,7 @@ def sentences(marker: str, count: int, between: str = " ") -> str:
 
 
 def picture() -> bytes:
-    """A PNG of 32 by 32 random colours."""
+    """Return a PNG of 32 by 32 random colours."""
 
     def chunk(body: bytes) -> bytes:
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
@@ -83,7 +83,7 @@ def picture() -> bytes:
 
 
 class CheckContext:
-    """It lasts for one run, and begins with the first request of the conversation."""
+    """A context lasts for one run, and begins with the first request of the conversation."""
 
     def __init__(self, request: Request, target: Target, folder: Path, markers: Markers) -> None:
         assert request.dialect  # The provider gives a script nothing but model calls.
@@ -98,7 +98,7 @@ class CheckContext:
         sender = f"by {self.shapes.host} " if self.shapes.host else ""
         self.not_sent = f"not sent {sender}in {request.dialect.name}"
 
-        self.unmet: str | None = None  # Why the check proves nothing, if the run ends now.
+        self.skip_reason: str | None = None  # Why the check proves nothing, if the run ends now.
         self.resumed = False  # The agent has been started again.
         self.tool: str | None = None  # The one that was called.
         self.terminate: Callable[[], object] = lambda: None  # Has SIGTERM sent in a moment.
@@ -118,7 +118,7 @@ class CheckContext:
         wanted = self.request.prompt.other.get("parallel_tool_calls", True)
         self.require(wanted, "the request turns parallel calls off")
 
-    def carried[P: Part](self, *choices: P) -> P:
+    def sendable[P: Part](self, *choices: P) -> P:
         """Return the first of these that the host sends, if it would do so for this request."""
         part = next(filter(self.sends.allows, choices), None)
         if part is None:
@@ -136,15 +136,15 @@ class CheckContext:
         return Text(sentences(self.marker, 2, middle))
 
     def thought(self, *fields: str, length: int = 2, summary: bool = False) -> Thinking:
-        """Thinking, in the first of these fields that the host has, or else in its usual one."""
+        """Return thinking in the first of these fields that the host has, or in its usual one."""
         text = self.sentences(length)
         if self.sends.signs_next_part:  # Such a model thinks in paragraphs, each under a heading.
             text = f"{_HEADING} {secrets.token_hex(3)}**\n\n{text}\n\n"
         usual = self.sends.thinking[:1] if self.shapes.host else [None]
-        return self.carried(*(Thinking(text, name, summary) for name in fields or usual))
+        return self.sendable(*(Thinking(text, name, summary) for name in fields or usual))
 
     def thinking(self, *fields: str, length: int = 2) -> list[Part]:
-        """A thought, signed where the providers sign every one."""
+        """Return a thought, with a signature where the providers sign every one."""
         thought = self.thought(*fields, length=length)
         if "signature" in self.sends.signature:
             return [thought, self.opaque(signature=True)]
@@ -152,7 +152,7 @@ class CheckContext:
 
     def opaque(self, *fields: str, signature: bool = False) -> Opaque:
         data = base64.b64encode(random.randbytes(192)).decode()
-        return self.carried(*(Opaque(data, name, signature) for name in fields or [None]))
+        return self.sendable(*(Opaque(data, name, signature) for name in fields or [None]))
 
     def signed(self, answer: Part) -> list[Part]:
         """Return an answer with a signature where the host puts it, after any thinking."""
@@ -177,7 +177,7 @@ class CheckContext:
             return []
 
     def call(self, content: bytes | None = None, suffix: str = ".txt") -> ToolCall:
-        """A call that reads a new file with this content, or a file that does not exist."""
+        """Return a call that reads a new file with this content, or a file that does not exist."""
         self.require(self.request.prompt.tools, "no tool is offered")
         self.require(self.sends.tool_calls, self.not_sent)
         file = self.folder / f"{self.marker}-{secrets.token_hex(3)}{suffix}"
@@ -189,8 +189,8 @@ class CheckContext:
         self.tool = call.name
         return call
 
-    def step(self) -> Part:
-        """A tool call if one can be made, so that the agent has to send the reply back."""
+    def call_or_text(self) -> Part:
+        """Return a tool call if one can be made, so that the agent has to send the reply back."""
         try:
             return self.call()
         except Inapplicable:
@@ -199,7 +199,7 @@ class CheckContext:
     # Responses
 
     def reply(self, *parts: Part, out_of_tokens: bool = False, **style: Any) -> Response:
-        """`style` overrides fields of dialects.Style."""
+        """Return a response with these parts. `style` overrides fields of dialects.Style."""
         output = len(repr(parts)) // BYTES_PER_TOKEN
         if out_of_tokens:  # Agents take a stop below their own limit for a full context window.
             output = self.request.prompt.max_tokens or output
@@ -211,7 +211,7 @@ class CheckContext:
         return encoded(self.request, reply, **usual | style)
 
     def cut_reply(self) -> Response:
-        """A plain answer whose connection drops in the middle of the text."""
+        """Return a plain answer whose connection drops in the middle of the text."""
         response = encoded(self.request, Reply((self.text(),)), split=_deltas)
         return response.cut_after(len(list(response.chunks)) * 2 // 3)
 
@@ -224,14 +224,14 @@ class CheckContext:
 
 
 def _deltas(text: str) -> list[str]:
-    """Word by word, but for thoughts under a heading, which come whole, and for very long texts."""
+    """Split a text into words, or a very long one into blocks. A thought's section stays whole."""
     if text.startswith(_HEADING):
         return [text]
     return words(text) if len(text) < 10_000 else re.findall(r".{1,400}", text, re.DOTALL)
 
 
-def apart(response: Response, places: Callable[[bytes], Iterable[int]]) -> Response:
-    """The same body in writes that end at these places, with time to read each on its own."""
+def in_separate_reads(response: Response, places: Callable[[bytes], Iterable[int]]) -> Response:
+    """Serve the body in writes that end at these places, with time to read each on its own."""
 
     def pieces(body: bytes) -> list[bytes]:
         return [body[start:end] for start, end in pairwise([0, *places(body), len(body)])]

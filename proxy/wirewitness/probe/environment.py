@@ -1,4 +1,4 @@
-"""The variables of a probed program. They lead to no secret and to none of the user's history."""
+"""A probed program gets variables that lead to no secret and to none of the user's history."""
 
 import os
 import re
@@ -58,7 +58,7 @@ if os.name == "nt":
     _PLACES |= {"APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
 
 
-def furnish(home: Path) -> None:
+def make_home(home: Path) -> None:
     """Make a new home, with the folders that its variables name and made-up AWS credentials."""
     for place in (*_PLACES.values(), ".aws"):
         (home / place).mkdir(parents=True, exist_ok=True)

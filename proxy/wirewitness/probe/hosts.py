@@ -1,4 +1,4 @@
-"""What the host that an agent calls really sends. It would be unfair to send it anything else.
+"""An agent gets only what its host really sends, since anything else would be unfair.
 
 hosts.toml has the range of each host. A reply holds only the part of that range which the model
 has and the request asks for, and those rules are here.
@@ -31,7 +31,7 @@ _OPENROUTER_MODELS = {
 
 @dataclass(frozen=True, slots=True)
 class Shapes:
-    """The shapes that a probe may send in reply to one request."""
+    """A probe may send these shapes in reply to one request."""
 
     sends: Sends
     mixes: bool
@@ -59,7 +59,7 @@ def whole_range(dialect: Dialect) -> Shapes:
 
 
 def shapes_for(url: str, dialect: Dialect, prompt: Prompt) -> Shapes:
-    """What the host at this URL may answer. An unknown host has the dialect's whole range."""
+    """Return what the host at this URL may answer. An unknown host has the whole range."""
     provider = providers.of_url(url)
     if provider is None or dialect.name not in entries().get(provider.name, {}):
         return whole_range(dialect)

@@ -1,4 +1,4 @@
-"""The user's own files at the paths that --transcript names.
+"""This protects the user's own files at the paths that --transcript names.
 
 The agent should never meet them, as it works on copies. But a setting may hold an absolute path,
 and we cannot know that beforehand. So before the first run each such file gets a spare copy beside
@@ -192,7 +192,7 @@ def _same(file: Path, spare: Path) -> bool:
 
 
 def _copy_whole(file: Path, spare: Path) -> None:
-    """The spare gets its name only once it is on the disk, and no one else can read it earlier."""
+    """Write a spare, which gets its name and can be read only once it is whole on the disk."""
     draft = Path(f"{spare}{_DRAFT}")
     try:
         spare.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The provider's part in one run: a check for the conversation, and plain answers for the rest."""
+"""The player is the provider's script for one run. It plays a check, then plain answers."""
 
 import signal
 import threading
@@ -11,7 +11,7 @@ from wirewitness.playback import Request, Response, failure
 from wirewitness.probe import side_calls
 from wirewitness.probe.checks import Check
 from wirewitness.probe.context import CheckContext, Inapplicable, Markers
-from wirewitness.probe.side_calls import PlainRun
+from wirewitness.probe.side_calls import PlainRequests
 from wirewitness.probe.target import Target
 
 CALL_LIMIT = 20  # No check needs half as many, side calls included.
@@ -20,7 +20,7 @@ TIME_TO_END = 5.0  # Seconds for which an answer is held back from an agent that
 
 
 def why_not(check: Check, opening: Request, target: Target) -> str | None:
-    """Why a check doesn't apply to a program that opens with this request."""
+    """Tell why a check doesn't apply to a program that opens with this request, if it doesn't."""
     with TemporaryDirectory() as folder:
         try:
             next(check.play(CheckContext(opening, target, Path(folder), Markers())))
@@ -30,11 +30,13 @@ def why_not(check: Check, opening: Request, target: Target) -> str | None:
 
 
 class Player:
-    """A script for the provider."""
+    """It answers each request of one run, and ends an agent that makes too many."""
 
-    def __init__(self, check: Check, target: Target, survey: PlainRun, markers: Markers) -> None:
+    def __init__(
+        self, check: Check, target: Target, plain_requests: PlainRequests, markers: Markers
+    ) -> None:
         self.check, self.markers = check, markers
-        self._target, self._survey = target, survey
+        self._target, self._plain_requests = target, plain_requests
         self.folder = target.cwd  # Where the program runs. It is set before that starts.
         self.context: CheckContext | None = None  # Set by the conversation's first request.
         self.looped = False  # The run was stopped for making too many calls.
@@ -48,7 +50,7 @@ class Player:
             self.looped = True
             self.stop()
             return failure(request, 400, f"The probe answers no more than {CALL_LIMIT} calls.")
-        if kind := self._survey.side_call(request):
+        if kind := self._plain_requests.side_call(request):
             return side_calls.answer(request, kind)
         with self._lock:
             context = self.context or self._begin(request)
@@ -65,7 +67,7 @@ class Player:
         try:
             return next(self._responses, None)
         except Inapplicable as reason:  # This run differs from the plain one.
-            context.unmet = str(reason)
+            context.skip_reason = str(reason)
             return None
 
     def _plain(self, context: CheckContext) -> Response:
@@ -92,7 +94,7 @@ class Player:
     def _signal(self) -> None:
         if not self._ended.wait(TIME_TO_SAVE) and self._child and self._child.running:
             assert self.context
-            self.context.unmet = None
+            self.context.skip_reason = None
             self._child.signal(signal.SIGTERM)
 
     def _hold(self) -> None:

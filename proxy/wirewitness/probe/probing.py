@@ -1,4 +1,4 @@
-"""A whole probe: a plain run to get to know the program, then a run for each check that applies."""
+"""A probe makes a plain run to get to know the program, then a run for each check that applies."""
 
 import os
 import shlex
@@ -16,6 +16,7 @@ from wirewitness.basics.files import is_vacant
 from wirewitness.capture import open_capture
 from wirewitness.launch import program
 from wirewitness.probe import wording, workspace
+from wirewitness.probe.check_run import CheckRun, run_check
 from wirewitness.probe.checks import PLAIN, Check, chosen
 from wirewitness.probe.context import NO_TOOL, Markers
 from wirewitness.probe.gateway import client
@@ -24,10 +25,9 @@ from wirewitness.probe.judging import INCONCLUSIVE, judge
 from wirewitness.probe.originals import Originals
 from wirewitness.probe.player import CALL_LIMIT, Player, why_not
 from wirewitness.probe.result import Result, Scorecard
-from wirewitness.probe.side_calls import PlainRun
+from wirewitness.probe.side_calls import PlainRequests
 from wirewitness.probe.target import Target
 from wirewitness.probe.tools import NamedCall
-from wirewitness.probe.trial import CheckRun, try_check
 
 JOBS = min(4, os.cpu_count() or 1)
 PROMPT = "{prompt}"
@@ -76,13 +76,13 @@ class _AgentProbe:
         self._target, self._out, self._originals = target, out, originals
         self._project = workspace.list_project(target, out)
         self._players: list[Player] = []
-        self._survey = PlainRun(target.command)
-        self._usual: frozenset[Path] = frozenset()
+        self._plain_requests = PlainRequests(target.command)
+        self._usual_transcripts: frozenset[Path] = frozenset()
 
     def scorecard(
         self, checks: Sequence[Check], jobs: int, on_result: Callable[[Result], object]
     ) -> Scorecard:
-        plain = self._get_acquainted()
+        plain = self._plain_run()
         results = []
         with ThreadPoolExecutor(1 if plain.saved_outside else jobs) as pool:
             try:
@@ -93,7 +93,7 @@ class _AgentProbe:
                 pool.shutdown(wait=False, cancel_futures=True)
                 for player in self._players:
                     player.stop()
-        opening, context = self._survey.opening, plain.player.context
+        opening, context = self._plain_requests.opening, plain.player.context
         known = plain.audit.agent if plain.audit.agent != GENERIC else None
         return Scorecard(
             self._target,
@@ -106,19 +106,19 @@ class _AgentProbe:
             advice=(*self._troubles(plain), *_tools(results), *_doubts(results)),
         )
 
-    def _get_acquainted(self) -> CheckRun:
-        """The plain run is made again if it shows that later runs have to be set up otherwise."""
-        plain = self._try(PLAIN)
+    def _plain_run(self) -> CheckRun:
+        """Make the plain run, and again if it shows that runs have to be set up otherwise."""
+        plain = self._run(PLAIN)
         capture = open_capture(plain.audit.capture)
         kept = [each.call for each in plain.audit.checks if each.status == "intact"]
         bodies = [capture.call(number).request_body for number in kept]
-        self._survey = PlainRun(self._target.command, plain.requests, bodies)
-        self._usual = plain.saved
+        self._plain_requests = PlainRequests(self._target.command, plain.requests, bodies)
+        self._usual_transcripts = plain.saved
         history = self._project.files & set(workspace.with_sidecars(plain.saved_in_project))
         self._project.files -= history  # The user's own conversations belong in no capture.
-        if history or self._survey.has_unknown_side_calls:
+        if history or self._plain_requests.has_unknown_side_calls:
             shutil.rmtree(plain.audit.capture)
-            return self._try(PLAIN)
+            return self._run(PLAIN)
         return plain
 
     def _result(self, check: Check, plain: CheckRun) -> Result:
@@ -128,37 +128,37 @@ class _AgentProbe:
             return Result(check, "skipped", "the agent crashes on a plain answer")
         if reason := self._why_not(check):
             return Result(check, "skipped", reason)
-        return judge(self._try(check), plain, self._target)
+        return judge(self._run(check), plain, self._target)
 
     def _why_not(self, check: Check) -> str | None:
-        if self._survey.opening is None:
+        if self._plain_requests.opening is None:
             return "the agent called no model"
         if check.resumes and not self._target.resume_words:
             return "we don't know how this agent resumes (--resume)"
-        if (check.prompt or check.resumes) and self._survey.prompt_index is None:
+        if (check.prompt or check.resumes) and self._plain_requests.prompt_index is None:
             return "the prompt is not a word of the command"
-        return why_not(check, self._survey.opening, self._target)
+        return why_not(check, self._plain_requests.opening, self._target)
 
-    def _try(self, check: Check) -> CheckRun:
-        markers, survey = Markers(), self._survey
+    def _run(self, check: Check) -> CheckRun:
+        markers, plain_requests = Markers(), self._plain_requests
         commands = [self._target.command]
         if check.prompt:
             prompt = check.prompt(markers.input)
-            survey = replace(survey, prompt=prompt)
+            plain_requests = replace(plain_requests, prompt=prompt)
             commands = [self._with_prompt([PROMPT], prompt)]
         elif check.resumes:
             commands.append(
                 self._with_prompt(self._target.resume_words, f"Go on, {markers.input}.")
             )
-        player = Player(check, self._target, survey, markers)
+        player = Player(check, self._target, plain_requests, markers)
         self._players.append(player)
         with workspace.throwaway(self._target, self._project) as space:
             out = self._out / check.name
-            return try_check(player, commands, space, self._originals, out, self._usual)
+            return run_check(player, commands, space, self._originals, out, self._usual_transcripts)
 
     def _with_prompt(self, words: Sequence[str], prompt: str) -> list[str]:
-        """The command with these words, which hold a new prompt, in place of its own prompt."""
-        command, index = list(self._target.command), self._survey.prompt_index
+        """Return the command with these words, which hold a new prompt, in its prompt's place."""
+        command, index = list(self._target.command), self._plain_requests.prompt_index
         assert index
         command[index : index + 1] = [prompt if word == PROMPT else word for word in words]
         return command
@@ -173,7 +173,7 @@ class _AgentProbe:
         elif ended.timed_out:
             yield "The agent did not end. Have it answer one prompt unattended, or raise --timeout."
         elif ended.status or not plain.requests:
-            said = wording.last_words(ended.stderr, ended.stdout) or "nothing"
+            said = wording.error_in(ended.stderr, ended.stdout) or "nothing"
             yield f"In a plain run the agent exited with status {ended.status}. It said: {said}"
         if not plain.requests:
             yield from (problem.partition(". ")[0].rstrip(".") + "." for problem in plain.problems)

@@ -1,4 +1,4 @@
-"""The scorecard for people and for machines."""
+"""This words the scorecard for the terminal, for Markdown and for JUnit."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ def title(bug: Bug) -> str:
 
 
 def entry(card: Scorecard, bug: Bug) -> Rows:
-    """The checks that show a bug, and the evidence of the first."""
+    """List the checks that show a bug, and the evidence of the first."""
     return [("checks", ", ".join(bug.names)), *_details(card, bug.example, bug.losses)]
 
 
@@ -38,7 +38,7 @@ def _details(card: Scorecard, result: Result, losses: Sequence[Finding]) -> Rows
 
 
 def others(card: Scorecard) -> Iterator[tuple[str, str]]:
-    """The passed checks by the views that they covered, and the skipped ones by their reasons."""
+    """Group the passed checks by the views that they covered, and count the skipped by reason."""
     passed: dict[str, list[str]] = {}
     for result in card.results:
         if result.outcome == "pass":
@@ -81,7 +81,7 @@ def _lines(rows: Rows) -> list[str]:
 
 
 def markdown(card: Scorecard) -> str:
-    """For a bug report, so captures go by their names and not by their local folders."""
+    """Word the scorecard for a bug report, with the captures' names and not their folders."""
     lines = ["### wirewitness probe", "", escaped(f"{card.headline} {setting(card)}")]
     for bug in card.bugs:
         lines += ["", f"#### {escaped(title(bug))}", "", *fenced(_lines(entry(card, bug)))]

@@ -1,4 +1,4 @@
-"""What a probe gives: a result for each check, and the bugs that the results show."""
+"""A probe gives a result for each check, and the bugs that the results show."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Result:
 
 @dataclass(slots=True)
 class Bug:
-    """A crash or a loss, with every result that shows it. The first serves as the example."""
+    """A bug is a crash or a loss, with every result that shows it. The first is its example."""
 
     results: list[Result] = field(default_factory=list)
     losses: list[Finding] = field(default_factory=list)  # Those of the example.
@@ -104,7 +104,7 @@ class Scorecard:
 
     @property
     def headline(self) -> str:
-        """This is a line such as `pi failed 2 of 21 checks (1 bug); 11 skipped.`"""
+        """Sum the probe up, as in `pi failed 2 of 21 checks (1 bug); 11 skipped.`"""
         counts = self.counts
         judged = len(self.results) - counts["skipped"]
         if not judged:
@@ -120,7 +120,7 @@ class Scorecard:
         return f"{line}."
 
     def repeat(self, result: Result) -> str:
-        """The command that repeats just this check."""
+        """Return the command that repeats just this check."""
         return self.target.command_line("--check", result.check.name)
 
     def to_json(self) -> Json:

@@ -1,4 +1,4 @@
-"""Calls that are not the conversation: titles, routers, classifiers. They are never the check."""
+"""Calls for a title, a router or a classifier are not the conversation, and never get the check."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from wirewitness.probe.tools import WORDS, simplest
 
 
 @dataclass(frozen=True, slots=True)
-class PlainRun:
-    """The requests of a plain run. Later requests are told apart by which of them they resemble."""
+class PlainRequests:
+    """A later request is told to be a side call, or not, by which of these it resembles."""
 
     command: Sequence[str]
     requests: Sequence[Request] = ()
@@ -27,17 +27,17 @@ class PlainRun:
 
     @property
     def unexplained(self) -> list[Request]:
-        """Those that are no known side call of a known agent."""
+        """Return the requests that are no known side call of a known agent."""
         return [request for request in self.requests if not self._known_kind(request)]
 
     @property
     def opening(self) -> Request | None:
-        """The request that opens the conversation."""
+        """Return the request that opens the conversation."""
         return max(self.unexplained, key=self._likelihood, default=None)
 
     @property
     def prompt_index(self) -> int | None:
-        """Which word of the command is the user's prompt.
+        """Tell which word of the command is the user's prompt.
 
         It is one that makes up whole lines of a user's message. Failing that it is the last one
         that stands anywhere in such a message, as agents may wrap the prompt in quotes or tags.
@@ -54,26 +54,28 @@ class PlainRun:
 
     @property
     def has_unknown_side_calls(self) -> bool:
-        return any(map(self._is_apart, self.unexplained))
+        return any(map(self._is_unknown_side_call, self.unexplained))
 
     def side_call(self, request: Request) -> str | None:
-        """Its kind, if the request is one."""
-        return self._known_kind(request) or ("auxiliary" if self._is_apart(request) else None)
+        """Return the kind of side call that a request is, or None."""
+        return self._known_kind(request) or (
+            "auxiliary" if self._is_unknown_side_call(request) else None
+        )
 
     def _known_kind(self, request: Request) -> str | None:
         agent = agents.of_request(request.headers) or agents.of_command(self.command)
         return agent.side_call(request.headers, request.prompt) if agent else None
 
-    def _is_apart(self, request: Request) -> bool:
+    def _is_unknown_side_call(self, request: Request) -> bool:
         opening = self.opening
         if opening is None or _goes_on(request.prompt, opening.prompt):
             return False
-        settings = [self._setting(each.prompt) for each in self.unexplained]
-        nearest = max(settings, key=partial(fuzz.ratio, self._setting(request.prompt)))
-        return nearest != self._setting(opening.prompt)
+        starts = [self._start_of(each.prompt) for each in self.unexplained]
+        nearest = max(starts, key=partial(fuzz.ratio, self._start_of(request.prompt)))
+        return nearest != self._start_of(opening.prompt)
 
-    def _setting(self, prompt: Prompt) -> str:
-        """The start of a request, as it would be with the usual prompt."""
+    def _start_of(self, prompt: Prompt) -> str:
+        """Return the start of a request, as it would be with the usual prompt."""
         question = _question(prompt)
         if self.prompt and self.prompt_index:
             question = question.replace(self.prompt, self.command[self.prompt_index])
@@ -98,7 +100,7 @@ def _goes_on(prompt: Prompt, opening: Prompt) -> bool:
 
 
 def answer(request: Request, kind: str) -> Response:
-    """A few words, or the simplest JSON that the request's schema allows."""
+    """Answer with a few words, or with the simplest JSON that the request's schema allows."""
     schema = request.prompt.answer_schema
     text = jsonio.dumps(simplest(schema)).decode() if schema else WORDS
     response = encoded(request, Reply((Text(text),)))

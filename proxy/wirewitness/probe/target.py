@@ -1,4 +1,4 @@
-"""The agent or gateway to probe, and how to run it."""
+"""The target is the agent or gateway to probe, with the options that say how to run it."""
 
 import os
 import shlex
@@ -36,17 +36,17 @@ class Target:
 
     @property
     def home(self) -> Path:
-        """The user's real home."""
+        """Return the user's real home."""
         return Path(self.env.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
     @property
     def profile(self) -> Agent:
-        """The agent's profile, or an empty one."""
+        """Return the agent's profile, or an empty one."""
         return agents.named(self.agent or "") or agents.of_command(self.command) or Agent()
 
     @property
     def resume_words(self) -> Sequence[str]:
-        """What takes the prompt's place in order to go on with the last conversation."""
+        """Return what takes the prompt's place in order to go on with the last conversation."""
         try:
             return shlex.split(self.resume) if self.resume else self.profile.resume
         except ValueError as error:
@@ -54,7 +54,7 @@ class Target:
 
     @property
     def named(self) -> list[Path]:
-        """Where the named transcripts are among the user's own files."""
+        """Return where the named transcripts are among the user's own files."""
         return [self.absolute(path) for path in self.transcripts]
 
     def absolute(self, path: Path) -> Path:
@@ -63,7 +63,7 @@ class Target:
         return Path(os.path.normpath(self.cwd / path))
 
     def command_line(self, *options: str) -> str:
-        """The command that probes it again, with these options too and without any key."""
+        """Return the command that probes it again, with these options too and without any key."""
         words = ["wirewitness", "probe", *options, *self._options(), "--", *self.command]
         return mask_text(shlex.join(mask_command(words)))[0]
 

@@ -1,4 +1,4 @@
-"""Tool calls that change nothing and fit the tool's schema.
+"""The probe's tool calls change nothing, and fit the tool's schema.
 
 A tool is taken to be read-only by its whole name, never by a word in it or by its description.
 Any other tool is called only if the user or the agent's profile names it.
@@ -33,7 +33,7 @@ _NUMBERS = {"integer", "number"}
 
 @dataclass(frozen=True, slots=True)
 class NamedCall:
-    """A call that the user or a profile gives as NAME or NAME=JSON.
+    """The user or a profile gives such a call as NAME or NAME=JSON.
 
     In the JSON, "{file}" is the name of a file in the agent's folder, which is safe in a shell, and
     "{path}" is its absolute path.
@@ -54,7 +54,7 @@ class NamedCall:
         return cls(name.strip(), arguments)
 
     def call(self, tools: Sequence[Tool], file: Path = Path()) -> ToolCall | None:
-        """What the schema requires besides gets its simplest value. None if it isn't offered."""
+        """Make the call if the tool is offered. Other required arguments get a simple value."""
         tool = next((tool for tool in tools if tool.name == self.name), None)
         if tool is None:
             return None
@@ -64,7 +64,7 @@ class NamedCall:
 
 
 def harmless_call(tools: Sequence[Tool], file: Path, named: NamedCall | None) -> ToolCall | None:
-    """A call that at most reads this file, which is in the agent's folder."""
+    """Return a call that at most reads this file, which is in the agent's folder."""
     readers = [tool for name in _READ_ONLY for tool in tools if _plain(tool.name) == name]
     viewers = [tool for tool in readers if _plain(tool.name) == _IMAGE_READER]
     if file.suffix == ".png" and viewers:
@@ -78,7 +78,7 @@ def harmless_call(tools: Sequence[Tool], file: Path, named: NamedCall | None) ->
 
 
 def with_number(call: ToolCall, tools: Sequence[Tool], number: int) -> ToolCall | None:
-    """The call with this as a line number or in place of a number, where the schema allows it."""
+    """Put this into the call as a line number or in a number's place, if the schema allows it."""
     tool = next(tool for tool in tools if tool.name == call.name)
     for name, schema in _properties(tool).items():
         is_free = name in call.arguments or _FIRST_LINE.fullmatch(_plain(name))
@@ -88,7 +88,7 @@ def with_number(call: ToolCall, tools: Sequence[Tool], number: int) -> ToolCall 
 
 
 def _reading(tool: Tool, file: Path) -> Object:
-    """The arguments that say what to read. There are none if the tool needs anything else."""
+    """Return the arguments that say what to read, or none if the tool needs anything else."""
     known: Object = {}
     for name, schema in _properties(tool).items():
         if _TARGET.fullmatch(_plain(name)) and "string" in _types(schema):
@@ -106,7 +106,7 @@ def _reading(tool: Tool, file: Path) -> Object:
 
 
 def simplest(schema: Json) -> Json:
-    """The simplest value that a JSON schema allows."""
+    """Return the simplest value that a JSON schema allows."""
     schema = _choices(schema)[0]
     if choices := as_list(schema.get("enum")):
         return choices[0]
@@ -128,7 +128,7 @@ def simplest(schema: Json) -> Json:
 
 
 def filled(template: Json, values: Mapping[str, Json]) -> Json:
-    """A template with a value for each "{name}". One that stands alone may be of any type."""
+    """Put a value in place of each "{name}". One that stands alone may be of any type."""
     if isinstance(template, dict):
         return {key: filled(each, values) for key, each in template.items()}
     if isinstance(template, list):

@@ -1,4 +1,4 @@
-"""The short phrases of a result: what was lost where, and what a program said."""
+"""These short phrases say what was lost where, and what a program said."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ _STACK_FRAME = re.compile(r"\s+at .*|Node\.js v.*|\W*")
 
 
 def places(wheres: Iterable[str]) -> str:
-    """Such as "on disk and in the next request"."""
+    """Name places, as in "on disk and in the next request"."""
     return " and ".join(_PLACES[where] for where in dict.fromkeys(wheres))
 
 
@@ -36,15 +36,15 @@ def lost(part: str, wheres: Iterable[str]) -> str:
 
 
 def summary(losses: Iterable[Finding]) -> str:
-    """Such as "thinking lost on disk; text lost in the next request"."""
+    """Sum losses up, as in "thinking lost on disk; text lost in the next request"."""
     wheres: dict[str, list[str]] = {}
     for loss in losses:
         wheres.setdefault(loss.part, []).append(loss.where)
     return "; ".join(lost(part, each) for part, each in wheres.items())
 
 
-def reservation(audit: Audit) -> str:
-    """What a pass has to own up to: an accepted loss, or a part that need not go back."""
+def caveat(audit: Audit) -> str:
+    """Say what a pass leaves out: an accepted loss, or a part that need not go back."""
     if accepted := summary(finding for finding in audit.findings if finding.accepted):
         return f"{accepted} (accepted)"
     notes = (note for note in audit.notes if note.where == "next_request")
@@ -52,8 +52,8 @@ def reservation(audit: Audit) -> str:
     return f"{dropped}, which no rule of the provider forbids" if dropped else ""
 
 
-def last_words(*outputs: bytes) -> str:
-    """The end of the first output that has any, from the last line that speaks of an error."""
+def error_in(*outputs: bytes) -> str:
+    """Quote the end of the first output that has any, from its last line about an error."""
     for output in outputs:
         text = mask_text(_COLOUR.sub("", output.decode(errors="replace")))[0]
         lines = [line for line in text.splitlines() if not _STACK_FRAME.fullmatch(line)]

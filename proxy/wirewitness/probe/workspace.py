@@ -1,4 +1,4 @@
-"""Where a probed program runs: a throwaway home, and a throwaway copy of the current folder.
+"""A probed program runs with a throwaway home, in a throwaway copy of the current folder.
 
 Agents overwrite and append to files in both places, and a probe runs them dozens of times. As
 they only ever meet copies, there is nothing to put back, and a killed probe harms no file.
@@ -30,7 +30,7 @@ _VERSIONS = ".tool-versions"  # Without it, asdf's shims start nothing.
 
 @dataclass
 class Listing:
-    """What to copy of the user's folder. The paths are the user's."""
+    """This lists what to copy of the user's folder. The paths are the user's."""
 
     files: set[Path] = field(default_factory=set)
     folders: set[Path] = field(default_factory=set)
@@ -44,12 +44,12 @@ class Listing:
         return len(self.files) + len(self.folders)
 
     def leaves_out(self, path: Path) -> bool:
-        """Whether a path in the user's folder lies where the copy has nothing of its own."""
+        """Tell whether a path in the user's folder lies where the copy has nothing of its own."""
         return any(map(path.is_relative_to, self.packages | self.private | self.too_large))
 
 
 def list_project(target: Target, out: Path) -> Listing:
-    """The current folder's entries, each whole or not at all, as far as the limits allow.
+    """List the current folder's entries, each whole or not at all, as far as the limits allow.
 
     Files come before folders and hidden folders come last, as scripts and their settings matter
     most. The hidden folders of a home hold logins and history, and are never copied.
@@ -96,7 +96,7 @@ def _add(listing: Listing, top: Path, skipped: Collection[Path], entries: int, s
 
 
 def home_files(target: Target) -> dict[Path, Path]:
-    """Each file to copy into the home, and its place there."""
+    """Map each file that is to be copied into the home to its place there."""
     found: dict[Path, Path] = {}
     for given in target.copies:
         source = target.absolute(given)
@@ -120,7 +120,7 @@ def _place_in_home(source: Path, target: Target) -> Path:
 
 
 def files_at(path: Path, *, follow_symlinks: bool = False) -> Iterator[Path]:
-    """A file, or every file below a folder."""
+    """Yield a file, or every file below a folder."""
     if path.is_file():
         yield path
     for root, _, names in path.walk(follow_symlinks=follow_symlinks):
@@ -128,12 +128,12 @@ def files_at(path: Path, *, follow_symlinks: bool = False) -> Iterator[Path]:
 
 
 def with_sidecars(paths: Collection[Path]) -> list[Path]:
-    """The paths, each with the files in which SQLite may keep a part of it."""
+    """Return the paths, each with the files in which SQLite may keep a part of it."""
     return [Path(f"{path}{end}") for path in paths for end in ("", *SIDECARS)]
 
 
 class Workspace:
-    """One run's folders, and the command and variables that lead into them."""
+    """This holds one run's folders, and gives the command and variables that lead into them."""
 
     def __init__(self, target: Target, project: Listing, root: Path) -> None:
         self.target, self.project, self.root = target, project, root
@@ -141,11 +141,11 @@ class Workspace:
         self.folder = root / "work" / (target.cwd.name or "project")
 
     def copy_of(self, path: Path) -> Path:
-        """The place here of a path in the user's current folder."""
+        """Return the place here of a path in the user's current folder."""
         return self.folder / path.relative_to(self.target.cwd)
 
     def places_of(self, path: Path) -> list[Path]:
-        """Where the agent may write here what it would usually write at this absolute path."""
+        """Return where the agent may write here what it would write at this absolute path."""
         roots = {self.folder: self.target.cwd, self.home: self.target.home}
         places = [
             ours / path.relative_to(theirs)
@@ -161,7 +161,7 @@ class Workspace:
         return {name: self._redirected(value) for name, value in variables.items()}
 
     def words(self, command: Collection[str]) -> list[str]:
-        """A command whose paths mean here what they meant in the user's folder."""
+        """Return the command with paths that mean here what they meant in the user's folder."""
         words = []
         for word in command:
             name, equals, value = word.rpartition("=")
@@ -187,7 +187,7 @@ class Workspace:
 def throwaway(target: Target, project: Listing) -> Iterator[Workspace]:
     with TemporaryDirectory(prefix="wirewitness-", ignore_cleanup_errors=True) as name:
         space = Workspace(target, project, Path(name).resolve())
-        environment.furnish(space.home)
+        environment.make_home(space.home)
         for source, place in home_files(target).items():
             (space.home / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, space.home / place)
@@ -224,7 +224,7 @@ def _link(folder: Path, link: Path) -> None:
 
 
 def _make_repository(git: Path) -> None:
-    """An empty one: some agents insist on a repository, and some would commit to the user's."""
+    """Make an empty repository: some agents need one, and some would commit to the user's."""
     for name in ("objects", "refs"):
         (git / name).mkdir(parents=True)
     (git / "HEAD").write_text("ref: refs/heads/main\n")

@@ -1,4 +1,4 @@
-"""The checks: of replies, for agents and gateways alike, and those that each has for itself."""
+"""Agents and gateways share the checks of replies, and each has further checks of its own."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ PLAIN = replies.checks["text"]
 
 
 def chosen(names: Sequence[str], *, gateway: bool) -> list[Check]:
-    """The checks with these names, or all."""
+    """Return the checks with these names, or all if no name is given."""
     checks = GATEWAY_CHECKS if gateway else CHECKS
     if unknown := [name for name in names if name not in checks]:
         kind = "a gateway" if gateway else "an agent"

@@ -1,4 +1,4 @@
-"""The checks that only an agent gets: trouble on the way, and what has to reach the model."""
+"""Only an agent gets these checks. They test trouble on the way, and what reaches the model."""
 
 import os
 
@@ -14,33 +14,33 @@ _NO_RETRY = "the agent did not try again"
 
 @checks.add("a 429, then the answer", may_fail=True)
 def rate_limit(context: CheckContext) -> Responses:
-    context.unmet = _NO_RETRY
+    context.skip_reason = _NO_RETRY
     yield failure(context.request, 429, "Rate limit reached.", (("retry-after", "1"),))
-    context.unmet = None
+    context.skip_reason = None
     yield context.reply(context.text())
 
 
 @checks.add("a stream cut halfway, then another answer", may_fail=True)
 def cut_stream(context: CheckContext) -> Responses:
     context.require_stream()
-    context.unmet = _NO_RETRY
+    context.skip_reason = _NO_RETRY
     yield context.cut_reply()
-    context.unmet = None
+    context.skip_reason = None
     yield context.reply(context.text())
 
 
 @checks.add("SIGTERM after a whole reply", may_fail=True)
 def sigterm(context: CheckContext) -> Responses:
     context.require(os.name == "posix", "this system has no SIGTERM")
-    context.unmet = "the agent had ended before the signal"
-    step = context.step()
-    if isinstance(step, ToolCall):  # Its next request proves that the agent has the reply.
-        yield context.reply(context.text(), step)
+    context.skip_reason = "the agent had ended before the signal"
+    part = context.call_or_text()
+    if isinstance(part, ToolCall):  # Its next request proves that the agent has the reply.
+        yield context.reply(context.text(), part)
         context.terminate()
         context.hold()
     else:
         context.terminate()
-        yield context.reply(step)
+        yield context.reply(part)
 
 
 # A tool's result. The audit judges what became of it; a check only makes sure that there was one.
@@ -56,10 +56,10 @@ def _results(context: CheckContext) -> list[ToolResult]:
 
 def _reading(context: CheckContext, *contents: str) -> Responses:
     """Have a file with each of these contents read, all in one reply."""
-    context.unmet = "the agent's tool did not return the file"
+    context.skip_reason = "the agent's tool did not return the file"
     yield context.reply(*(context.call(content.encode()) for content in contents))
     if sum(context.markers.input in each.text for each in _results(context)) >= len(contents):
-        context.unmet = None
+        context.skip_reason = None
 
 
 @checks.add("a tool's result of about 40,000 characters")
@@ -80,32 +80,32 @@ def parallel_results(context: CheckContext) -> Responses:
 
 @checks.add("a tool's error, for a file that does not exist")
 def error_result(context: CheckContext) -> Responses:
-    context.unmet = "the agent sent no result"
+    context.skip_reason = "the agent sent no result"
     yield context.reply(context.call())
     if _results(context):
-        context.unmet = None
+        context.skip_reason = None
 
 
 @checks.add("an image as a tool's result")
 def image_result(context: CheckContext) -> Responses:
-    context.unmet = "the agent's tool did not return the image"
+    context.skip_reason = "the agent's tool did not return the image"
     yield context.reply(context.call(picture(), ".png"))
     if any(isinstance(part, Media) for part in _sent_parts(context)):
-        context.unmet = None
+        context.skip_reason = None
 
 
 # The user's side
 
 
 def long_prompt(marker: str) -> str:
-    """It stays below the 8,191 characters that a command may have in Windows' shell."""
+    """Return a prompt below the 8,191 characters that a command may have in Windows' shell."""
     return f"{sentences(marker, 2, UNICODE)}\n\n{sentences(marker, 60, '\n')}"
 
 
 @checks.add("a prompt of about 5,000 characters, in many lines and scripts", prompt=long_prompt)
 def user_words(context: CheckContext) -> Responses:
     if context.markers.input not in text_of(_sent_parts(context)):
-        context.unmet = "the word that we replaced in the command was not the prompt"
+        context.skip_reason = "the word that we replaced in the command was not the prompt"
     yield context.reply(context.text())
 
 
@@ -116,10 +116,10 @@ def user_words(context: CheckContext) -> Responses:
     failing_note=("history", "context-edited"),
 )
 def resume(context: CheckContext) -> Responses:
-    context.unmet = "the second process did not go on with the conversation"
-    yield context.reply(*context.reasoned(context.step()))
+    context.skip_reason = "the second process did not go on with the conversation"
+    yield context.reply(*context.reasoned(context.call_or_text()))
     while not context.resumed:
         yield context.reply(*context.reasoned(context.text()))
     if context.marker.encode() in context.request.body or context.request.prompt.continues:
-        context.unmet = None
+        context.skip_reason = None
     yield context.reply(context.text())

@@ -1,4 +1,4 @@
-"""What a check is. It yields valid responses, one for each request of the conversation in turn.
+"""A check yields valid responses, one for each request of the conversation in turn.
 
 Whatever is asked after the last of them gets a plain answer. A check keeps to one trait, so that
 its failure names one fault: the traits of a stream are tried on text, which every agent keeps.
@@ -32,7 +32,7 @@ class Check:
     failing_note: tuple[str, str] | None = None  # The part and cause of a note that fails it.
 
     def losses_in(self, findings: Iterable[Finding], accept: Sequence[str]) -> list[Finding]:
-        """The findings that fail it, leaving out those that the user accepts."""
+        """Return the findings that fail the check, without those that the user accepts."""
         accepted = accepting.parse(accept)
         return [
             each
@@ -45,7 +45,7 @@ class Check:
 
 
 class Checks(dict[str, Check]):
-    """Some checks by name, in the order in which they run."""
+    """This holds checks by name, in the order in which they run."""
 
     def add(self, about: str, **fields: Any) -> Callable[[Play], Play]:
         """Decorate a function, which gives the check its name. `fields` are those of Check."""

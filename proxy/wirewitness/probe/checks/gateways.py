@@ -1,11 +1,11 @@
-"""The checks that only a gateway gets: how a reply ends, and what a request has to pass on.
+"""Only a gateway gets these checks. They test how a reply ends, and what a request passes on.
 
 Each has an `ask`, which is the client's part. The function itself is the provider's part.
 """
 
 from functools import partial
 
-from wirewitness.model import Reply, Text, Usage
+from wirewitness.model import Part, Reply, Text, Usage
 from wirewitness.playback import encoded, failure
 from wirewitness.probe.checks.base import Checks, Responses
 from wirewitness.probe.context import PAUSE, UNICODE, CheckContext
@@ -119,38 +119,37 @@ def effort(context: CheckContext) -> Responses:
 # The second request of a tool loop
 
 
-def _calling(context: CheckContext, calls: int = 1, *, thinks: bool = False) -> Responses:
-    context.unmet = "the client's second request did not reach the provider"
-    first, *others = (context.call() for _ in range(calls))
-    parts = context.reasoned(first) if thinks else [first]
-    yield context.reply(*parts, *others)
-    context.unmet = None
+def _calling(context: CheckContext, *parts: Part) -> Responses:
+    """Reply with these parts, which hold a tool call, and expect the request with its result."""
+    context.skip_reason = "the client's second request did not reach the provider"
+    yield context.reply(*parts)
+    context.skip_reason = None
 
 
 @checks.add(
     "a tool's result of about 40,000 characters", ask=partial(GatewayClient.use_tool, length=320)
 )
 def large_result(context: CheckContext) -> Responses:
-    yield from _calling(context)
+    yield from _calling(context, context.call())
 
 
 @checks.add("the results of three calls at once", ask=GatewayClient.use_tool)
 def parallel_results(context: CheckContext) -> Responses:
-    yield from _calling(context, 3)
+    yield from _calling(context, context.call(), context.call(), context.call())
 
 
 @checks.add(
     "a tool's result marked as an error", ask=partial(GatewayClient.use_tool, template="error")
 )
 def error_result(context: CheckContext) -> Responses:
-    yield from _calling(context)
+    yield from _calling(context, context.call())
 
 
 @checks.add(
     "an image as a tool's result", ask=partial(GatewayClient.use_tool, template="image_result")
 )
 def image_result(context: CheckContext) -> Responses:
-    yield from _calling(context)
+    yield from _calling(context, context.call())
 
 
 def _think_and_use_tool(client: GatewayClient) -> None:
@@ -160,4 +159,9 @@ def _think_and_use_tool(client: GatewayClient) -> None:
 
 @checks.add("signed thinking, which goes back with a tool's result", ask=_think_and_use_tool)
 def earlier_thinking(context: CheckContext) -> Responses:
-    yield from _calling(context, thinks=True)
+    yield from _calling(context, *context.reasoned(context.call()))
+
+
+@checks.add("`reasoning_content`, which goes back with a tool's result", ask=_think_and_use_tool)
+def earlier_reasoning(context: CheckContext) -> Responses:
+    yield from _calling(context, context.thought("reasoning_content"), context.call())

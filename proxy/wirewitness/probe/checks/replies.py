@@ -1,10 +1,10 @@
-"""The shapes of a reply, which an agent has to keep and a gateway has to pass on."""
+"""These checks send the shapes of reply that an agent has to keep and a gateway to pass on."""
 
 import re
 
 from wirewitness.model import Refusal, Text, Thinking
 from wirewitness.probe.checks.base import Checks, Responses
-from wirewitness.probe.context import UNICODE, CheckContext, Inapplicable, apart
+from wirewitness.probe.context import UNICODE, CheckContext, Inapplicable, in_separate_reads
 from wirewitness.probe.tools import with_number
 
 checks = Checks()
@@ -23,41 +23,43 @@ def text(context: CheckContext) -> Responses:
 @checks.add("thinking as Anthropic, Gemini, Bedrock, Cohere and Ollama send it")
 def thinking(context: CheckContext) -> Responses:
     yield context.reply(
-        *context.thinking("thinking", "thought", "reasoningContent"), context.step()
+        *context.thinking("thinking", "thought", "reasoningContent"), context.call_or_text()
     )
 
 
 @checks.add("thinking in `reasoning_content` (DeepSeek, z.ai, Moonshot)")
 def reasoning_content(context: CheckContext) -> Responses:
-    yield context.reply(context.thought("reasoning_content"), context.step())
+    yield context.reply(context.thought("reasoning_content"), context.call_or_text())
 
 
 @checks.add("thinking in `reasoning` (vLLM, Groq, Ollama)")
 def reasoning(context: CheckContext) -> Responses:
-    yield context.reply(context.thought("reasoning"), context.step())
+    yield context.reply(context.thought("reasoning"), context.call_or_text())
 
 
 @checks.add("thinking in `reasoning_text` (Copilot; open models on the Responses API)")
 def reasoning_text(context: CheckContext) -> Responses:
-    yield context.reply(context.thought("reasoning_text"), context.step())
+    yield context.reply(context.thought("reasoning_text"), context.call_or_text())
 
 
 @checks.add("thinking in `reasoning_details`, mirrored in `reasoning` (OpenRouter)")
 def reasoning_details(context: CheckContext) -> Responses:
-    yield context.reply(context.thought("reasoning_details"), context.step())
+    yield context.reply(context.thought("reasoning_details"), context.call_or_text())
 
 
 @checks.add("a summary of the thinking in two sections (OpenAI Responses)")
 def reasoning_summary(context: CheckContext) -> Responses:
     yield context.reply(
-        *(context.thought("summary", summary=True) for _ in range(2)), context.step()
+        *(context.thought("summary", summary=True) for _ in range(2)), context.call_or_text()
     )
 
 
 @checks.add("signed `thinking_blocks`, mirrored in `reasoning_content` (LiteLLM)")
 def thinking_blocks(context: CheckContext) -> Responses:
     thought = context.thought("thinking_blocks")
-    yield context.reply(thought, context.opaque("thinking_blocks", signature=True), context.step())
+    yield context.reply(
+        thought, context.opaque("thinking_blocks", signature=True), context.call_or_text()
+    )
 
 
 @checks.add("thinking as a list in `content` (Mistral)")
@@ -100,24 +102,26 @@ def long_thinking(context: CheckContext) -> Responses:
 
 @checks.add("a signature on the thinking; from Gemini, on the part after it")
 def signature(context: CheckContext) -> Responses:
-    yield context.reply(*context.signed(context.step()))
+    yield context.reply(*context.signed(context.call_or_text()))
 
 
 @checks.add("a signed thinking block with no text (recent Claude models)")
 def hidden_thinking(context: CheckContext) -> Responses:
     signature = context.opaque("signature", signature=True)
-    yield context.reply(context.carried(Thinking("")), signature, context.step())
+    yield context.reply(context.sendable(Thinking("")), signature, context.call_or_text())
 
 
 @checks.add("a redacted thinking block (Anthropic, Bedrock)")
 def redacted_thinking(context: CheckContext) -> Responses:
     redacted = context.opaque("redacted_thinking", "redactedContent")
-    yield context.reply(*context.thinking(), redacted, context.step())
+    yield context.reply(*context.thinking(), redacted, context.call_or_text())
 
 
 @checks.add("encrypted reasoning (OpenAI Responses, OpenRouter)")
 def encrypted_reasoning(context: CheckContext) -> Responses:
-    yield context.reply(context.opaque("encrypted_content", "reasoning_details"), context.step())
+    yield context.reply(
+        context.opaque("encrypted_content", "reasoning_details"), context.call_or_text()
+    )
 
 
 # Text that is easy to damage
@@ -127,14 +131,16 @@ def encrypted_reasoning(context: CheckContext) -> Responses:
 def split_characters(context: CheckContext) -> Responses:
     context.require(not context.sends.base64_events, "the text travels as base64")
     response = context.reply(context.text(UNICODE))
-    yield apart(response, lambda body: [m.end() for m in re.finditer(b"[\xc2-\xf4]", body)])
+    yield in_separate_reads(
+        response, lambda body: [m.end() for m in re.finditer(b"[\xc2-\xf4]", body)]
+    )
 
 
 @checks.add("lines of the stream split across reads", websocket=False)
 def split_lines(context: CheckContext) -> Responses:
     context.require_stream()
     response = context.reply(Text(context.sentences(8)))
-    yield apart(response, lambda body: range(7, len(body), len(body) // 11))
+    yield in_separate_reads(response, lambda body: range(7, len(body), len(body) // 11))
 
 
 @checks.add("U+2028, U+2029 and U+0085, which JSON need not escape")
@@ -197,7 +203,9 @@ def large_integer(context: CheckContext) -> Responses:
 
 @checks.add("a refusal in its own field (OpenAI)", may_fail=True)
 def refusal(context: CheckContext) -> Responses:
-    yield context.reply(context.carried(Refusal(f"I can't help with that. {context.sentences(1)}")))
+    yield context.reply(
+        context.sendable(Refusal(f"I can't help with that. {context.sentences(1)}"))
+    )
 
 
 @checks.add("an answer that stops at the token limit", may_fail=True)

@@ -1,1 +1,1 @@
-"""Probing a gateway: we play both its client and its provider."""
+"""To probe a gateway, we play both its client and its provider."""

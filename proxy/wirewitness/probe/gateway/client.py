@@ -1,4 +1,4 @@
-"""The gateway's client. It speaks the dialect of the gateway's URL, and keeps all that it gets."""
+"""The gateway's client speaks the dialect of the gateway's URL, and keeps all that it gets."""
 
 import base64
 import tomllib
@@ -76,7 +76,7 @@ def _templates() -> dict[str, Any]:
 
 
 class GatewayClient:
-    """One conversation, through our proxy. A check may set the attributes before it asks."""
+    """It holds one conversation, through our proxy. A check may set attributes before it asks."""
 
     def __init__(self, target: Target, http: httpx.Client, marker: str) -> None:
         self._url, self._model = target.gateway or "", target.model or ""
@@ -103,8 +103,8 @@ class GatewayClient:
         self.history = [self._dialect.user_item(text)]
 
     def say_as(self, template: str) -> None:
-        """Open it with a message of one of the kinds in clients.toml."""
-        self.history = [self._written(template)]
+        """Open the conversation with a message of one of the kinds in clients.toml."""
+        self.history = [self._from_template(template)]
 
     def ask(self, *, stream: bool = True) -> bytes:
         """Send the conversation, and return the response's body, or as much of it as came."""
@@ -113,7 +113,7 @@ class GatewayClient:
         url = f"{self._url.rpartition('/')[0]}/{path.rpartition('/')[2]}"
         body[self._dialect.history] = self.history
         if self.thinks:
-            body |= self._written("thinking")
+            body |= self._from_template("thinking")
         url, body = self._dialect.edit(url, body, system=self.system, tools=self.tools)
         try:
             response = self._http.post(url, json=body, headers=self._headers)
@@ -125,7 +125,7 @@ class GatewayClient:
 
     def use_tool(self, template: str = "result", *, length: int = 2) -> None:
         """Ask, put the reply into the history as it came, add each call's result, and ask again."""
-        self._written(template)
+        self._from_template(template)
         self.tools = [READ_FILE]
         body = self.ask(stream=False)
         reader = ReplyReader(self._dialect)
@@ -139,16 +139,16 @@ class GatewayClient:
             for key in self._templates["reply_at"]:
                 reply = reply[key]
             results = [
-                self._written(
+                self._from_template(
                     template, id=call.id, name=call.name, text=self.words(length, UNICODE)
                 )
                 for call in calls
             ]
-            self.history += as_list(self._written("earlier", reply=reply))
-            self.history += as_list(self._written("results", results=results))
+            self.history += as_list(self._from_template("earlier", reply=reply))
+            self.history += as_list(self._from_template("results", results=results))
             self.ask()
 
-    def _written(self, template: str, **values: Json) -> Json:
+    def _from_template(self, template: str, **values: Json) -> Json:
         if template not in self._templates:
             raise Inapplicable(f"a client cannot send that in {self._dialect.name}")
         usual = {"text": self.words(), "image": base64.b64encode(picture()).decode()}

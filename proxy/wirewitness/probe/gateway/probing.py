@@ -1,4 +1,4 @@
-"""A probe of a gateway, with both of its sides in each check's capture.
+"""A probe of a gateway records both of its sides in each check's capture.
 
     client ─▶ proxy ─▶ stand-in ─▶ gateway ─▶ proxy ─▶ stand-in, which answers
 
@@ -32,7 +32,7 @@ from wirewitness.probe.gateway import process
 from wirewitness.probe.gateway.client import READ_FILE, GatewayClient
 from wirewitness.probe.player import Player, why_not
 from wirewitness.probe.result import CheckOutcome, Result, Scorecard
-from wirewitness.probe.side_calls import PlainRun
+from wirewitness.probe.side_calls import PlainRequests
 from wirewitness.probe.target import Target
 
 _OF_REQUESTS = ("request", "input", "tool_result", "history")  # Values of Finding.part.
@@ -46,18 +46,18 @@ def probe_gateway(
         recorder.listen(recorder.Settings(out)) as listener,
         workspace.throwaway(target, project) as space,
     ):
-        stage = _Stage(target, listener, space.folder)
+        surroundings = _Surroundings(target, listener, space.folder)
         users = ProxyUsers.from_now_on(listener)
         with ExitStack() as stack:
-            with stage.proxy(stage.player(PLAIN), space.root / "start") as (proxy, _):
+            with surroundings.proxy(surroundings.player(PLAIN), space.root / "start") as (proxy, _):
                 variables = recorder.environment(proxy.url, proxy.ca_file, space.env)
                 gateway = stack.enter_context(process.running(space, variables, users, out))
                 gateway.await_start(target.timeout)
-            return _GatewayProbe(stage, gateway, out).scorecard(checks, on_result)
+            return _GatewayProbe(surroundings, gateway, out).scorecard(checks, on_result)
 
 
 @dataclass(frozen=True, slots=True)
-class _Trial:
+class _GatewayRun:
     player: Player
     passed_on: Sequence[Request]  # The gateway's own requests.
     error: str | None  # What the client got in place of its last reply.
@@ -65,21 +65,21 @@ class _Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class _Stage:
-    """Everything around the gateway: its client, the proxy and the stand-in."""
+class _Surroundings:
+    """This runs everything around the gateway: its client, the proxy and the stand-in."""
 
     target: Target
     listener: socket.socket
     folder: Path
 
     def player(self, check: Check) -> Player:
-        player = Player(check, self.target, PlainRun(()), Markers())
+        player = Player(check, self.target, PlainRequests(()), Markers())
         player.folder = self.folder
         return player
 
     @contextmanager
     def proxy(self, player: Player, out: Path) -> Iterator[tuple[recorder.Proxy, list[Request]]]:
-        """A proxy that records in `out`, and the list that the gateway's requests will be in."""
+        """Run a proxy that records in `out`, and yield it with a list of the gateway's requests."""
         address = urlsplit(self.target.gateway).netloc
         passed_on: list[Request] = []
 
@@ -94,13 +94,13 @@ class _Stage:
             with recorder.Proxy(settings, listener=self.listener) as proxy:
                 yield proxy, passed_on
 
-    def play(self, check: Check, ask: Callable[[GatewayClient], object], out: Path) -> _Trial:
+    def play(self, check: Check, ask: Callable[[GatewayClient], object], out: Path) -> _GatewayRun:
         player = self.player(check)
         with self.proxy(player, out) as (proxy, passed_on), self._http(proxy.url) as http:
             client = GatewayClient(self.target, http, player.markers.input)
             ask(client)
         audit = auditor.audit(open_capture(out), accept=self.target.accept, wire_only=True)
-        return _Trial(player, passed_on, client.error, audit)
+        return _GatewayRun(player, passed_on, client.error, audit)
 
     def _http(self, proxy: str | None = None) -> httpx.Client:
         # The gateway is on plain HTTP, and loading the trusted roots takes longer than a check.
@@ -108,7 +108,7 @@ class _Stage:
 
 
 def _handed_on(request: Request, http: httpx.Client) -> Response:
-    """The gateway's response to the client's request, piece by piece and ending as it ends."""
+    """Send the client's request to the gateway, and relay the response as it comes and ends."""
     url = urlsplit(request.url)._replace(scheme="http").geturl()
     sent = http.build_request(request.method, url, headers=request.headers, content=request.body)
     try:
@@ -129,19 +129,19 @@ def _handed_on(request: Request, http: httpx.Client) -> Response:
 class _GatewayProbe:
     """The plain run shows which dialect the gateway speaks to its provider."""
 
-    def __init__(self, stage: _Stage, gateway: process.Gateway, out: Path) -> None:
-        self._stage, self._gateway, self._out = stage, gateway, out
-        self._target = stage.target
+    def __init__(self, surroundings: _Surroundings, gateway: process.Gateway, out: Path) -> None:
+        self._surroundings, self._gateway, self._out = surroundings, gateway, out
+        self._target = surroundings.target
         self._thinks = True
 
     def scorecard(
         self, checks: Sequence[Check], on_result: Callable[[Result], object]
     ) -> Scorecard:
-        plain = self._try(PLAIN)
+        plain = self._run(PLAIN)
         if not plain.passed_on:  # It may refuse a thinking setting for this model.
             shutil.rmtree(plain.audit.capture)
             self._thinks = False
-            plain = self._try(PLAIN)
+            plain = self._run(PLAIN)
         results = []
         for check in checks:
             results.append(self._result(check, plain))
@@ -164,10 +164,12 @@ class _GatewayProbe:
         client.thinks = self._thinks and client.can_think
         client.ask()
 
-    def _try(self, check: Check) -> _Trial:
-        return self._stage.play(check, check.ask or self._ask_as_an_agent, self._out / check.name)
+    def _run(self, check: Check) -> _GatewayRun:
+        return self._surroundings.play(
+            check, check.ask or self._ask_as_an_agent, self._out / check.name
+        )
 
-    def _result(self, check: Check, plain: _Trial) -> Result:
+    def _result(self, check: Check, plain: _GatewayRun) -> Result:
         if not plain.passed_on:
             return Result(check, "skipped", "the gateway called no model")
         if check is PLAIN:
@@ -179,28 +181,28 @@ class _GatewayProbe:
         if not check.ask and (reason := why_not(check, plain.passed_on[0], self._target)):
             return Result(check, "skipped", reason)
         try:
-            return self._judge(self._try(check))
+            return self._judge(self._run(check))
         except Inapplicable as inapplicable:
             shutil.rmtree(self._out / check.name)
             return Result(check, "skipped", str(inapplicable))
 
-    def _judge(self, trial: _Trial) -> Result:
-        check = trial.player.check
-        error = one_line(trial.error, wording.QUOTE_LIMIT) if trial.error else None
+    def _judge(self, run: _GatewayRun) -> Result:
+        check = run.player.check
+        error = one_line(run.error, wording.QUOTE_LIMIT) if run.error else None
         losses: tuple[Finding, ...] = ()
-        if error and _answered_all(trial) and not check.may_fail:
+        if error and _answered_all(run) and not check.may_fail:
             outcome: CheckOutcome = "crash"
             reason = "it turned a valid reply into an error"
         else:
-            losses = _relevant(check.losses_in(trial.audit.findings, self._target.accept), check)
-            outcome, reason = _outcome(trial, losses)
-        return Result(check, outcome, reason, trial.audit.capture, losses, ("gateway",), error)
+            losses = _relevant(check.losses_in(run.audit.findings, self._target.accept), check)
+            outcome, reason = _outcome(run, losses)
+        return Result(check, outcome, reason, run.audit.capture, losses, ("gateway",), error)
 
 
-def _answered_all(trial: _Trial) -> bool:
-    """Whether the gateway passed on every request of the check, so that it refused none."""
-    context = trial.player.context
-    return context is not None and not context.unmet
+def _answered_all(run: _GatewayRun) -> bool:
+    """Tell whether the gateway passed on every request of the check, and refused none."""
+    context = run.player.context
+    return context is not None and not context.skip_reason
 
 
 def _relevant(findings: Iterable[Finding], check: Check) -> tuple[Finding, ...]:
@@ -212,23 +214,23 @@ def _relevant(findings: Iterable[Finding], check: Check) -> tuple[Finding, ...]:
     )
 
 
-def _outcome(trial: _Trial, losses: tuple[Finding, ...]) -> tuple[CheckOutcome, str]:
-    context = trial.player.context
+def _outcome(run: _GatewayRun, losses: tuple[Finding, ...]) -> tuple[CheckOutcome, str]:
+    context = run.player.context
     if losses:
         return "fail", wording.summary(losses)
     if context is None:
         return "skipped", "the gateway refused the request"
-    if context.unmet:
-        return "skipped", context.unmet
-    steps = trial.audit.steps  # The first is the client's.
+    if context.skip_reason:
+        return "skipped", context.skip_reason
+    steps = run.audit.steps  # The first is the client's.
     if not all(step.upstream for step in steps if step.host == steps[0].host):
         return "skipped", "the audit could not pair the gateway's two sides"
-    if any(not note.cause for note in _relevant(trial.audit.notes, trial.player.check)):
+    if any(not note.cause for note in _relevant(run.audit.notes, run.player.check)):
         return "skipped", "the other side's dialect has no standard field for it"
-    return "pass", wording.reservation(trial.audit)
+    return "pass", wording.caveat(run.audit)
 
 
-def _troubles(plain: _Trial) -> tuple[str, ...]:
+def _troubles(plain: _GatewayRun) -> tuple[str, ...]:
     answer = one_line(plain.error or "a success", wording.QUOTE_LIMIT)
     return (
         f"No call of the gateway came through our proxy. It answered with: {answer}",

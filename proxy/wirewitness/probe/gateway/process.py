@@ -1,4 +1,4 @@
-"""The gateway's process. It is started once, and serves every check."""
+"""The gateway's process is started once, and serves every check."""
 
 import signal
 import socket
@@ -26,14 +26,14 @@ class Gateway:
 
     @property
     def exit(self) -> Exit | None:
-        """How it ended, if it has."""
+        """Return how the gateway ended, or None while it runs."""
         return self._ended.result() if self._ended.done() else None
 
     def await_start(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not answers(self._url):
             if ended := self.exit:
-                said = wording.last_words(ended.stderr, ended.stdout) or "nothing"
+                said = wording.error_in(ended.stderr, ended.stdout) or "nothing"
                 raise UserError(
                     f"The gateway exited with status {ended.status}. It said: {said}",
                     f"(Its output is in {self._out}. It has to stay in the foreground, and its"

@@ -1,4 +1,4 @@
-"""One run of the agent on one check, and what the audit makes of it."""
+"""This runs the agent on one check, and audits what it saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class CheckRun:
     left_trace: bool  # The check's reply can be seen in the bytes of what it saved.
 
 
-def try_check(
+def run_check(
     player: Player,
     commands: Sequence[Sequence[str]],
     space: Workspace,
@@ -52,7 +52,7 @@ def try_check(
     player.folder = space.folder
     settings = recorder.Settings(out, command=commands[0], cwd=str(space.folder))
     try:
-        ended, requests, diagnosis = _run(player, commands, space, settings)
+        ended, requests, diagnosis = _run_commands(player, commands, space, settings)
     finally:
         player.stop()
         outside = originals.take_back(markers.run)
@@ -85,10 +85,10 @@ def try_check(
     )
 
 
-def _run(
+def _run_commands(
     player: Player, commands: Sequence[Sequence[str]], space: Workspace, settings: recorder.Settings
 ) -> tuple[Exit, list[Request], recorder.Diagnosis]:
-    """No process is left afterwards: whatever has our proxy's address was started by this run."""
+    """Run the commands behind a proxy, and end every process that has the proxy's address."""
     env, cwd = space.env, str(space.folder)
     with (
         Provider(player, websocket=player.check.websocket) as provider,
@@ -109,7 +109,7 @@ def _run(
 
 
 def _transcripts(space: Workspace, out: Path, marker: str, usual: frozenset[Path]) -> set[Path]:
-    """The run's transcripts in the workspace, and none of the caches that lie beside them."""
+    """Find the run's transcripts in the workspace, without the caches that lie beside them."""
     target = space.target
     named = [place for path in target.named for place in space.places_of(path)]
     found: set[Path] = set()
