@@ -7,7 +7,7 @@ compares each config with the first, and an experiment counts if any comparison 
 import random
 from dataclasses import replace
 
-from wirewitness.experiment import CellResult, Name, Results, Trial
+from wirewitness.experiment import CellName, CellResult, Results, Trial
 from wirewitness.experiment.analysis import analysed
 
 SHAPES = {
@@ -22,11 +22,11 @@ SHAPES = {
 def rate(shape: str, configs: int, trials: int, experiments: int, effect: float = 1.0) -> float:
     """`effect` multiplies the lengths of the last config."""
     draw = random.Random(f"{shape} {configs} {trials}")
-    names = [Name(str(number)) for number in range(configs)]
+    names = [CellName(str(number)) for number in range(configs)]
     family = tuple((names[0], name) for name in names[1:])
     blank = Results("simulation", "experiment", "thinking_chars", trials, ())
 
-    def cell(name: Name) -> CellResult:
+    def cell(name: CellName) -> CellResult:
         sizes = (SHAPES[shape](draw) * (effect if name == names[-1] else 1) for _ in range(trials))
         return CellResult(name, tuple(Trial(1, "", thinking_chars=round(it)) for it in sizes))
 

@@ -1,4 +1,4 @@
-"""The values that every layer shares: parts, replies and prompts."""
+"""Every layer shares these values: parts, replies and prompts."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ CHARACTERS_PER_TOKEN = 4  # This is rough, and serves where no provider has coun
 
 @dataclass(frozen=True, slots=True)
 class Thinking:
-    """Reasoning. The text is empty for a block that is signed but not shown."""
+    """This is a model's reasoning. The text is empty for a block that is signed but not shown."""
 
     kind: ClassVar = "thinking"
     text: str
@@ -25,13 +25,13 @@ class Thinking:
 
     @property
     def inline(self) -> bool:
-        """Whether it came inside the text, between tags."""
+        """This is true if the thinking came inside the text, between tags."""
         return self.field is not None and self.field.startswith("<")
 
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """A signature, placed after the part that it signs, or encrypted reasoning."""
+    """This is encrypted reasoning, or a signature, which follows the part that it signs."""
 
     kind: ClassVar = "opaque"
     data: str
@@ -57,7 +57,7 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A call for the client to run. `arguments` is None where `raw` is not valid JSON."""
+    """This is a call for the client to run. `arguments` is None if `raw` is not valid JSON."""
 
     kind: ClassVar = "tool_call"
     id: str | None
@@ -77,7 +77,7 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class ServerTool:
-    """A call to one of the provider's own tools, or its result."""
+    """This is a call to one of the provider's own tools, or the result of one."""
 
     kind: ClassVar = "server_tool"
     name: str
@@ -92,7 +92,7 @@ class Citation:
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """An image, a sound or a document, as base64 or a URL."""
+    """This is an image, a sound or a document, as base64 or a URL."""
 
     kind: ClassVar = "media"
     data: str
@@ -103,7 +103,7 @@ class Media:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """A field, block or record that we don't know, kept as it came."""
+    """This is a field, block or record that we don't know, kept as it came."""
 
     kind: ClassVar = "unknown"
     raw: Json
@@ -133,7 +133,7 @@ def text_of(parts: Iterable[Part]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Token counts as the provider reports them; None where it doesn't."""
+    """These are token counts as the provider reports them. A count that it omits is None."""
 
     input: int | None = None
     output: int | None = None
@@ -147,21 +147,21 @@ class Usage:
 
     @property
     def prompt_tokens(self) -> int | None:
-        """The whole prompt, cached or not."""
+        """This counts the whole prompt, cached or not."""
         if self.input_total is not None or self.input is None:
             return self.input_total
         return self.input + (self.cache_read or 0) + (self.cache_write or 0)
 
     @property
     def input_tokens(self) -> int | None:
-        """All that is billed as input: the prompt, and that of any extra work."""
+        """This counts all that is billed as input: the prompt, and that of any extra work."""
         if self.prompt_tokens is None:
             return None
         return self.prompt_tokens + sum(work.usage.input_tokens or 0 for work in self.extra)
 
     @property
     def output_tokens(self) -> int | None:
-        """All that is billed as output, reasoning and extra work included."""
+        """This counts all that is billed as output, reasoning and extra work included."""
         own = self.output if self.output_total is None else self.output_total
         if self.reasoning and self.reasoning > (own or 0):  # Then it cannot be a share of it.
             own = (own or 0) + self.reasoning
@@ -172,7 +172,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class ExtraWork:
-    """What a provider bills for a call beside its counts, such as a compaction or an advisor."""
+    """A provider bills for this beside a call's own counts. A compaction is an example."""
 
     usage: Usage
     model: str | None = None  # Where it is not the call's own.
@@ -197,7 +197,7 @@ class Reply:
 
 
 class Frame(NamedTuple):
-    """One SSE event, NDJSON line, AWS event, WebSocket message or whole body."""
+    """A frame is one SSE event, NDJSON line, AWS event, WebSocket message or whole body."""
 
     name: str
     data: bytes
@@ -207,7 +207,7 @@ class Frame(NamedTuple):
 
 
 class Delta(NamedTuple):
-    """A piece of a part: of its text, its data, or a tool call's arguments."""
+    """A delta is a piece of a part's text or data, or of a tool call's arguments."""
 
     part: int  # An index into Reply.parts.
     kind: str
@@ -217,7 +217,7 @@ class Delta(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Stream:
-    """A reply with the evidence of how it arrived."""
+    """A stream is a reply with the evidence of how it arrived."""
 
     reply: Reply
     deltas: tuple[Delta, ...]
@@ -226,7 +226,7 @@ class Stream:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One item of a request's history. Tool results alone make a "tool" message, never "user"."""
+    """This is one item of a request's history. Tool results alone have the role "tool"."""
 
     role: Role
     parts: tuple[Part, ...]
@@ -263,7 +263,7 @@ class Prompt:
 
 
 def to_json(value: object) -> Json:
-    """The JSON form of any value here, with every field: reports and pages share it."""
+    """Return any of these values as JSON, with every field. Reports and pages share this form."""
     if is_dataclass(value):
         kind = {"kind": value.kind} if hasattr(value, "kind") else {}
         return kind | {each.name: to_json(getattr(value, each.name)) for each in fields(value)}

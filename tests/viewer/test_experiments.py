@@ -1,7 +1,7 @@
 import re
 
 from wirewitness.experiment import Results, Trial, plot, tables
-from wirewitness.experiment.plan import Name
+from wirewitness.experiment.plan import CellName
 from wirewitness.experiment.results import CellResult
 from wirewitness.viewer import rendering
 
@@ -9,7 +9,9 @@ from wirewitness.viewer import rendering
 def results_of(configs, prompts=("p",)):
     trials = [Trial(n, "capture", n, thinking_chars=100) for n in range(1, 13)]
     trials.append(Trial(13, "capture", failure="refused"))
-    cells = [CellResult(Name(config, it), tuple(trials)) for config in configs for it in prompts]
+    cells = [
+        CellResult(CellName(config, it), tuple(trials)) for config in configs for it in prompts
+    ]
     return Results("e", "experiment", "thinking_chars", 13, tuple(cells))
 
 

@@ -1,4 +1,9 @@
-"""The third view: does a later request carry the reply back as its provider asks?"""
+"""This checks that a later request carries a reply back as its provider asks.
+
+Each reply is compared with what a later request has of it, as it would be with a transcript. A
+difference is a loss only if a rule in rules.toml demands that part, or if the provider refused the
+request for it. Where all is there, rules can still object to the place in which it stands.
+"""
 
 import re
 from collections import defaultdict, deque
@@ -39,7 +44,10 @@ _NOTHING = Text("")  # It stands for a part that is not owed, so that the others
 def check_requests(
     steps: Sequence[Step], agent: Agent | None, saved_whole: SavedWhole
 ) -> Iterator[Fact]:
-    """`saved_whole` says whether the agent saved a reply's parts of some kind just as they came."""
+    """Yield each fact about what requests send back, once for each part of a reply.
+
+    `saved_whole` says whether the agent saved a reply's parts of some kind just as they came.
+    """
     seen: set[object] = set()
     warm_ups = {step.reply.id for step in steps if step.prompt.purpose}
     for step in steps:
@@ -82,7 +90,7 @@ def _check(
 def _since_compaction(
     wire: Sequence[Part], back: Sequence[Part]
 ) -> tuple[Sequence[Part], Sequence[Part]]:
-    """Where a reply's compaction goes back, it stands for all that came before it."""
+    """Leave out what came before a compaction that goes back, since it stands for all that."""
     sent, returned = _last_compaction(wire), _last_compaction(back)
     if sent is None or returned is None:
         return wire, back
@@ -137,12 +145,12 @@ def _fact_of(
 
 
 def _provider_call(step: Step) -> Step:
-    """What an agent sends to a gateway is judged by the rules of the provider behind it."""
+    """Return the call behind a gateway, whose provider's rules are the ones that apply."""
     return step.upstream[-1] if step.upstream else step
 
 
 def is_refused_for(step: Step, difference: Difference) -> bool:
-    """A refusal that names the reasoning proves a rule, on whatever host."""
+    """Tell whether a refusal names the reasoning, which proves a rule on whatever host."""
     refused = step.exchange.status in (400, 422) and _ABOUT_REASONING.search(step.reply.error or "")
     return bool(refused) and isinstance(difference.wire, Thinking | Opaque)
 
@@ -150,7 +158,7 @@ def is_refused_for(step: Step, difference: Difference) -> bool:
 def rule_for(
     difference: Difference, returned: SentBack, provider_call: Step, request: Step
 ) -> Rule | None:
-    """The provider's rule under which a part has to be in this request."""
+    """Return the rule that demands a part in this request. Advice does not count."""
     rule = _rule_or_advice(difference, returned, provider_call, request)
     return None if rule is None or rule.advice else rule
 
@@ -169,7 +177,7 @@ def _switched_off(source: Step, request: Step) -> bool:
 
 
 def _names_of(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) -> set[str]:
-    """The names under which rules.toml may demand the part."""
+    """Return the names under which rules.toml may demand the part."""
     part = difference.wire
     if difference.nature == "unlabelled":
         return {"phase"}
@@ -184,7 +192,7 @@ def _names_of(difference: Difference, wire: Sequence[Part], back: Sequence[Part]
 
 
 def _strict(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) -> Difference:
-    """A signature covers every character, so signed thinking may not even be trimmed."""
+    """Count even a trim of signed thinking as a change: the signature covers every character."""
     signed, returned = signatures(wire), signatures(back)
     if isinstance(difference.wire, Thinking) and not difference.loses and returned:
         covered = [t for t, s in signed.items() if s.field in ("signature", "thinking_blocks")]
@@ -194,7 +202,7 @@ def _strict(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) 
 
 
 def _may_be_edited(difference: Difference) -> bool:
-    """Agents edit a call or an answer on purpose, and then save it that way too."""
+    """Tell whether this could be an edit that an agent made on purpose to a call or a text."""
     wire, kept = difference.wire, difference.kept
     if isinstance(wire, ToolCall) and isinstance(kept, ToolCall):
         changes = arguments.changes(wire.arguments, kept.arguments)
@@ -204,7 +212,7 @@ def _may_be_edited(difference: Difference) -> bool:
 
 
 def _own_rule(step: Step, returned: SentBack, name: str) -> Rule | None:
-    """A rule about where reasoning goes. It binds no client of a gateway, which may move it."""
+    """Find a rule about where reasoning goes. None binds a gateway's client: it may move it."""
     source = returned.source
     if source.upstream or _switched_off(source, step):
         return None
@@ -212,7 +220,7 @@ def _own_rule(step: Step, returned: SentBack, name: str) -> Rule | None:
 
 
 def _in_wrong_field(step: Step, returned: SentBack) -> Iterator[Fact]:
-    """Thinking that goes back whole, in a field which the provider doesn't read."""
+    """Find thinking that goes back whole, but in a field that the provider does not read."""
     sent, back = _thinking_fields(returned.source.parts), _thinking_fields(returned.parts)
     if not back or not back.keys().isdisjoint([*sent, *_MIRRORED]):
         return
@@ -224,12 +232,12 @@ def _in_wrong_field(step: Step, returned: SentBack) -> Iterator[Fact]:
 
 
 def _thinking_fields(parts: Sequence[Part]) -> dict[str | None, int]:
-    """Each field that holds readable thinking, with the index of one part in it."""
+    """Map each field that holds readable thinking to the index of one part in it."""
     return {it.field: at for at, it in enumerate(parts) if isinstance(it, Thinking) and it.text}
 
 
 def _off_its_call(step: Step, returned: SentBack) -> Iterator[Fact]:
-    """The signature of a reply's first tool call, where it goes back on some other part."""
+    """Find the signature of a reply's first tool call, if it goes back on some other part."""
     wire, back = returned.source.parts, returned.parts
     index = _signature_of_first_call(wire)
     if index is None or _signature_of_first_call(back) is not None or step.dialect.ordered_blocks:
@@ -250,7 +258,7 @@ def _signature_of_first_call(parts: Sequence[Part]) -> int | None:
 def _own_blocks(
     step: Step, returned: SentBack, wire: Sequence[Part], back: Sequence[Part]
 ) -> Iterator[Fact]:
-    """The provider's own blocks, where a rule asks for them."""
+    """Find the provider's own blocks that a rule asks for and the request lacks."""
     source, request = returned.source, _provider_call(step).prompt
     lacking: dict[Rule, dict[int, str]] = defaultdict(dict)
     for index, block in _lacking_blocks(wire, back):
@@ -266,7 +274,7 @@ def _own_blocks(
 
 
 def _lacking_blocks(wire: Sequence[Part], back: Sequence[Part]) -> Iterator[tuple[int, ServerTool]]:
-    """Blocks pair by type and order, because clients may strip their ids."""
+    """Yield the blocks that did not go back whole. They pair by type and order, not by id."""
     spare: dict[str, deque[ServerTool]] = defaultdict(deque)
     for part in back:
         if isinstance(part, ServerTool):
@@ -283,7 +291,7 @@ def _type_of(block: ServerTool) -> str:
 
 
 def _name_of_block(part: Part) -> str | None:
-    """Its name in rules.toml. A failed compaction has none, nor has a reminder of the time."""
+    """Return a block's name in rules.toml. A failed compaction or a reminder has none."""
     if not isinstance(part, ServerTool):
         return None
     kind = _type_of(part)
@@ -296,7 +304,7 @@ def _name_of_block(part: Part) -> str | None:
 
 
 def _is_whole(block: ServerTool, twin: ServerTool) -> bool:
-    """Clients drop and add a block's bookkeeping. Its `content` is what the model reads again."""
+    """Tell whether a block kept all that the model reads again. Its bookkeeping may change."""
     if dig(block.raw, "encrypted_content") and not dig(twin.raw, "encrypted_content"):
         return False
     kept = set(leaves(dig(twin.raw, "content")))
@@ -304,7 +312,7 @@ def _is_whole(block: ServerTool, twin: ServerTool) -> bool:
 
 
 def _read_again(block: ServerTool) -> Iterator[str]:
-    """A compaction's summary, or the encrypted pages of a search's results."""
+    """Yield a compaction's summary, or the encrypted pages of a search's results."""
     content = dig(block.raw, "content")
     if isinstance(content, str) and _name_of_block(block) == "compaction":
         yield content
@@ -313,14 +321,14 @@ def _read_again(block: ServerTool) -> Iterator[str]:
 
 
 def _leads_astray(step: Step, returned: SentBack) -> bool:
-    """Whether a request answers one reply's tool calls, and names another reply as the last."""
+    """Tell whether a request answers one reply's tool calls, and names another as the last."""
     named, own = step.prompt.continues or "", returned.source.reply.id or ""
     same_make = named.partition("_")[0] == own.partition("_")[0]  # It is no conversation's id.
     return returned.in_loop and not returned.parts and same_make and named != own
 
 
 def _unpaired(step: Step, returned: SentBack) -> Iterator[Fact]:
-    """A tool call that goes back under an id which no result names, beside a result of no call."""
+    """Find a tool call that goes back under an id which its result does not name."""
     if not step.orphans or step.dialect.pairs_by_name:
         return
     pairs = pair_calls(returned.source.parts, returned.parts)

@@ -1,4 +1,4 @@
-"""What providers ask a client to send back, as dated data in rules.toml, which explains it."""
+"""What providers ask a client to send back is dated data in rules.toml, which explains it."""
 
 import re
 import tomllib
@@ -44,7 +44,7 @@ class Rule:
         return provider is not None and provider.name in self.hosts_of
 
     def governs(self, step: Step) -> bool:
-        """Whether it is a rule for this call's reply."""
+        """Tell whether this is a rule for the reply of this call."""
         model = step.model.lower()
         if self.dialects and step.dialect.name not in self.dialects:
             return False
@@ -61,12 +61,12 @@ class Rule:
         return all(_setting(request, path) == value for path, value in (self.when or {}).items())
 
     def lasts(self, step: Step) -> bool:
-        """Whether it still holds for this call's reply once the tool loop is over."""
+        """Tell whether the rule still holds for this call's reply once the tool loop is over."""
         return self.later == "all" or (self.later == "tool turns" and bool(tool_calls(step.parts)))
 
 
 def _fields(step: Step) -> set[str]:
-    """Those of a reply's reasoning. Ollama's `encrypted_content` is only its thinking again."""
+    """Name the fields of a reply's reasoning, but for Ollama's plain copy of its thinking."""
     thinking = thinking_of(step.parts)
     return {
         part.field or ""
@@ -87,7 +87,7 @@ def all_rules() -> list[Rule]:
 
 
 def find_rule(step: Step, request: Prompt, names: Set[str], *, in_loop: bool) -> Rule | None:
-    """The rule under which a part of a reply, known by these names, belongs in a later request.
+    """Find the rule by which a reply's part, known by these names, belongs in a later request.
 
     A demand comes before advice. Then the host's own rule is preferred, and then the dialect's.
     """

@@ -12,7 +12,7 @@ from wirewitness.basics.text import count
 from wirewitness.cli import output
 from wirewitness.cli.options import PATH
 from wirewitness.cli.options.trials import TrialOptions, carry_out, chosen_call, trial_options
-from wirewitness.experiment import Cell, Name, Plan
+from wirewitness.experiment import Cell, CellName, Plan
 from wirewitness.model import thinking_of
 
 
@@ -72,7 +72,7 @@ def command(
         return
     size = count(len(thinking_of(capture.call(number).reply.parts)), "character")
     notes = (f"The recorded reply has {size} of thinking.",)
-    cells = (Cell(Name("replay"), request),)
+    cells = (Cell(CellName("replay"), request),)
     carry_out(Plan("replay", cells, trials=1, kind="replay", notes=notes), given)
 
 

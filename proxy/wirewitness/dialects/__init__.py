@@ -1,4 +1,4 @@
-"""The APIs that we read and write. A dialect is told by path and body shape, never by host.
+"""We read and write these APIs. A dialect is told by path and body shape, never by host.
 
 What belongs to one API is in `known/`. The modules here serve them all.
 """

@@ -1,4 +1,4 @@
-"""What a dialect is: all that we know of one API."""
+"""A dialect holds all that we know of one API: how to read it, edit it and write it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ from wirewitness.dialects.common import function_fields, function_tool, with_opt
 from wirewitness.dialects.editing import last_question, reworded, without_system
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.settings import (
     answer_schema,
     effort,
@@ -73,11 +73,14 @@ _TOOL_SETTINGS = (
 
 
 class Decoder(ABC):
-    """Reads one response's events into a fold. An event that makes it raise is kept as unknown."""
+    """A decoder reads one response's events into a fold.
+
+    An event that makes it raise is kept as an unknown part.
+    """
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        # For speed, `event` may set this after an ordinary delta. See `runs`.
+        # For speed, `event` may set this after an ordinary delta. See `repeats`.
         self.continuation: Continuation | None = None
 
     @abstractmethod
@@ -89,7 +92,10 @@ class Decoder(ABC):
 
 
 class Dialect(ABC):
-    """One API. The attributes declare what is true of it, and the methods suit the commonest shape.
+    """A dialect describes one API.
+
+    The attributes declare what is true of the API. The methods suit the commonest shape of request,
+    and a subclass overrides those that do not suit its own.
 
     A subclass must give a name, a path, a decoder and what it sends, and the four abstract methods.
     """
@@ -120,7 +126,7 @@ class Dialect(ABC):
         return ends_with(url, self.path) or ends_with(url, self.count_path)
 
     def fits(self, url: str, body: Object) -> bool:
-        """Whether a request to one of our paths has the shape of ours."""
+        """Tell whether a request to one of this API's paths also has this API's shape."""
         return isinstance(self.inner(body).get(self.history), list)
 
     # Reading a request
@@ -153,11 +159,11 @@ class Dialect(ABC):
         )
 
     def with_headers(self, prompt: Prompt, headers: Headers) -> Prompt:
-        """A prompt with what only its request's headers say."""
+        """Add to a prompt what only the headers of its request say."""
         return prompt
 
     def message(self, item: Json) -> Message:
-        """One item of the history, on its own."""
+        """Read one item of the history, apart from the others."""
         try:
             role = self.role(item)
             fold = Fold(by_model=role == "assistant")
@@ -171,11 +177,11 @@ class Dialect(ABC):
         return Message(role, parts, cached=bool(markers_in(item)))
 
     def items(self, body: Json) -> list[Json]:
-        """The history as sent, leading system items included."""
+        """Return the history as it was sent, with its leading system items."""
         return as_list(self.inner(as_object(body)).get(self.history))
 
     def inner(self, body: Object) -> Object:
-        """The request itself, where it travels in an envelope."""
+        """Return the request itself, without any envelope that it travels in."""
         return body
 
     def model(self, url: str, body: Json) -> str | None:
@@ -195,14 +201,14 @@ class Dialect(ABC):
         return _ROLES.get(item.get("role"), "user")
 
     def system_item(self, body: Object) -> Json:
-        """A system prompt that stands outside the history, in the form of a history item."""
+        """Return a system prompt that stands outside the history, in the form of an item."""
         return {"role": "system", "content": body["system"]} if body.get("system") else None
 
     def tool_list(self, body: Object) -> list[Json]:
         return as_list(body.get("tools"))
 
     def needs_tools(self, body: Json) -> bool:
-        """Whether the API would refuse this request's history if it defined no tools."""
+        """Tell whether the API would refuse this request's history if it defined no tools."""
         return False
 
     @abstractmethod
@@ -226,7 +232,7 @@ class Dialect(ABC):
     # Reading a reply
 
     def closes(self, frame: Frame) -> bool:
-        """Whether this event also ends the reply, so that a client may stop before reading it."""
+        """Tell whether this event ends the reply, so that a client may stop reading there."""
         fold = Fold()
         with suppress(*MISSHAPEN):
             self.decoder(fold).event(frame.name, jsonio.loads(frame.data))
@@ -244,7 +250,7 @@ class Dialect(ABC):
         prompt: str | EllipsisType | None = ...,
         model: str | EllipsisType | None = ...,
     ) -> tuple[str, Json]:
-        """A changed copy of a request. What is omitted stays; None or an empty value drops.
+        """Return a changed copy of a request. What is omitted stays, and an empty value drops it.
 
         A tool that the request already has keeps its definition as sent. `prompt` replaces the last
         text that the user wrote, and the turns that answered the old one go.
@@ -267,7 +273,7 @@ class Dialect(ABC):
         return url, body
 
     def resume(self, earlier: Json, answer: Stream, body: Json) -> Json | None:
-        """A request that stands alone, from one that continues the server's copy of a reply.
+        """Make a request that continues the server's copy of a reply stand on its own.
 
         `earlier` is the request that got that reply, itself standing alone. None where the API's
         state cannot be rebuilt from the wire.
@@ -276,7 +282,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def request(self, model: str, prompt: str, *, stream: bool) -> tuple[str, Json]:
-        """The path and the body of a request with one user message."""
+        """Return the path and the body of a request that has one user message."""
 
     def auth(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
@@ -311,13 +317,13 @@ class Dialect(ABC):
     # Writing a reply
 
     def encode(self, reply: Reply, style: Style) -> Encoded:
-        """A reply as a provider sends it. With `error` set, a stream ends in that error."""
+        """Write a reply as a provider sends it. A stream ends in the reply's error, if any."""
         if ends_with(style.url, self.count_path):
             return style.whole({self.count_field: reply.usage.input or 0})
         return self.write_reply(reply, style)
 
     def carries(self, part: Part) -> bool:
-        """Whether real providers of this dialect send such a part."""
+        """Tell whether real providers of this dialect send such a part."""
         return self.sends.allows(part)
 
     def encode_error(self, status: int, message: str) -> bytes:

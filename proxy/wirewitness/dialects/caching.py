@@ -1,4 +1,4 @@
-"""What an API's documentation says of its prompt cache."""
+"""Each API's documentation says how its prompt cache works. These values record that."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\s*")
 
 
 def markers_in(item: Json) -> list[str]:
-    """Where an item of a request has cache markers: "" is the item itself."""
+    """List the places in a request's item that have cache markers. "" is the item itself."""
     if not isinstance(item, dict):
         return []
     marked = any(map(item.get, CACHE_MARKERS))
@@ -27,7 +27,10 @@ def markers_in(item: Json) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Caching:
-    """Every cache is for one model, and holds the tools, the system prompt and the history."""
+    """This says what an API's prompt cache depends on.
+
+    Every cache is for one model, and holds the tools, the system prompt and the history.
+    """
 
     needs_markers: bool = False  # Nothing is cached past the request's last cache marker.
     lookback: int | None = None  # How many blocks before a marker are searched for an entry.

@@ -1,4 +1,4 @@
-"""Tool definitions, tool results and media, in the shapes that several APIs share."""
+"""Several APIs share these shapes of tool definitions, tool results and media."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from wirewitness.model import Media, Text, Tool, ToolResult, text_of
 
 
 def put_result(fold: Fold, result: ToolResult, content: Fold) -> Draft:
-    """A tool's result with its content's text, and then whatever else that content holds."""
+    """Add a tool's result with the text of `content`, and then the other parts of `content`."""
     parts = content.parts()
     draft = fold.put(ToolResult(result.id, text_of(parts), result.name, result.error))
     for part in parts:
@@ -31,7 +31,7 @@ def put_result(fold: Fold, result: ToolResult, content: Fold) -> Draft:
 
 
 def function_tool(tool: Object) -> Tool:
-    """A function; or one of the provider's own tools, whose whole definition is its schema."""
+    """Read a tool. For one of the provider's own tools, the whole definition is the schema."""
     inner = as_object(tool.get("function") or tool.get("custom")) or tool
     schema = pick(inner, ("parameters", "input_schema", "inputSchema", "format"))
     if schema is None and tool.get("type") not in ("function", "custom", None):
@@ -45,7 +45,7 @@ def with_options(tool: Tool, definition: Object) -> Tool:
 
 
 def _options(definition: Object, tool: Tool) -> Object:
-    """The fields of a definition that `tool` lacks, from whichever wrapper holds them."""
+    """Collect the fields of a definition that `tool` lacks, from whichever wrapper has them."""
     options: Object = {}
     if definition is tool.schema:
         return options
@@ -65,7 +65,7 @@ def function_fields(tool: Tool, schema_key: str) -> Object:
 
 
 def media(source: Json) -> Media | None:
-    """From a URL, base64 that may be dressed as one, a file's id, or an object that holds one."""
+    """Read media from a URL, a data URL, base64, a file's id, or an object that holds one."""
     names = ("url", "data", "image_url", "file_data", "file_url", "file_id", "audio_url")
     places = (source, *map(as_object(source).get, names))
     if not (data := next(filter(None, map(as_string, places)), None)):

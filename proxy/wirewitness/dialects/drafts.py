@@ -1,4 +1,4 @@
-"""Parts that are still arriving."""
+"""A draft is a part that is still arriving."""
 
 from dataclasses import replace
 from itertools import count, repeat
@@ -24,17 +24,17 @@ _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 
 
 class Drafts:
-    """The drafts of one reply or message in wire order, and the deltas that have filled them."""
+    """This holds the drafts of one reply or message in wire order, and the deltas so far."""
 
     def __init__(self) -> None:
         self.drafts: list[Draft] = []
         self.deltas: list[Delta] = []
-        self.keeps_deltas = True  # Without it, the deltas of runs are not made.
+        self.keeps_deltas = True  # Without it, no deltas are made for events read in bulk.
         self.frame = 0  # The index of the frame that is being read.
 
 
 class Draft:
-    """A part without its text, and the pieces of that text so far."""
+    """A draft holds a part without its text, and the pieces of that text so far."""
 
     def __init__(self, owner: Drafts, part: Part, index: int) -> None:
         self.owner = owner
@@ -92,7 +92,7 @@ class Draft:
 
 
 class FirstText(Draft):
-    """A reply's first text, which may open with thinking in tags.
+    """This stands for a reply's first text, which may open with thinking in tags.
 
     It is no part itself. It hands its pieces to the draft that it stands for, which may turn into
     thinking, and those after the closing tag to a new one.
@@ -135,7 +135,7 @@ class FirstText(Draft):
     def _has_thinking(self) -> bool:
         return any(draft.kind == "thinking" for draft in self.owner.drafts)
 
-    def _hand_on(self, pieces: list[think_tags.TextRun]) -> None:
+    def _hand_on(self, pieces: list[think_tags.TextPiece]) -> None:
         owner, parser, now = self.owner, self._parser, self.owner.frame
         if parser.tag and self._first.kind == "text":
             self._become_thinking(parser.tag)

@@ -1,4 +1,4 @@
-"""Changing the history of a request, in any dialect."""
+"""These functions change the history of a request in any dialect."""
 
 from collections.abc import Callable
 from itertools import takewhile
@@ -17,7 +17,7 @@ def without_system(items: list[Json], read: ReadItem) -> list[Json]:
 
 
 def last_question(items: list[Json], read: ReadItem) -> int | None:
-    """The index of the last item in which the user wrote something."""
+    """Return the index of the last item in which the user wrote something."""
     for index in reversed(range(len(items))):
         message = read(items[index])
         kinds = {part.kind for part in message.parts}
@@ -27,7 +27,7 @@ def last_question(items: list[Json], read: ReadItem) -> int | None:
 
 
 def reworded(item: Json, text: str) -> Json:
-    """A user's item with new words in its last text block. Agents put their context before it."""
+    """Put new words in the last text block of a user's item, and keep the agent's earlier ones."""
     item = as_object(item)
     if isinstance(item.get("content"), str):
         return item | {"content": text}

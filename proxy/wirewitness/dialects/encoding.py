@@ -1,4 +1,4 @@
-"""What every dialect's encoder shares."""
+"""The encoders of all dialects share these values and functions."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def _whole(text: str) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    """How a reply is to be sent."""
+    """A style says how a reply is to be sent."""
 
     stream: bool
     split: Callable[[str], list[str]] = _whole  # Cuts a part's text into deltas.
@@ -55,7 +55,7 @@ class Encoded(NamedTuple):
 
 
 class Sends(NamedTuple):
-    """What a dialect's providers send besides text, in which fields, and how."""
+    """This says what a dialect's providers send besides text, in which fields, and how."""
 
     thinking: tuple[str, ...] = ()
     summary: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ def stop_reason(reply: Reply, *, end: str, tools: str, limit: str) -> str:
 
 
 def signed(parts: Iterable[Part]) -> list[tuple[Part, Opaque | None]]:
-    """Each part with its signature. A signature with nothing before it signs empty thinking."""
+    """Pair each part with its signature. A signature that follows nothing signs empty thinking."""
     pairs: list[tuple[Part, Opaque | None]] = []
     for part in parts:
         if not (isinstance(part, Opaque) and part.signature):

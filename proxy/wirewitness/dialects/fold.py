@@ -1,4 +1,10 @@
-"""The one fold: every dialect writes what it reads here, and replies and messages come out."""
+"""Every dialect writes what it reads into a fold, which makes a reply or a message of it.
+
+A stream gives a part in many pieces, may repeat it whole afterwards, and may send the pieces of
+several parts in turn. So the fold keeps a draft for each part, in the order in which the parts
+began. A decoder opens a draft and adds text to it, or calls `run` where the API has no blocks and a
+change of kind is the only boundary. The parts are built only when they are asked for.
+"""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -30,7 +36,7 @@ _OUT_OF_TOKENS = {
 
 
 class Fold(Drafts):
-    """Parts in wire order, the deltas that made them, and what else a reply reports."""
+    """A fold collects the parts of a reply, their deltas, and all else that the reply reports."""
 
     def __init__(self, *, by_model: bool = True) -> None:
         super().__init__()
@@ -178,7 +184,7 @@ def _gathered(values: list[Json]) -> Json:
 
 
 def error_message(error: Json) -> str:
-    """The words of an error, wherever a provider puts them."""
+    """Find the words of an error, wherever its provider puts them."""
     for key in ("error", "message", "Message", "detail"):
         if inner := as_object(error).get(key):
             # OpenRouter quotes its upstream, and Groq what the model wrote.

@@ -1,4 +1,4 @@
-"""A response's bytes in, deltas and a reply out."""
+"""A reader turns the bytes of a response into deltas and a reply."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -7,14 +7,14 @@ from wirewitness import framing
 from wirewitness.basics.jsonio import Json, loads
 from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.runs import Runs
+from wirewitness.dialects.repeats import RepeatReader
 from wirewitness.dialects.shapes import MISSHAPEN
 from wirewitness.framing.sse import ServerEvents
 from wirewitness.model import Delta, Frame, Reply, Stream
 
 
 def read_reply(dialect: Dialect, body: bytes, status: int = 200, *, ended: bool = True) -> Reply:
-    """The reply in a stored HTTP body. This is quicker than a reader that keeps every delta."""
+    """Decode a stored HTTP body. This is quicker than a reader that keeps every delta."""
     reader = ReplyReader(dialect, status, keep_deltas=False)
     reader.feed(body)
     if ended:
@@ -23,7 +23,7 @@ def read_reply(dialect: Dialect, body: bytes, status: int = 200, *, ended: bool 
 
 
 class ReplyReader:
-    """Decodes one response, however its bytes are split. No bytes make it raise."""
+    """This decodes one response, however its bytes are split. No bytes make it raise."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class ReplyReader:
         self._fold.keeps_deltas = keep_deltas
         self._decoder = dialect.decoder(self._fold)
         self._status = status
-        self._runs = Runs()
+        self._repeats = RepeatReader()
         self._frames: list[Iterable[Frame]] = []
         self._count = 0  # Of the frames that have been read.
         self._time = 0.0
@@ -73,26 +73,26 @@ class ReplyReader:
     def _read(
         self, frames: Iterable[Frame], events: ServerEvents | None = None, *, last: bool = False
     ) -> list[Delta]:
-        """Where the frames are being drawn from `events`, runs are read from there in between."""
+        """Read frames. If they are drawn from `events`, read repeated deltas from there too."""
         fold, decoder = self._fold, self._decoder
         known = len(fold.deltas)
         if events and decoder.continuation:
-            self._read_run(events)
+            self._read_repeats(events)
         for frame in frames:
             fold.frame, decoder.continuation = self._count, None
             self._read_event(frame, last)
             self._frames.append((frame,))
             self._count += 1
             if events and decoder.continuation:
-                self._runs.start(events.latest(frame), decoder.continuation)
-                self._read_run(events)
+                self._repeats.start(events.latest(frame), decoder.continuation)
+                self._read_repeats(events)
         if last:
             fold.flush()
         return fold.deltas[known:]
 
-    def _read_run(self, events: ServerEvents) -> None:
+    def _read_repeats(self, events: ServerEvents) -> None:
         self._fold.frame = self._count
-        if frames := self._runs.read(events):
+        if frames := self._repeats.read(events):
             self._frames.append(frames)
             self._count += len(frames.matches)
 

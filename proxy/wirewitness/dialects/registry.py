@@ -1,4 +1,4 @@
-"""The known dialects: ours, and those that packages add through an entry point."""
+"""The registry finds a dialect among ours and those that packages add by an entry point."""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -14,7 +14,7 @@ _USUAL = ("openai_chat", "anthropic", "openai_responses", "gemini", "ollama")
 
 
 def all_dialects() -> Iterator[Dialect]:
-    """Each is imported when the search reaches it."""
+    """Yield every dialect. Each is imported only when the search reaches it."""
     yield from map(_built_in, _USUAL)
     yield from map(_built_in, _other_modules())
     yield from _added()
@@ -35,14 +35,14 @@ def _other_modules() -> tuple[str, ...]:
 
 @cache
 def _added() -> tuple[Dialect, ...]:
-    """Other packages' dialects. The search is slow, so it waits until none of ours will do."""
+    """Load other packages' dialects. This is slow, so it waits until none of ours will do."""
     from importlib.metadata import entry_points
 
     return tuple(point.load()() for point in entry_points(group="wirewitness.dialects"))
 
 
 def for_path(url: str) -> Dialect | None:
-    """The dialect that a URL's path points to, for a request already known to be a model call."""
+    """Return the dialect that a URL's path points to, whatever the request's body."""
     return _serving(path_of(url))
 
 
@@ -52,17 +52,17 @@ def _serving(path: str) -> Dialect | None:
 
 
 def by_path(url: str) -> bool:
-    """Whether a request to this URL could be a model call, or fetch the reply to one."""
+    """Tell whether a request to this URL could be a model call, or fetch the reply to one."""
     return for_path(url) is not None or for_poll(url) is not None
 
 
 def for_poll(url: str) -> Dialect | None:
-    """The dialect of a GET that fetches a reply which the model wrote in the background."""
+    """Return the dialect of a GET that fetches a reply which was written in the background."""
     return next((each for each in all_dialects() if ends_with(url, each.poll_path)), None)
 
 
 def recognise(url: str, body: Json) -> Dialect | None:
-    """The dialect of a request or of a WebSocket message, or None if it is no model call."""
+    """Return the dialect of a request or a WebSocket message, or None if it is no model call."""
     if not isinstance(body, dict):
         return None
     return next(

@@ -1,4 +1,4 @@
-"""A request's settings, sorted into thinking switches, sampling and the rest.
+"""A request's settings are sorted here into thinking switches, sampling and the rest.
 
 The tables serve every dialect, because hosts and gateways borrow each other's spellings.
 """
@@ -27,12 +27,8 @@ _EFFORTS = {
     "effort", "maxreasoningeffort", "reasoning", "reasoningconfig", "reasoningeffort", "think",
     "thinkinglevel",
 }  # fmt: skip
-_SWITCHES = (
-    "think",
-    "reasoning",
-    "effort",
-    "chattemplatekwargs",
-)  # Any name that holds one of these.
+# Any name that holds one of these is a thinking switch.
+_SWITCHES = ("think", "reasoning", "effort", "chattemplatekwargs")
 _DECIDING = {
     "budgettokens", "effort", "enabled", "enablethinking", "maxtokens", "reasoning",
     "reasoningconfig", "reasoningeffort", "think", "thinking", "thinkingbudget", "thinkinglevel",
@@ -59,7 +55,9 @@ def _plain(name: str) -> str:
 
 
 def sort_settings(fields: Object, *, all_groups: bool = False) -> RequestSettings:
-    """Switches and sampling leave a group such as `generationConfig`; the rest stays in it.
+    """Sort the settings, also those in a group such as `generationConfig`.
+
+    What is neither a switch nor sampling stays in its group.
 
     The AI SDK's `providerOptions` holds a group for each provider.
     """
@@ -86,7 +84,7 @@ def _asks_for_reasoning(name: str, value: Json) -> bool:
 
 
 def max_tokens(sampling: Object) -> int | None:
-    """The limit on a reply. Ollama spells "no limit" as a negative number."""
+    """Return the limit on a reply. Ollama spells "no limit" as a negative number."""
     limits = {_plain(name): value for name, value in sampling.items() if type(value) is int}
     return next((limits[name] for name in _LIMITS if limits.get(name, -1) >= 0), None)
 
@@ -106,7 +104,7 @@ def effort(switches: Object) -> str | None:
 
 
 def thinking_mode(switches: Object) -> Literal["on", "off", "default"]:
-    """One switch that says off outweighs the others. Those that only shape thinking say nothing."""
+    """Say whether thinking is on. One switch that says off outweighs the others."""
     votes = set(_votes(without(switches, "output_config", "outputConfig")))
     if not votes:
         return "default"

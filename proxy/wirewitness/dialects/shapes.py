@@ -1,4 +1,4 @@
-"""Reading JSON that may have any shape, and writing it without the fields that are unset."""
+"""These functions read JSON of any shape, and write it without the fields that are unset."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ def as_object(value: Json) -> Object:
 
 
 def as_list(value: Json) -> list[Json]:
-    """A list as it is, and any other value but null as a list of one."""
+    """Return a list as it is, null as an empty list, and any other value as a list of one."""
     if isinstance(value, list):
         return value
     return [] if value is None else [value]
@@ -27,7 +27,7 @@ def as_string(value: Json) -> str | None:
 
 
 def as_text(value: Json) -> str:
-    """A string as it is, and any other value but null as JSON."""
+    """Return a string as it is, null as an empty string, and any other value as JSON."""
     if value is None or isinstance(value, str):
         return value or ""
     return jsonio.dumps(value).decode()
@@ -42,7 +42,7 @@ def dig(value: Json, *keys: str) -> Json:
 
 
 def first(*values: Json) -> Json:
-    """The first value that is not null: unlike with `or`, a zero counts."""
+    """Return the first value that is not null. Unlike with `or`, a zero counts."""
     for value in values:
         if value is not None:
             return value
@@ -50,7 +50,7 @@ def first(*values: Json) -> Json:
 
 
 def pick(value: Json, names: Iterable[str]) -> Json:
-    """The first of an object's fields, by these names, that is not null."""
+    """Return the first of an object's fields, by these names, that is not null."""
     return first(*map(as_object(value).get, names))
 
 

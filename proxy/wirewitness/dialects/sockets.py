@@ -1,4 +1,4 @@
-"""Where one reply ends on a WebSocket that carries many."""
+"""A WebSocket carries many replies, and these functions tell where one ends."""
 
 import re
 
@@ -10,14 +10,14 @@ _LAST_EVENT = re.compile(f'"(?:{_LAST_TYPES})"'.encode())
 
 
 def interrupts_turn(message: bytes) -> bool:
-    """Does this message from the client ask the server to end the reply that is under way?"""
+    """Tell whether the client's message asks the server to end the reply that is under way."""
     if b'"response.interrupt"' not in message:
         return False
     return bool(dig(loads_or_none(message), "type") == "response.interrupt")
 
 
 def ends_turn(message: bytes) -> bool:
-    """Whether a WebSocket message is the last of a reply. Deltas are told without parsing them."""
+    """Tell whether a message is the last of a reply, without parsing the many that are not."""
     if not _LAST_EVENT.search(message):
         return False
     return bool(re.fullmatch(_LAST_TYPES, as_text(dig(loads_or_none(message), "type"))))

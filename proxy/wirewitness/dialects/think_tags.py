@@ -1,4 +1,4 @@
-"""Thinking that a model writes into its text, between tags such as <think>."""
+"""A model may write its thinking into its text, between tags such as <think>."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ def closing(tag: str) -> str:
 
 
 def split(parts: Sequence[Part], tags: Sequence[str] = ANY) -> list[Part]:
-    """The same parts, with the thinking that opens their first text made a part of its own."""
+    """Make the thinking that opens the first text of these parts into a part of its own."""
     at = next((at for at, part in enumerate(parts) if isinstance(part, Text)), None)
     if at is None or not isinstance(text := parts[at], Text):
         return list(parts)
@@ -39,14 +39,14 @@ def split(parts: Sequence[Part], tags: Sequence[str] = ANY) -> list[Part]:
     ]
 
 
-class TextRun(NamedTuple):
+class TextPiece(NamedTuple):
     text: str
     frame: int  # The one that brought it.
     after_tags: bool
 
 
 class TagParser:
-    """Finds the thinking at the start of a text that arrives in pieces, and removes its tags.
+    """This finds the thinking at the start of a text that comes in pieces, and drops its tags.
 
     A piece that may end in half a tag is held until the next one tells. Where the opening tag is
     in the model's template, the text has only the closing one. So `tag` can be set late, and then
@@ -67,11 +67,11 @@ class TagParser:
         self._held: list[tuple[str, int]] = []
         self._started = self._settled = False
 
-    def feed(self, text: str, frame: int = 0) -> list[TextRun]:
+    def feed(self, text: str, frame: int = 0) -> list[TextPiece]:
         self.received.append(text)
         if not self._held and "<" not in text and text.strip():
             self._started = self.at_rest = True
-            return [TextRun(text, frame, self.closed)]
+            return [TextPiece(text, frame, self.closed)]
         self._held.append((text, frame))
         if not self._started and (text.isspace() or not self._start()):
             return []
@@ -80,13 +80,13 @@ class TagParser:
         return pieces
 
     def may_hold_tag(self, text: str) -> bool:
-        """Whether a text has a tag that we still look for, or ends in the start of one."""
+        """Tell whether a text has a tag that we still look for, or ends in the start of one."""
         if self._settled or "<" not in text:
             return False
         tail = text[text.rindex("<") :]
         return any(tag in text or tag.startswith(tail) for tag in self._sought)
 
-    def flush(self) -> list[TextRun]:
+    def flush(self) -> list[TextPiece]:
         """Pass on what is held, because no more will follow it."""
         return self._release(len(self._held_text()))
 
@@ -106,7 +106,7 @@ class TagParser:
         self._started = True
         return True
 
-    def _seek_end(self) -> list[TextRun]:
+    def _seek_end(self) -> list[TextPiece]:
         held, end = self._held_text(), self._sought[0]
         at = min((held.index(tag) for tag in self._sought if tag in held), default=None)
         if at is None:
@@ -124,7 +124,7 @@ class TagParser:
         in_code_block = before.count("```") % 2 == 1
         return not (in_code_block or _MENTION.search(before[-2:]) or self._has_thinking())
 
-    def _release_before_half_tag(self, held: str) -> list[TextRun]:
+    def _release_before_half_tag(self, held: str) -> list[TextPiece]:
         half = held.rfind("<")
         if half < 0 or not any(tag.startswith(held[half:]) for tag in self._sought):
             return self.flush()
@@ -135,12 +135,12 @@ class TagParser:
             whole_pieces += len(text)
         return self._release(whole_pieces)
 
-    def _release(self, size: int) -> list[TextRun]:
+    def _release(self, size: int) -> list[TextPiece]:
         """Take so many characters from what is held."""
         pieces, rest = [], []
         for text, frame in self._held:
             if size > 0:
-                pieces.append(TextRun(text[:size], frame, self.closed))
+                pieces.append(TextPiece(text[:size], frame, self.closed))
             if len(text) > size:
                 rest.append((text[size:], frame))
             size = max(0, size - len(text))

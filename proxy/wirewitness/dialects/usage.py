@@ -1,4 +1,4 @@
-"""Token counts, added up as each provider means them."""
+"""Token counts are added up here, as each provider means them."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from wirewitness.model import Usage
 def tally(
     reported: Mapping[str, Json], *, cache_apart: bool = False, reasoning_apart: bool = False
 ) -> Usage:
-    """Counts under the names of Usage's fields, and perhaps `total` and `tool_input`.
+    """Make a Usage from counts named as its fields are, and perhaps `total` and `tool_input`.
 
     Some APIs always leave the cache out of their input count, or reasoning out of their output
     count. Among the hosts of OpenAI's APIs either happens, and their `total` tells: what it has

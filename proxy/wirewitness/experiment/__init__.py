@@ -1,9 +1,9 @@
-"""Experiments: trials of configs and prompts, with statistics that don't overclaim."""
+"""An experiment runs trials of configs and prompts, and claims no more than they show."""
 
 from wirewitness.experiment.ablate import ablation
 from wirewitness.experiment.conducting import conduct, default_folder, run
 from wirewitness.experiment.narrow import Narrowing
-from wirewitness.experiment.plan import Cell, Command, Name, Plan
+from wirewitness.experiment.plan import Cell, CellName, Command, Plan
 from wirewitness.experiment.results import CellResult, Comparison, Results, is_experiment, load
 from wirewitness.experiment.runner import Options, Progress, Runner
 from wirewitness.experiment.trial import MEASURES, Trial
@@ -11,10 +11,10 @@ from wirewitness.experiment.trial import MEASURES, Trial
 __all__ = [
     "MEASURES",
     "Cell",
+    "CellName",
     "CellResult",
     "Command",
     "Comparison",
-    "Name",
     "Narrowing",
     "Options",
     "Plan",

@@ -1,16 +1,16 @@
-"""One request, with and without its system prompt and its tools."""
+"""An ablation sends one request with and without its system prompt and its tools."""
 
 from dataclasses import replace
 from math import expm1
 
 from wirewitness.basics.errors import UserError
 from wirewitness.experiment import significance, wording
-from wirewitness.experiment.plan import TRIALS, Cell, Name, Plan
+from wirewitness.experiment.plan import TRIALS, Cell, CellName, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES
 from wirewitness.replay import Edits, ReplayRequest
 
-FULL, BARE, SYSTEM, TOOLS = map(Name, ("full", "bare", "system", "tools"))
+FULL, BARE, SYSTEM, TOOLS = map(CellName, ("full", "bare", "system", "tools"))
 _FACTORS = {"system": "the system prompt", "tools": "the tools"}
 
 

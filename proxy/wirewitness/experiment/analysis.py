@@ -1,19 +1,17 @@
-"""From trials to comparisons and findings."""
+"""The analysis turns trials into comparisons and findings."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from wirewitness.experiment import significance, wording
-from wirewitness.experiment.plan import Family, Name
+from wirewitness.experiment.plan import CellName, Family
 from wirewitness.experiment.results import CellResult, Comparison, Results
 
 
 def measure_of(cells: Sequence[CellResult]) -> str:
-    """Thinking in characters, unless the provider hides it and counts its tokens."""
-    readable, counted = (
-        any(any(cell.values(measure)) for cell in cells)
-        for measure in ("thinking_chars", "reasoning_tokens")
-    )
+    """Choose thinking in characters, unless the provider hides it and counts its tokens."""
+    readable = any(any(cell.values("thinking_chars")) for cell in cells)
+    counted = any(any(cell.values("reasoning_tokens")) for cell in cells)
     return "reasoning_tokens" if counted and not readable else "thinking_chars"
 
 
@@ -57,6 +55,6 @@ def _comparisons(results: Results, family: Family) -> list[Comparison]:
     return comparisons
 
 
-def _send_the_same(results: Results, a: Name, b: Name) -> bool:
-    """Whatever differs between two such cells is chance."""
+def _send_the_same(results: Results, a: CellName, b: CellName) -> bool:
+    """Tell whether two cells send the same request, so that only chance sets them apart."""
     return any(a in group and b in group for group in results.same_requests)

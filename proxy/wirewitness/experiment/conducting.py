@@ -1,4 +1,4 @@
-"""A whole experiment: run what is missing, analyse all of it, and write the files."""
+"""To conduct an experiment is to run what is missing, analyse it all, and write the files."""
 
 import hashlib
 import re
@@ -57,7 +57,7 @@ def _results(plan: Plan, runner: Runner) -> Results:
 
 
 def default_folder(plan: Plan, source: str) -> Path:
-    """A folder that the same command finds again. Only a replay that has ended starts anew."""
+    """Choose a folder that the same command finds again. Only an ended replay starts anew."""
     digest = hashlib.sha256(ascii(source).encode()).hexdigest()[:8]
     label = re.sub(r"\W+", "-", plan.name)[:40].strip("-")
     first = locate.captures_folder() / f"{label or plan.kind}-{digest}"

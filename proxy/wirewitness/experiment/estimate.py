@@ -1,4 +1,4 @@
-"""What a run would send, and where, before anything is sent."""
+"""An estimate says what a run would send, and where, before anything is sent."""
 
 import re
 import shlex
@@ -85,7 +85,10 @@ def _target(cell: Cell, destination: Destination) -> str:
 
 
 def _command_line(command: Command) -> str:
-    """The user agrees to run what this shows, so code must not hide behind a name like a key's."""
+    """Show a command with its keys masked, and with any code in it left visible.
+
+    The user agrees to run what this shows, so code must not hide behind a name like a key's.
+    """
     words = [f"{name}={value}" for name, value in command.env.items()] + list(command.argv)
     shown = [
         credentials.mask_text(word)[0] if _CODE.search(word) else masked

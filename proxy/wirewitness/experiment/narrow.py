@@ -1,4 +1,4 @@
-"""Narrowing a factor down by halves, to the tools or the sections that have its effect.
+"""A factor is narrowed down by halves, to the tools or the sections that have its effect.
 
 Each half runs on its own against the config that lacks the factor. Only a half whose effect is
 established is split again, so each step's two comparisons are corrected as a family of their own.
@@ -12,7 +12,7 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import count, one_line
 from wirewitness.experiment import wording
 from wirewitness.experiment.ablate import BARE, FULL, SYSTEM, TOOLS
-from wirewitness.experiment.plan import Cell, Name, Plan
+from wirewitness.experiment.plan import Cell, CellName, Plan
 from wirewitness.experiment.results import Comparison, Results
 from wirewitness.experiment.trial import MEASURES
 from wirewitness.replay import Edits, ReplayRequest
@@ -28,7 +28,7 @@ _BOUNDARIES = (
 
 
 def sections(system: str) -> list[str]:
-    """Pieces that join to the whole: by headings, else paragraphs, else lines, else sentences."""
+    """Cut a system prompt at its headings, or else into paragraphs, lines or sentences."""
     cuts = ([piece for piece in re.split(boundary, system) if piece] for boundary in _BOUNDARIES)
     return next((pieces for pieces in cuts if len(pieces) > 1), [system])
 
@@ -63,7 +63,7 @@ class Narrowing:
 
 
 class Bisection:
-    """The search by halves. `run` runs what a plan still lacks, and gives the results of all of it.
+    """This searches by halves. `run` runs what a plan lacks, and gives the results of all of it.
 
     A group is a range of tools or sections. Each step adds the two halves of a group to the plan as
     cells, until every group with the effect is a single item or the budget is spent.
@@ -85,7 +85,7 @@ class Bisection:
         return replace(results, findings=(*results.findings, *self._findings(results)))
 
     def _start(self, results: Results) -> Results:
-        """A factor that shows no effect alone may have one on top of the other."""
+        """Find the whole factor's effect: alone, or failing that on top of the other factor."""
         alone, other = (TOOLS, SYSTEM) if self._what.factor == "tools" else (SYSTEM, TOOLS)
         has_both = len(self._plan.cells) > 2
         whole = _find(results, self._base, alone if has_both else FULL)
@@ -99,7 +99,7 @@ class Bisection:
         return results
 
     def _next(self) -> range | None:
-        """The smallest group first, so that a small budget still ends at single items."""
+        """Choose the smallest group, so that a small budget still ends at single items."""
         unsplit = (group for group in self._effects if len(group) > 1 and group not in self._split)
         return min(unsplit, key=len, default=None)
 
@@ -121,7 +121,7 @@ class Bisection:
 
     def _cell(self, group: range) -> Cell:
         request = self._what.edits(self._request, group, self._base != BARE)(self._request)
-        return Cell(Name(self._name(group)), request)
+        return Cell(CellName(self._name(group)), request)
 
     def _name(self, group: range) -> str:
         if len(group) == 1:
@@ -141,7 +141,7 @@ class Bisection:
             yield f"The budget of {budget} is spent. Rerun with a larger --budget to go on."
 
     def _smallest(self) -> Iterator[range]:
-        """The groups with the effect that hold no smaller such group."""
+        """Yield the groups with the effect that hold no smaller such group."""
         for group in self._effects:
             if not any(
                 it != group and it.start in group and it[-1] in group for it in self._effects
@@ -163,7 +163,7 @@ def _halves(group: range) -> tuple[range, range]:
     return group[:middle], group[middle:]
 
 
-def _find(results: Results, a: Name, b: Name) -> Comparison:
+def _find(results: Results, a: CellName, b: CellName) -> Comparison:
     return next(it for it in results.comparisons if it.names == (a, b))
 
 

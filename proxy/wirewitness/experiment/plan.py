@@ -1,4 +1,4 @@
-"""What an experiment will do: its cells, and the comparisons between them."""
+"""A plan says what an experiment will do: its cells, and the comparisons between them."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -18,19 +18,19 @@ MOST_TRIALS = 10_000
 RECORDED = "recorded"  # The name of the prompt that a recorded call came with.
 
 
-class Name(NamedTuple):
+class CellName(NamedTuple):
     config: str
     prompt: str = RECORDED
 
-    def label(self, among: Iterable["Name"]) -> str:
-        """The prompt is named only where there are several."""
+    def label(self, among: Iterable["CellName"]) -> str:
+        """Name the cell for a reader. The prompt is named only where there are several."""
         alone = all(name.prompt == self.prompt for name in among)
         return self.config if alone else f"{self.config} / {self.prompt}"
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """An agent to run through the proxy. `{dir}` stands for the trial's own folder."""
+    """This is an agent to run through the proxy. `{dir}` stands for the trial's own folder."""
 
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
@@ -42,21 +42,21 @@ class Command:
 
 @dataclass(frozen=True)
 class Cell:
-    """One config with one prompt."""
+    """A cell is one config with one prompt."""
 
-    name: Name
+    name: CellName
     work: ReplayRequest | Command
 
     @cached_property
     def id(self) -> str:
-        """Trials carry over to a later run only while the cell sends the same to the same place."""
+        """This changes with what the cell sends and where, and then its trials start anew."""
         work = self.work
         sent = (work.url, work.headers, work.body) if isinstance(work, ReplayRequest) else work
         return hashlib.sha256(ascii((*self.name, sent)).encode()).hexdigest()[:12]
 
     @cached_property
     def input_tokens(self) -> int | None:
-        """A rough count. What an agent will send cannot be known."""
+        """This is a rough count. It is None for an agent, whose requests cannot be known."""
         if not isinstance(self.work, ReplayRequest):
             return None
         prompt = self.work.prompt
@@ -66,7 +66,7 @@ class Cell:
         return ceil((size + len(prompt.system)) / CHARACTERS_PER_TOKEN)
 
 
-type Family = tuple[tuple[Name, Name], ...]  # Comparisons that are corrected together.
+type Family = tuple[tuple[CellName, CellName], ...]  # Comparisons that are corrected together.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +82,7 @@ class Plan:
     reads: tuple[str, ...] = ()  # The files and recorded calls that a spec put into its requests.
 
     def aimed(self, destination: Destination) -> Self:
-        """The plan as it will be sent. A request that cannot be sent is refused.
+        """Return the plan as it will be sent. Raise if one of its requests cannot be sent.
 
         Where one request had to give up its earlier thinking, all do, or that would be a second
         difference between them.
@@ -108,7 +108,8 @@ def _without_bound_thinking(cell: Cell) -> Cell:
 def _aimed(cell: Cell, destination: Destination) -> Cell:
     if isinstance(work := cell.work, ReplayRequest):
         work.refuse_masked()
-        destination.key(request := destination.aim(work))
+        request = destination.aim(work)
+        destination.key(request)  # This raises if the key may not go there.
         return replace(cell, work=request)
     return replace(cell, work=replace(work, stand_in=_stand_in(destination.url)))
 

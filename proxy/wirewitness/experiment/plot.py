@@ -1,4 +1,4 @@
-"""An SVG plot with a row for each cell and a dot for each trial, on a logarithmic axis."""
+"""The plot has a row for each cell and a dot for each trial, on a logarithmic axis."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class _Axis:
     ticks: list[int]
 
     def x(self, value: float) -> float:
-        """Zero has a column of its own, left of the least other tick."""
+        """Place a value on the axis. Zero has a column of its own, left of the other ticks."""
         zero = self.ticks[0] == 0
         low, high = self.ticks[1 if zero else 0], self.ticks[-1]
         gap = _ZERO if zero else 0
@@ -37,7 +37,7 @@ class _Axis:
 
 
 def _ticks(values: list[int]) -> list[int]:
-    """Round numbers that enclose the values, fewer to a decade where there are many decades."""
+    """Choose round numbers that enclose the values. Many decades get fewer each."""
     low, high = min(filter(None, values), default=1), max([1, *values])
     steps = [1]
     if high < 100 * low:
@@ -53,7 +53,10 @@ def _ticks(values: list[int]) -> list[int]:
 
 
 def svg(results: Results, link: TrialUrl = lambda trial: None) -> str:
-    """It has no script and no style sheet. Classes let a page recolour it; `link` gives hrefs."""
+    """Draw the plot as SVG, with no script and no style sheet.
+
+    Its classes let a page recolour it, and `link` gives the address that a trial's dot leads to.
+    """
     labels = _shortened([one_line(results.label(cell.name), 1000) for cell in results.cells])
     values = [value for cell in results.cells for value in cell.values(results.measure)]
     axis = _Axis(round(36 + _LETTER * max(map(len, labels), default=0)), _ticks(values))
@@ -79,7 +82,7 @@ def svg(results: Results, link: TrialUrl = lambda trial: None) -> str:
 
 
 def _shortened(labels: list[str]) -> list[str]:
-    """Long labels lose their middle, and no more of it than leaves them all different."""
+    """Cut the middle out of long labels, but no more than leaves them all different."""
     for half in range(_LABEL // 2, max(map(len, labels), default=0), 4):
         cut = [it if len(it) <= 2 * half else f"{it[:half]}…{it[-half:]}" for it in labels]
         if len(set(cut)) == len(set(labels)):
@@ -121,7 +124,7 @@ def _row(cell: CellResult, measure: str, axis: _Axis, y: int, link: TrialUrl) ->
 
 
 def _apart(xs: list[float]) -> Iterator[tuple[float, float]]:
-    """Dots that would cover each other are spread over the row's height, each at its own value."""
+    """Spread dots that would cover each other over the row's height, each at its own value."""
     for _, column in groupby(xs, lambda x: int(x / 8)):
         near = list(column)
         step = min(7, 28 / len(near))

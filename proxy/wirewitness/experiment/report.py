@@ -1,4 +1,4 @@
-"""The files of an experiment's folder."""
+"""This writes the files of an experiment's folder."""
 
 import re
 from collections.abc import Iterator
@@ -74,11 +74,11 @@ def _table(table: tables.Table) -> str:
 
 
 def _plain(text: str) -> str:
-    """One line in which nothing is markup, and no address becomes a link."""
+    """Make one line of Markdown in which nothing is markup, and no address becomes a link."""
     marks = r"[\\`*_\[\]>|~#&@$]|<(?! )|:(?=//)|(?<=www)\.|^[-+]"
     return re.sub(marks, r"\\\g<0>", one_line(text, 2000))
 
 
 def _prose(text: str) -> str:
-    """Sentences quote names in backticks. The names stay text, so those turn into quotes."""
+    """Escape a sentence. The backticks around its names turn into quotes."""
     return _plain(re.sub(r"`([^`]*)`", r"“\1”", text))

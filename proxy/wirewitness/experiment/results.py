@@ -1,4 +1,4 @@
-"""What an experiment found, and its form in summary.json and configs.json."""
+"""Results say what an experiment found, and are kept in summary.json and configs.json."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -8,7 +8,7 @@ from statistics import fmean, median
 from wirewitness.basics import files, jsonio
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
-from wirewitness.experiment.plan import Name
+from wirewitness.experiment.plan import CellName
 from wirewitness.experiment.trial import MEASURES, Trial
 
 SUMMARY = "summary.json"
@@ -17,7 +17,7 @@ CONFIGS = "configs.json"
 
 @dataclass(frozen=True, slots=True)
 class CellResult:
-    name: Name
+    name: CellName
     trials: tuple[Trial, ...]  # Failed ones too.
     sent: Mapping[str, Json] = field(default_factory=dict)  # Its entry in configs.json.
 
@@ -61,13 +61,13 @@ class Comparison:
     sentence: str = ""
 
     @property
-    def names(self) -> tuple[Name, Name]:
-        return Name(self.a, self.prompt_a), Name(self.b, self.prompt_b)
+    def names(self) -> tuple[CellName, CellName]:
+        return CellName(self.a, self.prompt_a), CellName(self.b, self.prompt_b)
 
 
 @dataclass(frozen=True, slots=True)
 class Results:
-    """All text here may come from a capture or a spec: escape it where it is shown."""
+    """These are an experiment's results. Escape their text: it may come from a capture or spec."""
 
     name: str
     kind: str
@@ -78,20 +78,20 @@ class Results:
     headline: str = ""
     findings: tuple[str, ...] = ()  # What else it shows, besides each comparison's sentence.
     notes: tuple[str, ...] = ()  # Failures, and what limits the findings.
-    same_requests: tuple[tuple[Name, ...], ...] = ()  # Groups of cells that send one request.
+    same_requests: tuple[tuple[CellName, ...], ...] = ()  # Groups of cells that send one request.
     interaction: Mapping[str, Json] | None = None  # Of an ablation's two factors.
     about: str = ""
     stopped: str | None = None  # Why the run ended early.
 
-    def cell(self, name: Name) -> CellResult:
+    def cell(self, name: CellName) -> CellResult:
         return next(cell for cell in self.cells if cell.name == name)
 
-    def label(self, name: Name) -> str:
+    def label(self, name: CellName) -> str:
         return name.label(cell.name for cell in self.cells)
 
     @property
     def compared_nothing(self) -> bool:
-        """Whether there were comparisons to make, and too few measured trials for every one."""
+        """This is true if there were comparisons to make, and none had enough trials."""
         needed = min(2, self.trials)
         return bool(self.comparisons) and all(
             any(len(self.cell(name).values(self.measure)) < needed for name in it.names)
@@ -147,8 +147,8 @@ def _results(summary: Json, configs: Json) -> Results:
     )
 
 
-def _name(entry: Json) -> Name:
-    return Name(str(entry["config"]), str(entry["prompt"]))
+def _name(entry: Json) -> CellName:
+    return CellName(str(entry["config"]), str(entry["prompt"]))
 
 
 def _comparison(entry: Json) -> Comparison:

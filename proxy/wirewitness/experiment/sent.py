@@ -1,4 +1,4 @@
-"""What each cell really sent, read back from its captures, where credentials are masked."""
+"""What each cell really sent is read back from its captures, where credentials are masked."""
 
 import json
 from collections import defaultdict
@@ -14,14 +14,14 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, open_capture
 from wirewitness.diff import Side, compare
 from wirewitness.diff.meaning import system_of
-from wirewitness.experiment.plan import Cell, Command, Name, Plan
+from wirewitness.experiment.plan import Cell, CellName, Command, Plan
 from wirewitness.experiment.trial import Trial
 from wirewitness.model import Prompt, text_of, to_json
 from wirewitness.secrets import credentials
 
 
-def first_calls(folder: Path, trials: Mapping[Name, tuple[Trial, ...]]) -> dict[Name, Call]:
-    """A call for each cell that has one. The figures outlive a capture that was deleted."""
+def first_calls(folder: Path, trials: Mapping[CellName, tuple[Trial, ...]]) -> dict[CellName, Call]:
+    """Find a call for each cell. A cell whose capture was deleted has none."""
     opened, calls = cache(open_capture), {}
     for name, each in trials.items():
         for trial in sorted(each, key=lambda trial: bool(trial.failure)):
@@ -32,17 +32,17 @@ def first_calls(folder: Path, trials: Mapping[Name, tuple[Trial, ...]]) -> dict[
 
 
 def _side(cell: Cell, call: Call | None = None) -> Side | None:
-    """What a request will send is known beforehand, and what an agent sends only afterwards."""
+    """Return a cell's request for comparing. An agent's is known only once it has run."""
     if isinstance(work := cell.work, Command):
         return Side.of(call) if call else None
     return Side(work.dialect.name, work.url, work.prompt, work.headers, lambda: work.json)
 
 
 def same_requests(
-    cells: tuple[Cell, ...], calls: Mapping[Name, Call]
-) -> tuple[tuple[Name, ...], ...]:
+    cells: tuple[Cell, ...], calls: Mapping[CellName, Call]
+) -> tuple[tuple[CellName, ...], ...]:
     """Find the groups of cells that send one and the same request."""
-    alike: defaultdict[str, list[tuple[Side, list[Name]]]] = defaultdict(list)
+    alike: defaultdict[str, list[tuple[Side, list[CellName]]]] = defaultdict(list)
     for cell in cells:
         if side := _side(cell, calls.get(cell.name)):
             groups = alike[_outline(side.prompt)]
@@ -55,14 +55,14 @@ def same_requests(
 
 
 def _outline(prompt: Prompt) -> str:
-    """Equal for requests that are the same, so that a large grid needs few whole comparisons."""
+    """Make a key that equal requests share, so that few need comparing in full."""
     said = [text_of(message.parts) for message in prompt.messages[-1:]]
     settings = [prompt.model, prompt.thinking, prompt.sampling]
     return json.dumps([settings, len(system_of(prompt)), len(prompt.tools), said], sort_keys=True)
 
 
-def differences(plan: Plan, calls: Mapping[Name, Call]) -> Iterator[str]:
-    """What an agent's setting did to its request, which no spec shows."""
+def differences(plan: Plan, calls: Mapping[CellName, Call]) -> Iterator[str]:
+    """Say what an agent's setting did to its request, which no spec shows."""
     names = [cell.name for cell in plan.cells]
     agents = {cell.name for cell in plan.cells if isinstance(cell.work, Command)}
     for a, b in chain.from_iterable(plan.families):
@@ -76,7 +76,7 @@ def differences(plan: Plan, calls: Mapping[Name, Call]) -> Iterator[str]:
 
 
 def described(cell: Cell, call: Call | None) -> dict[str, Json]:
-    """A cell's entry in configs.json."""
+    """Make a cell's entry in configs.json."""
     entry: dict[str, Json] = {}
     if isinstance(cell.work, Command):
         entry["command"] = list(credentials.mask_command(cell.work.argv))

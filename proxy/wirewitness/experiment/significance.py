@@ -1,4 +1,4 @@
-"""Welch's test on log sizes, Holm's correction, and the trials that an effect would take.
+"""Effects are judged by Welch's test on log sizes, with Holm's correction.
 
 Lengths vary by factors rather than by amounts, so they are compared as log(1 + size).
 """
@@ -20,7 +20,7 @@ type Measurements = Sequence[float]
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """A weighted sum of mean logs."""
+    """A contrast is a weighted sum of mean logs."""
 
     value: float
     interval: tuple[float, float] | None  # None where no sample varies.
@@ -28,7 +28,7 @@ class Contrast:
 
 
 def contrast(weights: Sequence[int], samples: Sequence[Measurements]) -> Contrast | None:
-    """Welch's two-sided test that a weighted sum of mean logs is 0. It takes two trials each."""
+    """Test that a weighted sum of mean logs is 0, by Welch. Each sample needs two trials."""
     if min(map(len, samples)) < 2:
         return None
     logs = [_logs(sample) for sample in samples]
@@ -48,12 +48,12 @@ def _logs(sample: Measurements) -> list[float]:
 
 
 def _freedom(shares: Sequence[float], sizes: Sequence[int]) -> float:
-    """The degrees of freedom, by Welch and Satterthwaite."""
+    """Return the degrees of freedom, by Welch and Satterthwaite."""
     return sum(shares) ** 2 / sum(s * s / (n - 1) for s, n in zip(shares, sizes, strict=True))
 
 
 def _p_by_chance(constant: int, other: int, equal: int = 0) -> float:
-    """Fisher's exact p for `constant` trials of one value, which `equal` of `other` trials have.
+    """Return Fisher's exact p that `constant` trials have one value, as `equal` of `other` do.
 
     A t-test takes a sample without variance for certain knowledge, even after two trials. But a
     model that thinks half the time gives three zeros in a row one time in eight.
@@ -62,7 +62,7 @@ def _p_by_chance(constant: int, other: int, equal: int = 0) -> float:
 
 
 def _floor(a: Measurements, b: Measurements, trials: int | None = None) -> float:
-    """The least p that we believe, for samples like these of their own size or of `trials`."""
+    """Return the least p that we believe for samples like these, of their size or of `trials`."""
     for constant, other in ((a, b), (b, a)):
         if len(set(constant)) == 1:
             equal = other.count(constant[0]) * (trials or len(other)) // len(other)
@@ -79,7 +79,7 @@ class Effect:
 
 
 def difference(a: Measurements, b: Measurements) -> Effect:
-    """The interval is the test's, widened where it must be to hold the change of the means."""
+    """Compare two samples. The test's interval is widened to hold the change of the means."""
     change = fmean(b) / fmean(a) - 1 if b and any(a) else None
     if (found := contrast((-1, 1), (a, b))) is None:
         return Effect(change, None, None)
@@ -92,7 +92,7 @@ def difference(a: Measurements, b: Measurements) -> Effect:
 
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
-    """Adjusted p-values. A comparison that could not be tested still counts as one."""
+    """Adjust p-values by Holm's method. A comparison that could not be tested still counts."""
     adjusted: list[float | None] = [None] * len(ps)
     floor = 0.0
     for rank, (p, at) in enumerate(sorted((p, at) for at, p in enumerate(ps) if p is not None)):
@@ -101,7 +101,7 @@ def holm(ps: Sequence[float | None]) -> list[float | None]:
 
 
 def trials_needed(a: Measurements, b: Measurements, comparisons: int = 1) -> int | None:
-    """Trials on each side that would establish an effect of the size seen four times in five.
+    """Count the trials on each side that would establish the effect seen four times in five.
 
     None where it takes more than MOST_TRIALS, or the samples are too small to tell.
     """
@@ -124,7 +124,7 @@ def trials_needed(a: Measurements, b: Measurements, comparisons: int = 1) -> int
 
 
 def t_tail(t: float, freedom: float) -> float:
-    """The chance that Student's t exceeds `t`, which is not negative.
+    """Return the chance that Student's t exceeds `t`, which is not negative.
 
     It is half the regularised incomplete beta function I(x; freedom / 2, 1 / 2), at
     x = freedom / (freedom + t²). That has a continued fraction which converges quickly for small
@@ -156,7 +156,7 @@ def _beta_fraction(x: float, a: float, b: float) -> float:
 
 
 def t_beyond(tail: float, freedom: float) -> float:
-    """The value that Student's t exceeds with a chance of `tail`, which is under a half.
+    """Return the value that Student's t exceeds with a chance of `tail`, which is under a half.
 
     Newton's method starts from the normal distribution's value, which is always smaller. The tail
     is convex, so no step overshoots.

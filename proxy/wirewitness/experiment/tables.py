@@ -1,4 +1,4 @@
-"""Results as rows, for the terminal, results.md and the viewer. ">" marks a column of numbers."""
+"""The terminal, results.md and the viewer share these tables. ">" marks a column of numbers."""
 
 from statistics import median
 from typing import NamedTuple
@@ -24,27 +24,16 @@ class Table(NamedTuple):
 
 
 def cells(results: Results) -> Table:
-    """The measure in full, then the mean of each other that some trial has."""
-    others = [
-        m for m in MEASURES if m != results.measure and any(c.values(m) for c in results.cells)
-    ]
+    """Tabulate the chosen measure in full, and the mean of each other that some trial has."""
+    taken = [name for name in MEASURES if any(cell.values(name) for cell in results.cells)]
+    others = [name for name in taken if name != results.measure]
     noun, unit = MEASURES[results.measure]
-    headings = [
-        "config",
-        ">trials",
-        ">mean",
-        ">median",
-        ">range",
-        *(f">{_HEADINGS[m]}" for m in others),
-    ]
-    rows = [
-        [
-            results.label(cell.name),
-            *_spread(cell, results.measure),
-            *(_number(cell.mean(m)) for m in others),
-        ]
-        for cell in results.cells
-    ]
+    headings = ["config", ">trials", ">mean", ">median", ">range"]
+    headings += [f">{_HEADINGS[name]}" for name in others]
+    rows = []
+    for cell in results.cells:
+        means = [_number(cell.mean(name)) for name in others]
+        rows.append([results.label(cell.name), *_spread(cell, results.measure), *means])
     return Table(f"{noun.capitalize()} in {unit}, and the means of the rest", headings, rows)
 
 

@@ -1,4 +1,4 @@
-"""One trial's measurements, and the journal from which a later run resumes."""
+"""Each trial's measurements go into a journal, from which a later run resumes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ MEASURES = {
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """A failed trial has no measurements: it is never a zero."""
+    """A trial is one try of a cell. A failed one has no measurements, and is never a zero."""
 
     number: int
     capture: str  # A path from the experiment's folder.
@@ -49,7 +49,7 @@ class Trial:
     verdict: str | None = None  # The audit's, for an agent's trial.
 
     def measured(self, calls: Sequence[Call]) -> Self:
-        """With the sums over these replies, or with the reason why one is not whole."""
+        """Return the trial with the sums over these replies, or with why one is not whole."""
         trial = replace(self, call=calls[0].number)
         if failure := next(filter(None, map(failure_of, calls)), None):
             return replace(trial, failure=failure)
@@ -67,7 +67,7 @@ class Trial:
 
     @classmethod
     def from_json(cls, value: Json) -> Self:
-        """Raises ValueError, TypeError or LookupError for what is not a trial."""
+        """Read a trial. Raise ValueError, TypeError or LookupError for what is not one."""
         trial = cls(**{each.name: value[each.name] for each in fields(cls) if each.name in value})
         if not all(isinstance(getattr(trial, each.name), each.type) for each in fields(cls)):  # type: ignore[arg-type]
             raise TypeError("a trial's field has the wrong type")
@@ -80,7 +80,7 @@ class Trial:
 
 
 def is_refusal(call: Call) -> bool:
-    """Whether the provider turned the request away, as against failing during its reply."""
+    """Tell whether the provider turned the request away, and did not fail during its reply."""
     return (call.status or 0) >= 300
 
 
@@ -104,7 +104,7 @@ def failure_of(call: Call) -> str | None:
 
 
 class Journal:
-    """A line for each trial that has ended, written as it ends."""
+    """The journal has a line for each trial that has ended, written as it ends."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / JOURNAL
@@ -125,7 +125,7 @@ class Journal:
                 self._trials[entry["cell"]].append(Trial.from_json(entry))
 
     def of(self, cell: str, trials: int) -> tuple[Trial, ...]:
-        """Every attempt at a cell's first trials, failed ones included."""
+        """Return every attempt at a cell's first trials, failed ones included."""
         found = (trial for trial in self._trials[cell] if trial.number <= trials)
         return tuple(sorted(found, key=lambda trial: trial.number))
 

@@ -1,4 +1,4 @@
-"""Results in sentences. "Not established" is never worded as "no effect"."""
+"""This puts results into sentences. "Not established" is never worded as "no effect"."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from wirewitness.experiment.trial import MEASURES
 
 
 def percent(change: float, sign: bool = True) -> str:
-    """Only a change to nothing at all reads as 100%."""
+    """Write a change as a percentage. Only a change to nothing at all reads as 100%."""
     size = abs(change) * 100
     digits = min(3, 1 + int(-log10(100 - size))) if change < 0 and 99 < size < 100 else 0
     text = f"{size:,.{digits}f}%" if size < 1e7 else "over 10,000,000%"
@@ -31,12 +31,14 @@ def p_value(p: float) -> str:
 
 
 def moves(change: float | None, what: str, plural: bool = False) -> str:
-    """Such as "cuts thinking by 94%". A change from nothing has no percentage."""
+    """Word a change, as in "cuts thinking by 94%". A change from nothing has no percentage."""
     verb = "cut" if (change or 0) < 0 else "raise"
     if not plural:
         verb += "s"
-    if change is None or change == -1:
-        return f"{verb} {what} {'from' if change is None else 'to'} nothing"
+    if change is None:
+        return f"{verb} {what} from nothing"
+    if change == -1:
+        return f"{verb} {what} to nothing"
     return f"{verb} {what} by {percent(change, sign=False)}"
 
 
@@ -100,7 +102,7 @@ def audits(results: Results) -> Iterator[str]:
 
 
 def limits(results: Results) -> Iterator[str]:
-    """Failed trials, and whatever else a reader has to know to weigh the numbers."""
+    """Yield the failed trials, and whatever else a reader needs to weigh the numbers."""
     for cell in results.cells:
         for reason, times in Counter(trial.failure for trial in cell.failed).items():
             label, failed = results.label(cell.name), count(times, "failed trial")

@@ -1,4 +1,7 @@
-"""Bytes in, frames out. A body's kind is told from its first bytes: Content-Type can be absent."""
+"""A splitter cuts a body into frames.
+
+A body's kind is told from its first bytes, because Content-Type can be absent.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -6,7 +9,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from wirewitness.framing.aws import AwsEvents
-from wirewitness.framing.documents import Documents
+from wirewitness.framing.documents import JsonDocuments
 from wirewitness.framing.sse import FIELDS, ServerEvents
 from wirewitness.model import Frame
 
@@ -24,7 +27,7 @@ class Splitter(Protocol):
 
 
 class Plain:
-    """Such as a gateway's HTML error page."""
+    """This keeps a body of no known kind, such as a gateway's error page, as one frame."""
 
     def __init__(self, offset: int) -> None:
         self._offset = offset
@@ -39,8 +42,8 @@ class Plain:
         return [Frame(PLAIN, body, self._offset, self._offset + len(body), time)] if body else []
 
 
-class Messages:
-    """A WebSocket, where each read is one message."""
+class WebSocketMessages:
+    """This makes a frame of each read of a WebSocket, which is one message."""
 
     def __init__(self) -> None:
         self._offset = 0
@@ -54,7 +57,7 @@ class Messages:
 
 
 class Body:
-    """An HTTP body of any kind."""
+    """This splits an HTTP body of any kind, with the splitter that its first bytes call for."""
 
     def __init__(self) -> None:
         self.splitter: Splitter | None = None  # It is chosen once the first bytes tell.
@@ -63,14 +66,14 @@ class Body:
 
     @property
     def kind(self) -> type[Splitter] | None:
-        """The splitter that the body has turned out to need."""
+        """This is the class of splitter that the body has turned out to need."""
         return type(self.splitter) if self.splitter else None
 
     def feed(self, data: bytes, time: float) -> list[Frame]:
         return list(self.draw(data, time))
 
     def draw(self, data: bytes, time: float) -> Iterable[Frame]:
-        """As `feed`, but server-sent events are split off only as they are asked for."""
+        """Do as `feed` does, but split server-sent events off only as they are asked for."""
         if self.splitter is None:
             data = self._choose_splitter(data)
         if isinstance(self.splitter, ServerEvents):
@@ -90,14 +93,14 @@ class Body:
 
 
 def splitter(*, websocket: bool) -> Splitter:
-    return Messages() if websocket else Body()
+    return WebSocketMessages() if websocket else Body()
 
 
 def _splitter_for(head: bytes, offset: int) -> Splitter | None:
     if head.startswith(b"\0"):
         return AwsEvents(offset)
     if head.startswith((b"{", b"[")):
-        return Documents(offset)
+        return JsonDocuments(offset)
     if head.startswith(FIELDS):
         return ServerEvents(offset)
     if any(opening.startswith(head) for opening in (BOM_UTF8, *FIELDS)):

@@ -1,4 +1,4 @@
-"""AWS event streams: two lengths, their CRC, headers, a payload, and a CRC of it all."""
+"""An AWS event has two lengths, their CRC, headers, a payload, and a CRC of it all."""
 
 import struct
 from functools import lru_cache
@@ -14,7 +14,7 @@ _DAMAGED = b"the AWS event stream fails its checksum"
 
 
 class AwsEvents:
-    """A frame has its `:event-type` as its name; a failure is named "error", as in SSE."""
+    """This splits AWS events. A frame is named by its `:event-type`, or "error" if it is one."""
 
     def __init__(self, offset: int) -> None:
         self._offset = offset
@@ -60,9 +60,8 @@ def _parse(message: bytes) -> tuple[str, bytes]:
     headers, payload = _headers(message[_PRELUDE.size : end]), message[end:-4]
     if headers.get(b":message-type", b"event") == b"event":
         return headers.get(b":event-type", b"").decode(errors="replace"), payload
-    return "error", payload or headers.get(b":error-message") or headers.get(
-        b":exception-type", b""
-    )
+    said = payload or headers.get(b":error-message")
+    return "error", said or headers.get(b":exception-type", b"")
 
 
 @lru_cache(64)  # A stream has a few kinds of event, and repeats their headers.
@@ -79,7 +78,7 @@ def _headers(block: bytes) -> dict[bytes, bytes]:
 
 
 def encode(payload: bytes, name: str) -> bytes:
-    """One event, or one failure where the name is that of an exception."""
+    """Write one event, or one failure if the name is that of an exception."""
     kind = "exception" if name.endswith("Exception") else "event"
     fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
     headers = b"".join(
@@ -90,7 +89,7 @@ def encode(payload: bytes, name: str) -> bytes:
 
 
 def with_payload(message: bytes, payload: bytes) -> bytes:
-    """The same event with another payload, and the lengths and checksums that go with it."""
+    """Give an event another payload, and the lengths and checksums that go with it."""
     return _message(message[_PRELUDE.size :][: int.from_bytes(message[4:8])], payload)
 
 

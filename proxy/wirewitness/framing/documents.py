@@ -1,4 +1,4 @@
-"""JSON objects one after another: a whole body, NDJSON, or an array sent piece by piece."""
+"""JSON objects can come as a whole body, as NDJSON, or as an array sent piece by piece."""
 
 import re
 
@@ -13,8 +13,11 @@ _TO_BRACKET = re.compile(rb'(?:[^"{}]++|"' + _STRING + rb'")*+', re.DOTALL)
 _QUOTE, _OPEN, _BACKSLASH = b'"{\\'
 
 
-class Documents:
-    """Counts braces outside strings, and looks at each byte a bounded number of times."""
+class JsonDocuments:
+    """This splits JSON objects by counting the braces that stand outside strings.
+
+    It remembers how far it has looked, so its time is linear however the bytes are split.
+    """
 
     def __init__(self, offset: int) -> None:
         self._offset = offset

@@ -1,4 +1,4 @@
-"""Server-sent events. A line ends at CR, LF or CRLF, and never at U+2028 or U+0085."""
+"""In server-sent events a line ends at CR, LF or CRLF, and never at U+2028 or U+0085."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 
 
 class RepeatedEvents:
-    """Events that are laid out like an earlier one. Their frames are made only when asked for."""
+    """These events are laid out like an earlier one. Their frames are made when asked for."""
 
     __slots__ = ("_like", "_offset", "_time", "matches")
 
@@ -34,7 +34,9 @@ class RepeatedEvents:
 
 
 class ServerEvents:
-    """A frame spans an event's lines, without the last line's end. Comments make no frame.
+    """This splits server-sent events. A comment makes no frame.
+
+    A frame spans an event's lines, without the end of the last.
 
     `draw` splits frames off one by one. In between, a reader may `search` the bytes
     that wait, and `take` those of them that it has read in a quicker way.
@@ -108,15 +110,15 @@ def _find_any_blank_line(data: bytes, start: int) -> int:
 
 
 def _frame(block: bytes, offset: int, time: float) -> Frame | None:
-    """An event that is one `data: ` line, perhaps after an `event: ` line, needs no parsing."""
+    """Make an event's frame. One `data:` line, perhaps after an `event:` line, is not parsed."""
     head, _, data = block.partition(b"data: ")
     if data and _LF not in data and _CR not in data and (name := _USUAL[head]) is not None:
         return _new(Frame, (name, data, offset, offset + len(block), time))
     return _parse(block, offset, time)
 
 
-class _Names(dict[bytes, str | None]):
-    """The event's name by what stands before `data: `, where that is at most an `event:` line."""
+class _EventNames(dict[bytes, str | None]):
+    """This gives an event's name by what precedes `data: `, if that is just an `event:` line."""
 
     def __missing__(self, head: bytes) -> str | None:
         usual = re.fullmatch(rb"(?:event: ([\w.-]{1,80})\n)?", head)
@@ -125,7 +127,7 @@ class _Names(dict[bytes, str | None]):
         return self.get(head)
 
 
-_USUAL = _Names()
+_USUAL = _EventNames()
 
 
 def _parse(block: bytes, offset: int, time: float) -> Frame | None:

@@ -1,4 +1,4 @@
-"""Who serves a URL, where its key is kept, and what its tokens cost."""
+"""This knows who serves a URL, where its key is kept, and what its tokens cost."""
 
 from wirewitness.providers.prices import cost
 from wirewitness.providers.table import (

@@ -1,4 +1,4 @@
-"""List prices, from the data that the `prices` extra bundles. Nothing is fetched."""
+"""List prices come from the data that the `prices` extra bundles. Nothing is fetched."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +15,7 @@ def installed() -> bool:
 
 
 def cost(url: str | None, model: str, usage: Usage, time: float | None = None) -> float | None:
-    """US dollars at the prices of the host that was called, or else of the model's maker.
+    """Return US dollars at the prices of the host that was called, or else of the model's maker.
 
     `time` chooses among prices that have changed. None means that we know no price.
     """

@@ -1,4 +1,4 @@
-"""The providers that we know by their hosts. No dialect depends on this: any host may speak any."""
+"""We know these providers by their hosts. No dialect depends on that: any host may speak any."""
 
 import re
 from dataclasses import dataclass
@@ -137,7 +137,7 @@ KEY_VARIABLES = frozenset(name for each in PROVIDERS for name in each.keys + eac
 
 @lru_cache(256)
 def of_url(url: str) -> KnownProvider | None:
-    """The provider that a URL's host belongs to. Whether it may get a key is `key_variables`."""
+    """Return the provider that a URL's host belongs to. Only `key_variables` grants it a key."""
     try:
         host = urlsplit(url).hostname or ""
     except ValueError:
@@ -149,7 +149,7 @@ def of_url(url: str) -> KnownProvider | None:
 
 
 def key_variables(host: str) -> tuple[str, ...]:
-    """The variables whose value may go to this host unasked.
+    """Return the variables whose value may go to this host unasked.
 
     It takes a host, not a URL, so that the caller reads it with the parser that also sends.
     """

@@ -1,4 +1,4 @@
-"""Sending a recorded request again, changed or not."""
+"""A replay sends a recorded request again, changed or not."""
 
 from wirewitness.replay.curl import curl
 from wirewitness.replay.edits import Edits, setting

@@ -1,4 +1,4 @@
-"""A request as a command for a POSIX shell, with its key as a variable."""
+"""This writes a request as a command for a POSIX shell, with its key as a variable."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _UNNAMED = Key("WIREWITNESS_KEY")  # For a host that we don't know: nobody has i
 
 
 def curl(request: ReplayRequest, destination: Destination | None = None) -> str:
-    """The body goes through a pipe from the shell's own printf, which has no limit on size."""
+    """Write the command. Its body is piped from the shell's printf, which has no size limit."""
     destination = destination or Destination()
     request = destination.aim(request)
     request.refuse_masked()
@@ -36,17 +36,17 @@ def curl(request: ReplayRequest, destination: Destination | None = None) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Single quotes that fish reads as sh does: inside them it obeys some backslashes."""
+    """Quote a text so that both sh and fish read it alike. Fish obeys some backslashes."""
     return "'" + re.sub(r"""\\(?=[\\']|\Z)|'""", lambda found: f"'\\{found[0]}'", text) + "'"
 
 
 def _key_header(key: Key, name: str, value: str) -> str:
-    """Such a header's name and scheme are ours, never the capture's, so they need no quoting."""
+    """Write a key's header. Its name and scheme are ours, so they need no quoting."""
     return f'-H "{name}: {value.replace(_PLACE, f"${key.variable}")}"'
 
 
 def _shown(request: ReplayRequest) -> str:
-    """The body as it is, unless it holds what a terminal would obey: then JSON escapes it."""
+    """Return the body as it is, or with JSON escapes if a terminal would obey some of it."""
     text = request.body.decode("utf-8", "surrogatepass")
     if "\t" not in text and printable(text) == text:
         return text

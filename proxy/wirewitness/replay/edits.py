@@ -1,4 +1,4 @@
-"""Changes to a request: to its system prompt, tools, prompt and model, and to any field."""
+"""Edits change a request's system prompt, tools, prompt and model, or any of its fields."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _STEP = re.compile(r"[^.\[\]]+")
 
 @dataclass(frozen=True, slots=True)
 class Edits:
-    """What is omitted stays as it is. An empty system prompt or list of tools drops it."""
+    """What these edits omit stays as it is. An empty system prompt or list of tools drops it."""
 
     system: str | EllipsisType = ...
     tools: Sequence[Tool] | EllipsisType = ...
@@ -77,7 +77,7 @@ def _remove(body: Json, path: str) -> None:
 
 
 def _find(body: Json, path: str, *, create: bool) -> tuple[Json, str | int]:
-    """The object or list that holds a path's last step, and that step."""
+    """Return the object or list that holds a path's last step, and that step."""
     if not _PATH.fullmatch(path):
         hint = "A path reads like thinking.budget_tokens or messages[0].content."
         raise UserError(f"{path!r} is not a path.", hint)

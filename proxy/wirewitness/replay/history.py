@@ -1,4 +1,4 @@
-"""Earlier thinking in a request's history, which can hold the request to its context.
+"""Earlier thinking in a request's history can bind the request to its context.
 
 Recent Claude models refuse a thinking block once the system prompt or the tools before it have
 changed, and accept a history that has no thinking at all. Older ones, which take a thinking budget,
@@ -22,7 +22,7 @@ _NOTE = (
 
 
 def without_bound_thinking(request: ReplayRequest) -> ReplayRequest:
-    """The request as it is, unless its history has thinking that is bound to its context."""
+    """Return the request without any earlier thinking that is bound to its context."""
     if not _has_bound_thinking(request):
         return request
     dialect, body = request.dialect, jsonio.loads(request.body)
@@ -51,7 +51,7 @@ def _is_only_thinking(dialect: Dialect, item: Json) -> bool:
 
 
 def _without_thinking(dialect: Dialect, item: Object) -> Object:
-    """Thinking is a block of the content, or with gateways a field beside it.
+    """Drop a message's thinking, which is a block of its content or a field beside that.
 
     The dialect says which: it reads a message that holds that block or field alone.
     """

@@ -1,4 +1,4 @@
-"""Where a request goes, and which key may go with it.
+"""This decides where a request goes, and which key may go with it.
 
 A capture can come from anyone, so its URL alone earns a key only on a provider's own host.
 """
@@ -20,7 +20,7 @@ _SCHEMES = {"authorization": "Bearer ", "api-key": "", "x-api-key": "", "x-goog-
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """The name of a variable. Its value is read only as a request leaves."""
+    """This names the variable that holds a key. The value is read only as a request leaves."""
 
     variable: str
 
@@ -34,7 +34,7 @@ class Key:
         return value
 
     def headers(self, request: ReplayRequest, value: str) -> dict[str, str]:
-        """A gateway's key goes where the recorded one went; a provider's, where it asks for it."""
+        """Put a gateway's key where the recorded one went, and a provider's where it asks."""
         usual = request.dialect.auth(value)
         places = [name for name in request.keyed if name in _SCHEMES]
         provider = providers.of_url(request.url)
@@ -48,7 +48,7 @@ class Key:
 
 
 def own_variables(url: str) -> tuple[str, ...]:
-    """The variables that may go to this URL unasked."""
+    """Return the variables that may go to this URL unasked."""
     parsed = urls.parse(url)
     if parsed.scheme != "https" or parsed.port is not None:
         return ()
@@ -57,7 +57,7 @@ def own_variables(url: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Destination:
-    """What the user said with --url and --key-env."""
+    """This holds what the user said with --url and --key-env."""
 
     url: str | None = None
     key_env: str | None = None
@@ -72,7 +72,7 @@ class Destination:
                 raise UserError("--url must hold no credential.", "Pass the key with --key-env.")
 
     def aim(self, request: ReplayRequest) -> ReplayRequest:
-        """The request with the URL that it will really go to."""
+        """Return the request with the URL that it will really go to."""
         if not self.url and request.url.startswith("/"):
             raise UserError(
                 "The request has no URL.", "Give --url, or url in the spec's [request]."
@@ -94,7 +94,7 @@ class Destination:
                 raise UserError(f"Nothing was sent. {request.subscription.advice}")
 
     def key(self, request: ReplayRequest) -> Key | None:
-        """The key for a request that has been aimed."""
+        """Return the key for a request that has been aimed."""
         own = own_variables(request.url)
         if self.key_env is None:
             return Key(next(filter(os.environ.get, own), own[0])) if own else None

@@ -1,4 +1,4 @@
-"""A request that can be sent: taken from a capture, or made from nothing."""
+"""A request to send is either taken from a capture or made from nothing."""
 
 import re
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ _VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 
 @dataclass(frozen=True)
 class ReplayRequest:
-    """Always a POST. It holds no credential: a Key is added as it leaves."""
+    """This is a POST that can be sent. It holds no credential: a Key is added as it leaves."""
 
     dialect: Dialect
     url: str
@@ -54,7 +54,7 @@ class ReplayRequest:
 
     @property
     def needs_tools(self) -> bool:
-        """Whether the API would refuse this history in a request without tools."""
+        """This is true if the API would refuse this history in a request without tools."""
         return self.dialect.needs_tools(self.json)
 
     @cached_property
@@ -66,7 +66,7 @@ class ReplayRequest:
         return self.dialect.with_headers(self.dialect.prompt(self.url, self.json), self.headers)
 
     def with_json(self, value: Json, url: str | None = None) -> Self:
-        """Where nothing changes, the bytes stay as they were recorded."""
+        """Return the request with this body. If that is the same, the recorded bytes stay."""
         if (body := jsonio.dumps(value)) == jsonio.dumps(self.json):
             return replace(self, url=url or self.url)
         return replace(self, url=url or self.url, body=body, packed=None)
@@ -79,13 +79,13 @@ class ReplayRequest:
 
 
 def from_scratch(dialect: Dialect, model: str, prompt: str) -> ReplayRequest:
-    """A streamed request of one user message. Its URL is only a path, until it is aimed."""
+    """Make a streamed request of one user message. Its URL is only a path until it is aimed."""
     path, body = dialect.request(model, prompt, stream=True)
     return ReplayRequest(dialect, path, (_JSON, ("user-agent", "wirewitness")), jsonio.dumps(body))
 
 
 def recorded(capture: Capture, number: int) -> ReplayRequest:
-    """Call N's request. One that relies on what the server holds is rebuilt to stand alone."""
+    """Return a call's request. One that relies on the server's state is rebuilt to stand alone."""
     call = capture.call(number)
     if call.dialect is None or not isinstance(call.request, dict):
         raise UserError(f"Call {number} is not a whole request to a model API that we know.")
@@ -145,7 +145,7 @@ def _is_repeatable(name: str, value: str) -> bool:
 
 
 def _chain(capture: Capture, call: Call) -> list[Call]:
-    """The calls whose requests and replies the server would join for this one, oldest first."""
+    """List the calls that the server would join to make this one's history, oldest first."""
     chain = [call]
     earlier = map(capture.call, range(call.number - 1, 0, -1))
     while held := _held(chain[-1]):
@@ -157,7 +157,10 @@ def _chain(capture: Capture, call: Call) -> list[Call]:
 
 
 def _held(call: Call) -> str | None:
-    """A stored prompt is state on the server too. Ollama's context travels in the request."""
+    """Name the reply or the stored prompt that a call expects the server to hold.
+
+    Ollama's context is no such thing, because it travels in the request.
+    """
     held = dig(call.request, "prompt", "id") or call.prompt.continues
     return str(held) if held and str(held) not in call.request else None
 

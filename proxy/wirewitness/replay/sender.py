@@ -1,4 +1,4 @@
-"""Sending requests, from any number of threads, and recording each as a call of a capture."""
+"""A sender sends requests from any number of threads, and records each in a capture."""
 
 import os
 import ssl
@@ -29,14 +29,14 @@ _FLUSH_INTERVAL = 1.0  # So that `watch` follows a slow reply, and a kill loses 
 _UNREACHABLE = httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError
 
 
-class Sent(NamedTuple):
+class SendResult(NamedTuple):
     call: Call
     problem: str = ""  # What the client saw go wrong, with no key in it.
     unreachable: bool = False  # No connection was made, so nothing was paid for.
 
 
 class Sender:
-    """Adds to the capture in `folder`. A redirect is an answer like any other: none is followed."""
+    """This adds to the capture in `folder`. It follows no redirect, and records it as an answer."""
 
     def __init__(self, folder: Path, mode: str, timeout: float, own_ca: Path | None) -> None:
         self.folder, self.last_read = folder, time.monotonic()
@@ -51,12 +51,12 @@ class Sender:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Calls still in flight are kept as far as they came."""
+        """Close the capture. Calls that are still in flight are kept as far as they came."""
         with self._lock:
             self._writer.close()
         self._client.close()
 
-    def send(self, request: ReplayRequest, key: Key | None) -> Sent:
+    def send(self, request: ReplayRequest, key: Key | None) -> SendResult:
         outgoing = self._outgoing(request, key)
         secrets = Secrets(credentials.in_environment(os.environ))
         secrets.learn(credentials.in_head(request.url, as_headers(outgoing.headers.raw)))
@@ -71,11 +71,11 @@ class Sender:
             silent = isinstance(error, httpx.TimeoutException)
             ended = call.end("timeout" if silent else "server closed")
             problem = secrets.mask(str(error) or type(error).__name__)
-            return Sent(ended, problem, isinstance(error, _UNREACHABLE))
-        return Sent(call.end("complete"))
+            return SendResult(ended, problem, isinstance(error, _UNREACHABLE))
+        return SendResult(call.end("complete"))
 
     def _outgoing(self, request: ReplayRequest, key: Key | None) -> httpx.Request:
-        """Made apart from the client, it takes none of that one's headers or cookies."""
+        """Build the request apart from the client, so that it gets none of the client's cookies."""
         headers, content = list(request.headers), request.body
         if request.packed:
             encoding, content = request.packed
@@ -87,7 +87,7 @@ class Sender:
 
 
 def _body(response: httpx.Response) -> Iterator[bytes]:
-    """Content encoding removed, so that a key in it can be masked."""
+    """Yield the body without its content encoding, so that a key in it can be masked."""
     decoder = Decompressor(response.headers.get("content-encoding"))
     for data in response.iter_raw():
         if response.num_bytes_downloaded > BODY_LIMIT:
@@ -96,7 +96,7 @@ def _body(response: httpx.Response) -> Iterator[bytes]:
 
 
 class _Recording:
-    """One call, written to the capture as it happens and kept for its sender."""
+    """This writes one call to the capture as it happens, and keeps it for its sender."""
 
     def __init__(
         self,

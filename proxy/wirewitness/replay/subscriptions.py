@@ -1,4 +1,4 @@
-"""Calls that were made with the login of a subscription, and not with an API key.
+"""Some calls were made with the login of a subscription, and not with an API key.
 
 Such a login serves only its own client, which the provider knows by its system prompt. We send no
 other system prompt with it.
@@ -30,14 +30,14 @@ class Subscription:
         )
 
     def is_used(self, url: str, key: str) -> bool:
-        """Whether a request to this URL with this key goes as the login."""
+        """Tell whether a request to this URL with this key would go as the login."""
         return self.has_host(url) or bool(self.token and key.startswith(self.token))
 
     def has_host(self, url: str) -> bool:
         return self.host is not None and urlsplit(url).hostname == self.host
 
     def unannounced(self, headers: Headers) -> Headers:
-        """The headers without the flag that announces the login."""
+        """Return the headers without the flag that announces the login."""
         flags = _beta_flags(headers)
         kept = [flag for flag in flags if not (self.beta and flag.startswith(self.beta))]
         if kept == flags:

@@ -1,4 +1,4 @@
-"""URLs, read as the client that will connect reads them, so that no check sees another host."""
+"""URLs are read here as the client will read them, so that no check sees another host."""
 
 import re
 from urllib.parse import unquote
@@ -16,7 +16,7 @@ _VERSION = re.compile(r"v\d\w*")
 
 
 def without_credentials(url: str) -> str:
-    """Also without a fragment, which is never sent."""
+    """Return a URL without its credentials, and without its fragment, which is never sent."""
     parsed = parse(url)
     path, _, query = parsed.raw_path.decode().partition("?")
     kept = [it for it in query.split("&") if it and not is_secret_header(unquote(it.split("=")[0]))]
@@ -39,7 +39,10 @@ def parse(url: str) -> URL:
 
 
 def join(given: str, request: ReplayRequest) -> str:
-    """A whole endpoint stands; an origin takes the request's path; a base URL takes its end."""
+    """Combine the user's URL with a request's.
+
+    A whole endpoint stands as it is. An origin takes the request's path, and a base URL its end.
+    """
     base, _, own_query = parse(given).raw_path.decode().partition("?")
     path, _, query = _ORIGIN.sub("", request.url).partition("#")[0].partition("?")
     base, query = base.rstrip("/"), own_query or query
@@ -54,7 +57,7 @@ def join(given: str, request: ReplayRequest) -> str:
 
 
 def _ending(request: ReplayRequest, path: str, base: str) -> str:
-    """What an SDK adds to a base URL. OpenAI's leave the version to it; the others don't."""
+    """Return what an SDK adds to a base URL. Only OpenAI's SDKs leave the version to the base."""
     usual = request.dialect.request("model", "", stream=True)[0]
     _, first, *rest = usual.split("/")
     ending = "/".join(["", *path.split("/")[-len(rest) :]])

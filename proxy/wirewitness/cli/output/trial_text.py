@@ -12,7 +12,7 @@ from wirewitness.basics import units
 from wirewitness.basics.text import count, one_line, printable
 from wirewitness.capture import locate
 from wirewitness.cli import output
-from wirewitness.experiment import Cell, Name, Plan, Progress, Results, Trial, tables
+from wirewitness.experiment import Cell, CellName, Plan, Progress, Results, Trial, tables
 from wirewitness.experiment.estimate import LONGER_WHEN_CHANGED, Estimate
 from wirewitness.experiment.report import REPORT
 
@@ -59,7 +59,7 @@ class Bar(Progress):
     def __init__(self) -> None:
         self._total = self._done = self._failed = 0
         self._live = sys.stderr.isatty()
-        self._names: list[Name] = []
+        self._names: list[CellName] = []
 
     def __enter__(self) -> Self:
         return self

@@ -1,1 +1,1 @@
-"""One module or package for each API, with its `DIALECT`. Nothing else needs to name it."""
+"""Each API has a module or package here, with its `DIALECT`. Nothing else needs to name it."""

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's InvokeModel, which wraps each model family's own bodies and events."""
+"""Amazon Bedrock's InvokeModel wraps each model family's own bodies and events."""
 
 import base64
 import re
@@ -71,7 +71,7 @@ class InvokeDecoder(Decoder):
         fold.count(input=pick(inner, _INPUTS), output=pick(inner, _OUTPUTS))
 
     def _fill_in(self, metrics: Object) -> None:
-        """Bedrock's own counts serve where the model gave none."""
+        """Take Bedrock's own token counts where the model gave none."""
         if self.fold.usage().input is None:
             self.fold.count(
                 input=metrics.get("inputTokenCount"), output=metrics.get("outputTokenCount")
@@ -100,7 +100,7 @@ def _family_of_item(item: Json) -> Dialect:
 
 
 class BedrockInvoke(BedrockConverse):
-    """Paths and errors are those of Converse; the rest is handed to the family's dialect."""
+    """This has the paths and errors of Converse, and leaves the rest to the model's dialect."""
 
     name = "bedrock-invoke"
     path = "/model/.+/invoke(-with-response-stream)?"
@@ -109,7 +109,7 @@ class BedrockInvoke(BedrockConverse):
     sends = _CLAUDE.sends._replace(base64_events=True)
 
     def fits(self, url: str, body: Object) -> bool:
-        """Embeddings and images are asked for on the same path."""
+        """Leave out the requests for embeddings and images, which go to the same path."""
         model = self.model(url, None) or ""
         if "inputText" in body and "textGenerationConfig" not in body:
             return "titan-t" in model

@@ -1,4 +1,4 @@
-"""Cohere's chat, version 2. Its requests are nearly those of OpenAI's chat; its replies are not."""
+"""In version 2 of Cohere's chat, requests are nearly those of OpenAI's, and replies are not."""
 
 from collections.abc import Iterator
 
@@ -117,12 +117,13 @@ class Cohere(OpenAIChat):
     request_fields = frozenset({"media", "thinking_switch", "thinking_budget", "thinking"})
 
     def fits(self, url: str, body: Object) -> bool:
-        """Other services have a `/v2/chat` too, but name no model."""
+        """Ask for a model's name, because other services have a `/v2/chat` too."""
         return super().fits(url, body) and "model" in body
 
     def read_message(self, item: Object, fold: Fold) -> None:
         if self.role(item) == "tool":
-            _read_message(item, content := Fold(by_model=False))
+            content = Fold(by_model=False)
+            _read_message(item, content)
             put_result(fold, ToolResult(as_string(item.get("tool_call_id")), ""), content)
         else:
             _read_message(item, fold)

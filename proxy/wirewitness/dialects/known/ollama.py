@@ -1,4 +1,4 @@
-"""Ollama's own API: chat and generate."""
+"""This is Ollama's own API, with its chat and generate endpoints."""
 
 import time
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ class Ollama(Dialect):
     )
 
     def fits(self, url: str, body: Object) -> bool:
-        """Web apps have an `/api/chat` too, but name no model."""
+        """Ask for a model's name, because web apps have an `/api/chat` too."""
         return isinstance(body.get("model"), str) and ("messages" in body or "prompt" in body)
 
     def items(self, body: Json) -> list[Json]:

@@ -1,4 +1,4 @@
-"""OpenAI's legacy completions, and filling in the middle as Mistral and DeepSeek have it."""
+"""This is OpenAI's legacy completions API, and Mistral's and DeepSeek's filling in the middle."""
 
 import time
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Running the trials that a folder doesn't hold yet: shuffled, side by side, and resumably."""
+"""The runner makes the trials that a folder lacks, shuffled and side by side."""
 
 import random
 import threading
@@ -12,11 +12,11 @@ from typing import NamedTuple
 from wirewitness.capture.locate import numbered
 from wirewitness.experiment.plan import Cell, Command, Plan
 from wirewitness.experiment.runner import pacing
-from wirewitness.experiment.runner.agent import Agents
-from wirewitness.experiment.runner.pool import Pool
+from wirewitness.experiment.runner.agent import AgentRunner
+from wirewitness.experiment.runner.pool import WorkerPool
 from wirewitness.experiment.trial import Journal, Trial, is_refusal
 from wirewitness.replay import Destination, ReplayRequest, urls
-from wirewitness.replay.sender import Sender, Sent
+from wirewitness.replay.sender import Sender, SendResult
 
 INTERRUPTED = "it was interrupted"
 CAPTURE = "capture"
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 
 class Progress:
-    """Told what happens, from any thread."""
+    """The runner tells this what happens, from any thread."""
 
     def added(self, plan: Plan, trials: int) -> None: ...
 
@@ -49,22 +49,22 @@ class Progress:
 
 
 class Runner:
-    """Making one sends nothing and writes nothing."""
+    """This runs a plan's trials into a folder. Making one sends nothing and writes nothing."""
 
     _sender: Sender | None = None
 
     def __init__(self, folder: Path, options: Options, progress: Progress | None = None) -> None:
         self.folder, self.options = folder, options
         self.journal = Journal(folder)
-        self.gate = pacing.Gate(options.max_calls)
+        self.gate = pacing.CallGate(options.max_calls)
         self._progress = progress or Progress()
-        self._agents = Agents(options.destination.key_env, options.timeout)
+        self._agents = AgentRunner(options.destination.key_env, options.timeout)
         self._lock = threading.Lock()
         self._running = self._answered = False
         self._tried: set[tuple[str, int]] = set()  # What fails waits for the next run.
 
     def jobs(self, plan: Plan) -> list[Job]:
-        """Each round holds every cell once, so drift and an interruption touch all alike."""
+        """List the missing trials in shuffled rounds, so that drift touches all cells alike."""
         missing = self.journal.missing
         jobs = [Job(cell, n) for cell in plan.cells for n in missing(cell.id, plan.trials)]
         jobs = [job for job in jobs if (job.cell.id, job.number) not in self._tried]
@@ -83,7 +83,7 @@ class Runner:
                 key.value()
 
     def run(self, plan: Plan) -> None:
-        """Afterwards `gate.stopped` says why, if it ended early."""
+        """Run the missing trials. If that ends early, `gate.stopped` says why."""
         if self.gate.stopped or not (jobs := self.jobs(plan)):
             return
         self.check(jobs)
@@ -103,7 +103,7 @@ class Runner:
 
     def _run_stage(self, jobs: Sequence[Job]) -> None:
         if not self.gate.stopped:
-            Pool(jobs, self._try, self.options.jobs).run(self._interrupt, self._last_heard)
+            WorkerPool(jobs, self._try, self.options.jobs).run(self._interrupt, self._last_heard)
 
     def _stop_if_nothing_works(self, plan: Plan) -> None:
         """Stop where several cells have all failed their first trial: the rest would fail too."""
@@ -124,7 +124,7 @@ class Runner:
         return list(first.values()), rest
 
     def _open(self, stack: ExitStack, kind: str, sends: bool) -> None:
-        """A replay's folder is itself the capture, which has to find it empty."""
+        """Open the journal and the capture. A replay's folder is the capture, so it goes first."""
         capture, options = self.folder / CAPTURE, self.options
         if kind == "replay":
             capture = self.folder
@@ -159,7 +159,7 @@ class Runner:
                 self._progress.ended(job.cell, trial)
 
     def _send(self, request: ReplayRequest, job: Job) -> Trial | None:
-        """A call that was turned away is repeated. One that broke off was paid for, and isn't."""
+        """Make one trial. Repeat a call that was turned away, but not one that was paid for."""
         trial = None
         for attempt in range(pacing.ATTEMPTS):
             if not (self._sender and self.gate.enter()):
@@ -182,7 +182,7 @@ class Runner:
         return trial
 
     def _refused(self, cell: Cell, failure: str) -> None:
-        """A config that has never worked would be refused in every trial."""
+        """Stop the run if this cell has never worked, since every trial would be refused."""
         if not self.journal.has_worked(cell.id):
             self.gate.stop(f"the provider refused `{cell.name.config}` with {failure}")
 
@@ -199,13 +199,13 @@ class Runner:
         return ran.trial
 
 
-def _is_misaddressed(sent: Sent) -> bool:
-    """Whether the address or the key is wrong, which no other config would mend."""
+def _is_misaddressed(sent: SendResult) -> bool:
+    """Tell whether the address or the key is wrong, which no other config would mend."""
     status = sent.call.status or 0
     return sent.unreachable or status == 401 or 300 <= status < 400
 
 
-def _measured(trial: Trial, sent: Sent) -> Trial:
+def _measured(trial: Trial, sent: SendResult) -> Trial:
     trial = trial.measured([sent.call])
     if sent.call.status is None:
         return replace(

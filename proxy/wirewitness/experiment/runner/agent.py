@@ -1,4 +1,4 @@
-"""Trials that are runs of an agent: through the proxy, and audited."""
+"""A trial can be the run of an agent, which goes through the proxy and is audited."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ class AgentTrial(NamedTuple):
     refused: bool  # The provider turned the agent's last request away.
 
 
-class Agents:
-    """Runs agents, from any number of threads."""
+class AgentRunner:
+    """This runs agents, from any number of threads."""
 
     def __init__(self, key_env: str | None, timeout: float) -> None:
         self._key_env, self._timeout = key_env, timeout
@@ -40,7 +40,7 @@ class Agents:
         resolve(command.argv, self._environment(command) | dict(command.env), command.cwd)
 
     def _environment(self, command: Command) -> dict[str, str]:
-        """A stand-in is no key's own provider. It gets the key named for it, or a placeholder."""
+        """Return the agent's variables. A stand-in gets only the key that is named for it."""
         if command.stand_in is None:
             return dict(os.environ)
         names = KEY_VARIABLES.union(filter(credentials.is_secret_header, os.environ))

@@ -1,4 +1,4 @@
-"""When the next call may leave: after any Retry-After, under the cap, and not after a stop."""
+"""A call may leave after any wait that the provider asks for, and only under the cap."""
 
 import random
 import re
@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 
 from wirewitness.basics.text import count
 from wirewitness.capture import Call
-from wirewitness.replay.sender import Sent
+from wirewitness.replay.sender import SendResult
 
 ATTEMPTS = 5
 LONGEST_WAIT = 300.0
@@ -18,8 +18,8 @@ LONGEST_WAIT = 300.0
 _RETRY_DELAY = re.compile(rb'retryDelay\\*"\s*:\s*\\*"(\d+(?:\.\d+)?)s')
 
 
-class Gate:
-    """All threads share it: a provider that asks one call to wait means them all."""
+class CallGate:
+    """All threads pass this gate, because a provider that asks one call to wait means them all."""
 
     def __init__(self, cap: int) -> None:
         self.stopped: str | None = None  # Why no more calls leave.
@@ -28,7 +28,7 @@ class Gate:
         self._changed = threading.Condition()
 
     def enter(self) -> bool:
-        """Wait for a call's turn and count it. False once the run has stopped."""
+        """Wait for a call's turn and count it. Return False once the run has stopped."""
         with self._changed:
             while not self.stopped and (wait := self._opens - time.monotonic()) > 0:
                 self._changed.wait(wait)
@@ -58,8 +58,8 @@ class Gate:
             self._changed.notify_all()
 
 
-def wait_after(sent: Sent, attempt: int) -> float | None:
-    """Seconds before a call that was turned away may be repeated; None for any other call."""
+def wait_after(sent: SendResult, attempt: int) -> float | None:
+    """Return the seconds to wait before repeating a call, or None if it is not to be repeated."""
     if not (sent.unreachable or _may_repeat(sent.call)):
         return None
     asked = retry_after(sent.call)
@@ -67,7 +67,7 @@ def wait_after(sent: Sent, attempt: int) -> float | None:
 
 
 def _may_repeat(call: Call) -> bool:
-    """The rule of OpenAI's and Anthropic's own SDKs."""
+    """Tell whether to repeat a call, by the rule of OpenAI's and Anthropic's own SDKs."""
     status, advice = call.status or 0, call.response_header("x-should-retry")
     if status >= 400 and advice in ("true", "false"):
         return advice == "true"
@@ -75,7 +75,7 @@ def _may_repeat(call: Call) -> bool:
 
 
 def retry_after(call: Call) -> float | None:
-    """Retry-After holds seconds or a date. OpenAI and Azure also send milliseconds."""
+    """Return the seconds that a response asks us to wait, in a header or in its body."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
             return max(0.0, float(call.response_header(name) or "") * unit)

@@ -1,4 +1,4 @@
-"""Threads that work through a queue, and that Ctrl-C can leave behind."""
+"""A pool's threads work through a queue, and Ctrl-C can leave them behind."""
 
 import threading
 import time
@@ -9,8 +9,8 @@ from contextlib import suppress
 PATIENCE = 10.0  # After Ctrl-C, the seconds of silence for which we wait for what is paid for.
 
 
-class Pool[T]:
-    """Its threads are daemons, where an executor's would hold the process for a stalled call."""
+class WorkerPool[T]:
+    """This uses daemon threads, because an executor would hold the process for a stalled call."""
 
     def __init__(self, items: Iterable[T], work: Callable[[T], object], threads: int) -> None:
         self._queue, self._work = deque(items), work
@@ -18,7 +18,7 @@ class Pool[T]:
         self._errors: list[Exception] = []
 
     def run(self, interrupted: Callable[[], object], last_heard: Callable[[], float]) -> None:
-        """The first Ctrl-C lets what is under way finish while it shows life; a second doesn't."""
+        """Do the work. After Ctrl-C, wait for calls that show life, until a second Ctrl-C."""
         try:
             for idle in self._idle:
                 threading.Thread(target=self._serve, args=[idle], daemon=True).start()
@@ -47,7 +47,7 @@ class Pool[T]:
         return None
 
     def _wait(self, patient: Callable[[], bool]) -> None:
-        """In short steps, because Windows delivers no Ctrl-C during a wait."""
+        """Wait for the threads in short steps, because Windows delivers no Ctrl-C in a wait."""
         for idle in self._idle:
             while patient() and not idle.wait(0.1):
                 pass

@@ -1,4 +1,4 @@
-"""A spec file, read into a plan."""
+"""This reads a spec file into a plan."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from wirewitness.basics import toml
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.toml import Schema, TomlTable
-from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, Family, Name, Plan
+from wirewitness.experiment.plan import MOST_TRIALS, RECORDED, TRIALS, Cell, CellName, Family, Plan
 from wirewitness.experiment.spec import configs
 from wirewitness.experiment.spec.sources import SpecFiles
 from wirewitness.experiment.trial import MEASURES
@@ -30,7 +30,7 @@ _SIDE: Schema = {"config": (str,), "prompt": (str,)}
 def read_spec(
     path: Path, recorded: ReplayRequest | None = None, allowed: Sequence[Path] = ()
 ) -> Plan:
-    """`recorded` stands in for the spec's [request]. It may also read the `allowed` paths."""
+    """Read a spec. `recorded` replaces its [request], and it may read the `allowed` paths."""
     spec = TomlTable(toml.read(path), str(path), _SPEC)
     if not 1 <= (trials := spec.get("trials", TRIALS)) <= MOST_TRIALS:
         raise spec.error(f"trials must be from 1 to {MOST_TRIALS:,}.")
@@ -73,19 +73,23 @@ def _cells(
         )
     for prompt, text in prompts.items():
         for table in tables:
-            yield Cell(Name(table.get("name"), prompt), configs.work(table, base, text, sources))
+            yield Cell(
+                CellName(table.get("name"), prompt), configs.work(table, base, text, sources)
+            )
 
 
 def _against_first(cells: tuple[Cell, ...]) -> Family:
-    """Each config against the first, for each prompt. With one config, the prompts are compared."""
+    """Pair each config with the first, for each prompt. With one config, pair the prompts."""
     first, names = cells[0].name, [cell.name for cell in cells]
-    pairs = tuple((Name(first.config, it.prompt), it) for it in names if it.config != first.config)
+    pairs = tuple(
+        (CellName(first.config, it.prompt), it) for it in names if it.config != first.config
+    )
     return pairs or tuple((first, name) for name in names[1:])
 
 
 def _declared(spec: TomlTable, cells: tuple[Cell, ...]) -> Family:
     names = [cell.name for cell in cells]
-    pairs: dict[frozenset[Name], tuple[Name, Name]] = {}
+    pairs: dict[frozenset[CellName], tuple[CellName, CellName]] = {}
     for number, raw in enumerate(spec.get("compare"), 1):
         table = TomlTable(raw, f"{spec.where}, [[compare]] {number}", _COMPARE)
         for prompt in [table.get("prompt")] if "prompt" in table else [it.prompt for it in names]:
@@ -97,10 +101,10 @@ def _declared(spec: TomlTable, cells: tuple[Cell, ...]) -> Family:
     return tuple(pairs.values())
 
 
-def _side(table: TomlTable, key: str, prompt: str, names: list[Name]) -> Name:
+def _side(table: TomlTable, key: str, prompt: str, names: list[CellName]) -> CellName:
     given = table.need(key)
     side = TomlTable({"config": given} if isinstance(given, str) else given, table.where, _SIDE)
-    name = Name(side.need("config"), side.get("prompt", prompt))
+    name = CellName(side.need("config"), side.get("prompt", prompt))
     for kind, word in name._asdict().items():
         if word not in (known := dict.fromkeys(getattr(it, kind) for it in names)):
             raise table.error(f"there is no {kind} {word!r}. {toml.choices(word, known)}")

@@ -1,4 +1,4 @@
-"""A spec's [request] and [[config]] tables, read into requests and commands."""
+"""This reads a spec's [request] and [[config]] tables into requests and commands."""
 
 import re
 import shlex
@@ -57,7 +57,7 @@ def _within(table: TomlTable) -> Iterator[None]:
 
 
 def base_request(spec: TomlTable, sources: SpecFiles) -> ReplayRequest | None:
-    """The request that every config starts from."""
+    """Return the request that every config starts from."""
     if "request" not in spec:
         return None
     table = TomlTable(spec.get("request"), f"{spec.where}, [request]", _REQUEST)
@@ -69,7 +69,7 @@ def base_request(spec: TomlTable, sources: SpecFiles) -> ReplayRequest | None:
 
 
 def _recorded(table: TomlTable, sources: SpecFiles) -> ReplayRequest:
-    """A recorded call holds the user's own conversation, so only they can send it elsewhere."""
+    """Read a recorded call. It is the user's own, so a spec may not send it to another host."""
     if "dialect" in table:
         raise table.error("a recorded call has its own dialect, so leave out from or dialect.")
     request = sources.recorded(table.need("from"))
@@ -88,7 +88,7 @@ def _from_scratch(table: TomlTable, spec: TomlTable) -> ReplayRequest:
 
 
 def variants(raw: Json, where: str) -> Iterator[TomlTable]:
-    """A config for each combination of the values in `each`, which fill in its {placeholders}."""
+    """Yield a config for each combination of the values in `each`, with placeholders filled."""
     or_placeholder = {key: (*kinds, str) for key, kinds in _CONFIG.items()}
     table = TomlTable(raw, where, or_placeholder | {"each": (dict,)})
     each, rest = table.get("each", {}), {key: raw[key] for key in raw if key != "each"}
@@ -107,7 +107,7 @@ def variants(raw: Json, where: str) -> Iterator[TomlTable]:
 
 
 def _filled(value: Json, given: Mapping[str, Json]) -> Json:
-    """Text that is one placeholder and no more takes the value with its type."""
+    """Fill in placeholders. Text that is just one placeholder takes its value's type."""
     if isinstance(value, dict):
         return {
             key: _words(item, given) if key in _COMMAND else _filled(item, given)
@@ -122,7 +122,7 @@ def _filled(value: Json, given: Mapping[str, Json]) -> Json:
 
 
 def _words(value: Json, given: Mapping[str, Json]) -> Json:
-    """What a command is given is always text."""
+    """Fill in placeholders as text, since that is all that a command can be given."""
     return _filled(value, {name: _spelled(f"{{{name}}}", given) for name in given})
 
 
@@ -153,7 +153,7 @@ def _split(line: str) -> list[str]:
 
 
 def _command(table: TomlTable, prompt: str | None, home: Path) -> Command:
-    """No shell reads it: a line is split into words first, so a prompt is always one word."""
+    """Read a command. It is split into words first, so a prompt is always one word."""
     try:
         line = table.need("command")
         words = _split(line) if isinstance(line, str) else table.texts("command")
@@ -212,7 +212,7 @@ def _tools(table: TomlTable, base: ReplayRequest, sources: SpecFiles) -> list[To
 
 
 def _tool(table: TomlTable, item: Json, base: ReplayRequest) -> Tool:
-    """The name of one of the request's own tools, or a table that defines a new one."""
+    """Read a tool: the name of one of the request's own, or a table that defines a new one."""
     if isinstance(item, str):
         known = {tool.name: tool for tool in base.prompt.tools}
         if item not in known:

@@ -1,4 +1,4 @@
-"""The files and recorded calls that a spec may read.
+"""A spec may read only certain files and recorded calls.
 
 A spec can come from anyone, and what it reads goes to a URL of its author's choice. So it gets
 only what can have come with it, unless the user names more, and the plan lists all that it read.
@@ -17,7 +17,11 @@ from wirewitness.secrets import credentials
 
 
 class SpecFiles:
-    """`allowed` holds what the user named: a folder counts as the spec's own, a file as safe."""
+    """This reads the files that a spec names, and refuses those that could hold secrets.
+
+    `allowed` holds what the user named. A folder there counts as the spec's own, and a file as
+    safe.
+    """
 
     def __init__(self, folder: Path, allowed: Sequence[Path] = ()) -> None:
         self.folder = folder
@@ -36,7 +40,7 @@ class SpecFiles:
         return text
 
     def recorded(self, source: str) -> replay.ReplayRequest:
-        """The request of CAPTURE:N, beside the spec or else wherever commands look for captures."""
+        """Read the request of CAPTURE:N, from beside the spec or else from the usual places."""
         beside = (self.folder / re.sub(r":\d+$", "", source)).exists()
         path, number = locate.resolve(str(self.folder / source) if beside else source)
         if number is None:

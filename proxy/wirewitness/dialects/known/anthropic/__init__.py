@@ -1,4 +1,4 @@
-"""Anthropic messages, direct and on Vertex."""
+"""This is Anthropic's Messages API, direct and on Vertex."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect
@@ -25,7 +25,7 @@ class Anthropic(Dialect):
     request_fields = REQUEST_FIELDS
 
     def fits(self, url: str, body: Object) -> bool:
-        """Mail and chat services take lists of messages too, but those have no roles."""
+        """Ask for roles or a model, because mail and chat services take messages too."""
         roles = any("role" in as_object(item) for item in self.items(body))
         return super().fits(url, body) and (roles or "model" in body)
 

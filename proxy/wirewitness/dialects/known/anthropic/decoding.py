@@ -1,4 +1,4 @@
-"""Anthropic's events, and the content blocks that replies and requests share."""
+"""This reads Anthropic's events, and the content blocks that replies and requests share."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.common import put_result
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import TEXT, Fold
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.dialects.usage import tally
 from wirewitness.model import (
@@ -57,19 +57,19 @@ def read_block(block: Json, fold: Fold) -> Draft:
     block = {"type": "text", "text": block} if isinstance(block, str) else block
     match block["type"]:
         case "text":
-            (draft := fold.open(TEXT)).add(block.get("text"))
+            draft = fold.open(TEXT)
+            draft.add(block.get("text"))
             for citation in as_list(block.get("citations")):
                 fold.put(Citation(citation))
-        case "thinking":
-            (draft := fold.open(_THINKING)).add(block.get("thinking"))
-            if signature := block.get("signature"):
-                fold.open(_SIGNATURE).add(signature)
-        case "connector_text":  # Signed words between tool calls, which the API treats as thinking.
-            (draft := fold.open(_CONNECTOR)).add(block.get("connector_text"))
+        # A connector text has signed words between tool calls, and the API treats it as thinking.
+        case "thinking" | "connector_text" as kind:
+            draft = fold.open(_THINKING if kind == "thinking" else _CONNECTOR)
+            draft.add(block.get(kind))
             if signature := block.get("signature"):
                 fold.open(_SIGNATURE).add(signature)
         case "redacted_thinking":
-            (draft := fold.open(Opaque("", "redacted_thinking"))).add(block.get("data"))
+            draft = fold.open(Opaque("", "redacted_thinking"))
+            draft.add(block.get("data"))
         case "tool_use":
             draft = fold.call(block.get("id"), block.get("name"), block.get("input"))
         case _:
@@ -110,7 +110,7 @@ def _read_incomplete(block: Object, fold: Fold) -> None:
 
 
 def _withdraw_before_fallback(fold: Fold) -> None:
-    """Of a model that declined, only the text may go back, and server tools that got a result."""
+    """Withdraw what a model that declined has sent, but for text and answered server tools."""
     servers = {
         each.index: each.part.raw for each in fold.drafts if isinstance(each.part, ServerTool)
     }
@@ -205,7 +205,7 @@ class AnthropicDecoder(Decoder):
         self.fold.withdrawn.update(range(first, len(self.fold.drafts)))
 
     def _read_transformations(self, holder: Object) -> None:
-        """After a fallback, the last event has a list that replaces the first."""
+        """Note the thinking that was dropped. After a fallback, the later list counts."""
         if (entries := holder.get("input_transformations")) is not None:
             dropped = [each for each in entries if each.get("type") == "thinking_dropped"]
             reasons = (as_text(each.get("reason")) for each in dropped)

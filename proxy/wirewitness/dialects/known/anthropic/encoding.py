@@ -1,4 +1,4 @@
-"""A reply as Anthropic sends it."""
+"""This writes a reply as Anthropic sends it."""
 
 from collections.abc import Iterator
 
@@ -101,7 +101,7 @@ def events(reply: Reply, style: Style) -> Iterator[Object]:
 
 
 def _streamed(block: Object, part: Part, style: Style) -> tuple[Object, list[Object]]:
-    """A block as it starts, and the deltas that fill it."""
+    """Return a block as it starts, and the deltas that fill it."""
     if isinstance(part, ToolCall):
         pieces = ["", *style.pieces(arguments_text(part))]
         return block | {"input": {}}, [

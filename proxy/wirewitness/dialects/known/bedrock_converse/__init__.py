@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API."""
+"""This is Amazon Bedrock's Converse API."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -37,7 +37,7 @@ class BedrockConverse(Dialect):
         )
 
     def prompt(self, url: str, body: Json) -> Prompt:
-        """`toolConfig` holds settings, such as `toolChoice`, beside the tools."""
+        """Read the request, and the settings that `toolConfig` holds beside the tools."""
         prompt = super().prompt(url, body)
         settings = without(as_object(self.inner(as_object(body)).get("toolConfig")), "tools")
         if not settings:

@@ -1,4 +1,4 @@
-"""Converse's events, and the content blocks that replies and requests share."""
+"""This reads Converse's events, and the content blocks that replies and requests share."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
@@ -114,7 +114,7 @@ class ConverseDecoder(Decoder):
                 self._read_body(name, value)
 
     def _read_body(self, name: str, value: Object) -> None:
-        """A whole reply, a token count, or an event that Nova names inside its payload."""
+        """Read a whole reply, a token count, or an event that Nova names inside its payload."""
         if inner := next(filter(value.__contains__, EVENTS), None):
             self.event(inner, value[inner])
         elif "output" in value or "inputTokens" in value:

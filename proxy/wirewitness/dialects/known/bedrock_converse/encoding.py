@@ -1,4 +1,4 @@
-"""A reply as Bedrock's Converse API sends it."""
+"""This writes a reply as Bedrock's Converse API sends it."""
 
 from collections.abc import Iterator
 

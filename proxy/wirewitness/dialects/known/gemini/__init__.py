@@ -1,4 +1,4 @@
-"""Gemini: the API, Vertex, and the envelope of Code Assist."""
+"""This is Gemini's generateContent: direct, on Vertex, and in the envelope of Code Assist."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect, ends_with
@@ -6,7 +6,7 @@ from wirewitness.dialects.caching import Caching
 from wirewitness.dialects.common import function_fields
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.gemini.candidate import Candidate, camel
+from wirewitness.dialects.known.gemini.candidate import CandidateReader, camel
 from wirewitness.dialects.known.gemini.decoding import GeminiDecoder
 from wirewitness.dialects.known.gemini.encoding import error_body, write_content
 from wirewitness.dialects.shapes import (
@@ -65,18 +65,18 @@ class Gemini(Dialect):
         return {"role": "system", "parts": parts}
 
     def tool_list(self, body: Object) -> list[Json]:
-        """Each function's declaration, and each of the provider's own tools."""
-        return [
-            tool
-            for group in map(as_object, as_list(body.get("tools")))
-            for name, value in group.items()
-            for tool in (
-                map(as_object, as_list(value)) if name.startswith("function") else [{name: value}]
-            )
-        ]
+        """List the declaration of each function, and each of the provider's own tools."""
+        tools: list[Json] = []
+        for group in map(as_object, as_list(body.get("tools"))):
+            for name, value in group.items():
+                if name.startswith("function"):
+                    tools += map(as_object, as_list(value))
+                else:
+                    tools.append({name: value})
+        return tools
 
     def read_message(self, item: Object, fold: Fold) -> None:
-        Candidate(fold).read_parts(item.get("parts"))
+        CandidateReader(fold).read_parts(item.get("parts"))
 
     def read_tool(self, tool: Object) -> Tool:
         if "name" not in tool:

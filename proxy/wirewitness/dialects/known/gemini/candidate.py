@@ -1,4 +1,4 @@
-"""One Gemini candidate's parts, or those of a turn that is sent back."""
+"""This reads the parts of one Gemini candidate, or those of a turn that is sent back."""
 
 import re
 from dataclasses import replace
@@ -28,7 +28,7 @@ _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 
 
 def camel(value: Object) -> Object:
-    """The API takes every field in snake case too."""
+    """Spell an object's names in camel case, because the API takes snake case too."""
     if "_" not in "".join(value):
         return value
     return {
@@ -37,7 +37,7 @@ def camel(value: Object) -> Object:
     }
 
 
-class Candidate:
+class CandidateReader:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self._arguments: Json = None  # Those of the latest call, which may still be coming.
@@ -92,7 +92,7 @@ class Candidate:
         fold.rest(part, _PART_FIELDS)
 
     def _read_call(self, call: Object) -> None:
-        """Vertex can stream arguments, as values that each name their place."""
+        """Read a call. Vertex can stream its arguments, as values that each name their place."""
         if call.get("name") or self._arguments is None:
             part = self.fold.call(call.get("id"), call.get("name"), call.get("args")).part
             self._arguments = part.arguments if isinstance(part, ToolCall) else {}
@@ -105,7 +105,8 @@ class Candidate:
         text = values[0] if len(values) == 1 and isinstance(values[0], str) else as_text(response)
         id, name = as_string(result.get("id")), as_string(result.get("name"))
         self.fold.put(ToolResult(id, text, name, error="error" in as_object(response)))
-        Candidate(content := Fold(by_model=False)).read_parts(result.get("parts"))
+        content = Fold(by_model=False)
+        CandidateReader(content).read_parts(result.get("parts"))
         for part in content.parts():
             self.fold.put(replace(part, of_result=True) if isinstance(part, Media) else part)
 

@@ -1,10 +1,10 @@
-"""Gemini's chunks, or its whole response."""
+"""This reads Gemini's chunks, or its whole response."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.gemini.candidate import Candidate
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.known.gemini.candidate import CandidateReader
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.shapes import Object, dig, without
 from wirewitness.framing.documents import DOCUMENT
 
@@ -22,7 +22,7 @@ class GeminiDecoder(Decoder):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
         fold.reasoning_apart = True
-        self._candidates: dict[Json, Candidate] = {}
+        self._candidates: dict[Json, CandidateReader] = {}
 
     def event(self, name: str, value: Object) -> None:
         fold, value = self.fold, value.get("response", value)
@@ -35,7 +35,7 @@ class GeminiDecoder(Decoder):
         for position, candidate in enumerate(candidates):
             index = candidate.get("index", position)
             if index not in self._candidates:
-                self._candidates[index] = Candidate(fold.choice(index))
+                self._candidates[index] = CandidateReader(fold.choice(index))
             reader = self._candidates[index]
             reader.read(candidate)
             if len(candidates) == 1 and (draft := reader.continued_by(candidate)):

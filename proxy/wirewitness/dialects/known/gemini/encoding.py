@@ -1,4 +1,4 @@
-"""A reply as Gemini sends it."""
+"""This writes a reply as Gemini sends it."""
 
 from collections.abc import Iterator
 from itertools import takewhile

@@ -1,4 +1,4 @@
-"""Gemini's Interactions API, in which a conversation is a list of steps."""
+"""In Gemini's Interactions API, a conversation is a list of steps."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import REQUEST_FIELDS, Dialect

@@ -1,4 +1,4 @@
-"""The events of an interaction, and the steps that replies and requests share."""
+"""This reads the events of an interaction, and the steps that replies and requests share."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ def _read_content(content: Json, fold: Fold) -> None:
 
 
 class InteractionStepReader:
-    """Reads one step: whole, or its start and then its deltas."""
+    """This reads one step, either whole or as its start and then its deltas."""
 
     def __init__(self, fold: Fold, step: Object) -> None:
         self.fold = fold
@@ -167,7 +167,7 @@ class InteractionsDecoder(Decoder):
 
 
 def _latest_output(steps: list[Json]) -> list[Json]:
-    """An interaction that is fetched again lists the input too, which is not the model's."""
+    """Leave out the input, which an interaction lists too when it is fetched again."""
     given = ("user_input", "system_input", "function_result")
     last = max((at for at, step in enumerate(steps) if step.get("type") in given), default=-1)
     return steps[last + 1 :]

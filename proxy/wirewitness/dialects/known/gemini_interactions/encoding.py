@@ -1,4 +1,4 @@
-"""A reply as the Interactions API sends it."""
+"""This writes a reply as the Interactions API sends it."""
 
 from collections.abc import Iterator
 
@@ -84,7 +84,7 @@ def _events(interaction: Object, reply: Reply, style: Style) -> Iterator[tuple[s
 
 
 def _streamed(step: Object, part: Part, style: Style) -> tuple[Object, list[Object]]:
-    """A step as it starts, and the deltas that fill it."""
+    """Return a step as it starts, and the deltas that fill it."""
     match part:
         case Thinking(text=text):
             contents = [{"type": "text", "text": piece} for piece in style.pieces(text)]

@@ -1,4 +1,4 @@
-"""OpenAI chat completions, and the many hosts that speak it with additions of their own."""
+"""This is OpenAI's chat completions API, which many hosts speak with additions of their own."""
 
 from typing import ClassVar
 
@@ -8,7 +8,7 @@ from wirewitness.dialects.caching import OPENAI_CACHING
 from wirewitness.dialects.common import put_result
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.openai_chat.choice import Choice
+from wirewitness.dialects.known.openai_chat.choice import ChoiceReader
 from wirewitness.dialects.known.openai_chat.decoding import ChatDecoder
 from wirewitness.dialects.known.openai_chat.encoding import (
     THINKING_FIELDS,
@@ -41,17 +41,16 @@ class OpenAIChat(Dialect):
     request_fields = frozenset({"media", "effort"})  # The fields for thinking are hosts' own.
 
     def closes(self, frame: Frame) -> bool:
-        """Clients also take a chunk with usage for the last."""
+        """Count a chunk with usage as the last too, because clients do."""
         return super().closes(frame) or bool(dig(loads_or_none(frame.data), "usage"))
 
     def read_message(self, item: Object, fold: Fold) -> None:
         if self.role(item) != "tool":
-            Choice(fold).read(item)
+            ChoiceReader(fold).read(item)
             return
         content = item.get("content")
-        Choice(inner := Fold(by_model=False)).read_content(
-            content if _is_content(content) else as_text(content)
-        )
+        inner = Fold(by_model=False)
+        ChoiceReader(inner).read_content(content if _is_content(content) else as_text(content))
         id, name = as_string(item.get("tool_call_id")), as_string(item.get("name"))
         put_result(fold, ToolResult(id, "", name), inner)
 
@@ -85,7 +84,7 @@ class OpenAIChat(Dialect):
 
 
 def _is_content(value: Json) -> bool:
-    """Some hosts also take a tool's result as plain JSON."""
+    """Tell content chunks from plain JSON, which some hosts take as a tool's result."""
     return all(isinstance(chunk, str) or dig(chunk, "type") for chunk in as_list(value))
 
 

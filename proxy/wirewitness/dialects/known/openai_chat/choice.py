@@ -1,11 +1,11 @@
-"""One choice of a chat completion: its deltas, its whole message, or that message sent back."""
+"""This reads one choice of a chat completion: its deltas, or its message, sent or sent back."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import join
 from wirewitness.dialects.common import media
 from wirewitness.dialects.drafts import Draft, parse_arguments
 from wirewitness.dialects.fold import REFUSAL, TEXT, Fold
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, as_text, dig
 from wirewitness.model import Citation, Media, Opaque, Part, ServerTool, Thinking, ToolCall, Unknown
 
@@ -35,7 +35,7 @@ _CALL_FIELDS = {
 }  # fmt: skip
 
 
-class Choice:
+class ChoiceReader:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self._calls: list[tuple[Json, Draft]] = []  # Each with its `index` on the wire.
@@ -43,7 +43,7 @@ class Choice:
         self._summary_index: Json = None
 
     def read(self, delta: Object) -> None:
-        """Nearly every delta has one field with a value, and that needs no putting in order."""
+        """Read a delta or a message. Nearly every delta has one field, which is read at once."""
         only = None
         for name, value in delta.items():
             if value and name not in _BOOKKEEPING:
@@ -55,7 +55,7 @@ class Choice:
             self.fold.run(_RUNS[only], delta[only])
 
     def continuation(self, delta: Object) -> Continuation | None:
-        """For a delta just read that added to one part: which, if nothing but text was in it."""
+        """Say which draft a delta just read has added to, if it held nothing but that text."""
         filled = [
             (name, value) for name, value in delta.items() if value and name not in _BOOKKEEPING
         ]
@@ -89,7 +89,7 @@ class Choice:
             self._read_rarities(delta)
 
     def _read_thinking(self, delta: Object) -> None:
-        """Hosts repeat the same thinking in several fields. The richest one names it."""
+        """Read the thinking once, under the richest of the fields in which a host repeats it."""
         plain = {name: delta[name] for name in PLAIN_THINKING if delta.get(name)}
         lists = {name: as_list(delta[name]) for name in _BLOCK_LISTS if delta.get(name)}
         texts = {name: "".join(map(_block_text, blocks)) for name, blocks in lists.items()}
@@ -106,7 +106,7 @@ class Choice:
                 self._read_block(block, field, mirror=mirror or self._is_repeat(block, plain))
 
     def _is_repeat(self, block: Object, plain: Object) -> bool:
-        """A signature can come with the whole text that it signs, after that text's deltas."""
+        """Tell whether a signature comes with a repeat of the whole text that it signs."""
         running = self.fold.running
         if plain or not (block.get("signature") and running and running.kind == "thinking"):
             return False
@@ -212,7 +212,7 @@ class Choice:
             self.fold.rest(call, _CALL_FIELDS)
 
     def _continued(self, call: Object, name: Json, arguments: Json) -> Draft | None:
-        """The call that a fragment belongs to. Hosts omit or repeat indexes, ids and names."""
+        """Find the call that a fragment belongs to. Hosts omit or repeat indexes, ids and names."""
         id, index = call.get("id"), call.get("index")
         earlier = [draft for at, draft in reversed(self._calls) if index in (None, at)]
         if not earlier:
@@ -227,7 +227,7 @@ class Choice:
 
 
 def _starts_anew(draft: Draft, name: str, arguments: Json) -> bool:
-    """Where neither index nor id tells: another name, or a new object after a complete one."""
+    """Tell a new call by another name, or by a new object after a complete one."""
     if not draft.pieces:
         return False
     if _call_of(draft).name not in ("", name):
@@ -253,5 +253,5 @@ def _block_text(block: Object) -> str:
 
 
 def _mirrors(text: str, source: str) -> bool:
-    """A mirror can differ from its source in the whitespace between blocks."""
+    """Tell whether a text repeats its source, but for the whitespace between blocks."""
     return text == source or "".join(text.split()) in "".join(source.split())

@@ -1,10 +1,10 @@
-"""The chunks of a chat completion, or its whole body."""
+"""This reads the chunks of a chat completion, or its whole body."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.openai_chat.choice import Choice
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.known.openai_chat.choice import ChoiceReader
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, dig, first
 from wirewitness.model import Citation
 
@@ -21,7 +21,7 @@ _RARE = frozenset(("x_groq", "base_resp", *_SOURCES))
 class ChatDecoder(Decoder):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
-        self._choices: dict[Json, Choice] = {}
+        self._choices: dict[Json, ChoiceReader] = {}
         self._cited: list[Json] = []
 
     def event(self, name: str, value: Object) -> None:
@@ -62,11 +62,11 @@ class ChatDecoder(Decoder):
         if not choice.keys() <= _CHOICE_FIELDS:
             reader.fold.rest(choice, _CHOICE_FIELDS)
 
-    def _start(self, index: Json) -> Choice:
-        return self._choices.setdefault(index or 0, Choice(self.fold.choice(index)))
+    def _start(self, index: Json) -> ChoiceReader:
+        return self._choices.setdefault(index or 0, ChoiceReader(self.fold.choice(index)))
 
-    def _read_whole(self, reader: Choice, choice: Object) -> None:
-        """Perplexity sends a delta and the message so far, in streams and whole replies alike."""
+    def _read_whole(self, reader: ChoiceReader, choice: Object) -> None:
+        """Read a whole message. Perplexity sends one beside each delta, with the text so far."""
         fold, message = reader.fold, as_object(choice["message"])
         fold.finished |= "delta" not in choice
         if not fold.drafts:

@@ -1,4 +1,4 @@
-"""A reply as a chat completion, with its thinking in any of the fields that hosts use."""
+"""This writes a chat completion, with its thinking in any of the fields that hosts use."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""OpenAI Responses, over HTTP and over a WebSocket."""
+"""This is OpenAI's Responses API, over HTTP and over a WebSocket."""
 
 from wirewitness.basics.jsonio import Json, loads
 from wirewitness.dialects.base import Dialect, ends_with
@@ -9,13 +9,13 @@ from wirewitness.dialects.fold import Fold
 from wirewitness.dialects.known.openai_chat.encoding import openai_error
 from wirewitness.dialects.known.openai_responses.decoding import ResponsesDecoder
 from wirewitness.dialects.known.openai_responses.encoding import write_response
-from wirewitness.dialects.known.openai_responses.items import Item, is_result, kind_of
+from wirewitness.dialects.known.openai_responses.items import ItemReader, is_result, kind_of
 from wirewitness.dialects.shapes import Object, as_list, as_object, as_string, assign, dig, without
 from wirewitness.model import Reply, Role, Stream, Thinking, Tool
 
 
 def _output(answer: Stream) -> list[Json]:
-    """A reply's items exactly as they came, which is how they must go back."""
+    """Return a reply's items exactly as they came, which is how they must go back."""
     events = [loads(frame.data) for frame in answer.frames if frame.data.startswith(b"{")]
     done = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
     last = events[-1].get("response", events[-1]) if events else {}
@@ -82,7 +82,7 @@ class OpenAIResponses(Dialect):
         return [tool for holder in (body, *added) for tool in as_list(holder.get("tools"))]
 
     def read_message(self, item: Object, fold: Fold) -> None:
-        Item(fold, kind_of(item)).read(item, final=True)
+        ItemReader(fold, kind_of(item)).read(item, final=True)
         if kind_of(item) == "reasoning" and not fold.drafts and (id := as_string(item.get("id"))):
             fold.put(Thinking("", "summary", summary=True, item_id=id))  # The server has the rest.
 

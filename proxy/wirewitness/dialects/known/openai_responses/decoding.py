@@ -1,4 +1,4 @@
-"""The events of the Responses API, or a whole response."""
+"""This reads the events of the Responses API, or a whole response."""
 
 import re
 
@@ -6,8 +6,8 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
 from wirewitness.dialects.drafts import Draft
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.openai_responses.items import Item, kind_of
-from wirewitness.dialects.runs import Continuation
+from wirewitness.dialects.known.openai_responses.items import ItemReader, kind_of
+from wirewitness.dialects.repeats import Continuation
 from wirewitness.dialects.shapes import Object, as_list, as_object, dig, pick
 
 # The events that carry text: the item that they belong to, and the kind of text.
@@ -33,8 +33,9 @@ _BOOKKEEPING = re.compile(
 class ResponsesDecoder(Decoder):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
-        self._open: dict[tuple[Json, str], Item] = {}  # By `output_index`, since ids can change.
-        self._items: list[Item] = []
+        # The keys are `output_index` and the item's kind, since ids can change.
+        self._open: dict[tuple[Json, str], ItemReader] = {}
+        self._items: list[ItemReader] = []
 
     def event(self, name: str, value: Object) -> None:
         kind = value.get("type", name)
@@ -87,10 +88,10 @@ class ResponsesDecoder(Decoder):
         index = event.get("output_index")
         return (index, "reasoning") in self._open and (index, "message") not in self._open
 
-    def _item(self, event: Object, kind: str, *, new: bool = False) -> Item:
+    def _item(self, event: Object, kind: str, *, new: bool = False) -> ItemReader:
         key = event.get("output_index"), kind
         if new or not (item := self._open.get(key)):
-            item = self._open[key] = Item(self.fold, kind)
+            item = self._open[key] = ItemReader(self.fold, kind)
             self._items.append(item)
         return item
 

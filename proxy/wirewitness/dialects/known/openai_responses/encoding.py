@@ -1,4 +1,4 @@
-"""A reply as the Responses API sends it."""
+"""This writes a reply as the Responses API sends it."""
 
 import time
 from collections.abc import Iterator

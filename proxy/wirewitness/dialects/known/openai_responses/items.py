@@ -1,4 +1,4 @@
-"""The items of the Responses API, which are the same in a reply and in a later request."""
+"""The items of the Responses API are the same in a reply and in a later request."""
 
 from dataclasses import replace
 
@@ -67,8 +67,8 @@ def is_result(item: Object) -> bool:
     return kind.removesuffix("_output") in _CLIENT_CALLS and kind.endswith("_output")
 
 
-class Item:
-    """One item, filled by deltas, by snapshots of it, or by both."""
+class ItemReader:
+    """This reads one item from its deltas, from snapshots of it, or from both."""
 
     def __init__(self, fold: Fold, kind: str) -> None:
         self.fold = fold
@@ -85,7 +85,7 @@ class Item:
         self._whole: Draft | None = None
 
     def text(self, kind: str, index: Json) -> Draft:
-        """Where the deltas of one summary, reasoning text, text or refusal go."""
+        """Return the draft for the deltas of one summary, reasoning text, text or refusal."""
         if not (draft := self._streamed.get((kind, index))):
             draft = self._streamed[kind, index] = self._draft(kind, index or 0)
         return draft
@@ -140,7 +140,7 @@ class Item:
                 )
 
     def _settle(self, kind: str, index: Json, text: Json) -> None:
-        """A gateway may label a snapshot's parts otherwise than it labelled their deltas."""
+        """Take a part's whole text, unless it has come as deltas under another label."""
         if not text:
             return
         if draft := self._drafts.get((kind, index or 0)):
@@ -170,7 +170,7 @@ class Item:
             self.fold.rest(item, _FIELDS)
 
     def _read_opaque(self, field: str, data: Json) -> None:
-        """The closing event of a stream encrypts an item anew, and either copy may go back.
+        """Read a ciphertext. A stream's last event encrypts anew, and either copy may go back.
 
         The copy in `output_item.added` may not: OpenAI says that it can be incomplete.
         """
@@ -183,7 +183,7 @@ class Item:
             draft.part = replace(draft.part, alternatives=(data,))
 
     def _unmark_summary(self, data: str) -> None:
-        """Ollama puts its whole reasoning in the summary, and again, plain, as the ciphertext."""
+        """Count a summary as whole thinking if it equals the ciphertext, as Ollama's does."""
         drafts = [draft for (kind, _), draft in self._drafts.items() if kind == "summary_text"]
         if data == "".join([join(draft.pieces) for draft in drafts]):
             for draft in drafts:
@@ -211,7 +211,7 @@ class Item:
             self.fold.rest(item, _FIELDS)
 
     def _read_result(self, item: Object) -> None:
-        inner = Item(Fold(by_model=False), "message")
+        inner = ItemReader(Fold(by_model=False), "message")
         output = first(item.get("output"), item.get("tools"))
         if not all(
             isinstance(part, str) or dig(part, "type") in _RESULT_PARTS for part in as_list(output)

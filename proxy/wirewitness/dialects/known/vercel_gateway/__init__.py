@@ -1,4 +1,4 @@
-"""Vercel's AI Gateway, which speaks the AI SDK's own language-model protocol, versions 2 to 4."""
+"""Vercel's AI Gateway speaks the AI SDK's own language-model protocol, versions 2 to 4."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from wirewitness.dialects.base import Dialect
 from wirewitness.dialects.common import function_fields
 from wirewitness.dialects.encoding import Encoded, Sends, Style
 from wirewitness.dialects.fold import Fold
-from wirewitness.dialects.known.vercel_gateway.decoding import Content, GatewayDecoder
+from wirewitness.dialects.known.vercel_gateway.decoding import ContentReader, GatewayDecoder
 from wirewitness.dialects.known.vercel_gateway.encoding import error_body, write_result
 from wirewitness.dialects.shapes import Object, as_list
 from wirewitness.model import Prompt, Reply, Tool
@@ -37,7 +37,7 @@ class VercelGateway(Dialect):
         return replace(prompt, model=header(headers, self.model_header), stream=streams)
 
     def read_message(self, item: Object, fold: Fold) -> None:
-        content = Content(fold)
+        content = ContentReader(fold)
         for part in as_list(item["content"]):
             content.read(part)
 

@@ -1,4 +1,4 @@
-"""The AI SDK's stream parts, and the content that its results and prompts share."""
+"""This reads the AI SDK's stream parts, and the content that its results and prompts share."""
 
 from wirewitness.basics.jsonio import Json
 from wirewitness.dialects.base import Decoder
@@ -16,8 +16,8 @@ _FILES = ("file", "reasoning-file", "media", "image-", "file-")
 _BOOKKEEPING = ("stream-start", "tool-input-end", "raw", "ping")
 
 
-class Content:
-    """Reads whole parts, and the payloads of any part."""
+class ContentReader:
+    """This reads whole parts, and the signatures and ciphertexts of any part."""
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
@@ -49,12 +49,15 @@ class Content:
         self.read_payloads(metadata_of(part), unshown=kind == "reasoning" and not part["text"])
 
     def read_payloads(self, metadata: Json, *, unshown: bool, final: bool = True) -> None:
-        """`unshown` says that they belong to reasoning with no text, which has no part yet.
+        """Read the signatures and the encrypted reasoning in a part's metadata.
+
+        `unshown` says that they belong to reasoning with no text, which has no part yet.
 
         Encrypted reasoning counts only in its final form.
         """
+        names = _SIGNATURES + _ENCRYPTED if final else _SIGNATURES
         for values in map(as_object, as_object(metadata).values()):
-            for name in _SIGNATURES + _ENCRYPTED if final else _SIGNATURES:
+            for name in names:
                 if (data := as_string(values.get(name))) and data not in self._seen:
                     self._seen.add(data)
                     if unshown and name in _SIGNATURES:
@@ -62,12 +65,13 @@ class Content:
                     self.fold.put(Opaque(data, name, signature=name in _SIGNATURES))
 
     def _read_result(self, part: Object) -> None:
-        output, inner = as_object(part.get("output")), Content(Fold(by_model=False))
+        output, inner = as_object(part.get("output")), ContentReader(Fold(by_model=False))
         kind = as_text(output.get("type"))
-        for each in (
-            output["value"] if kind == "content" else [as_text(pick(output, ("value", "reason")))]
-        ):
-            inner.read(each)
+        if kind == "content":
+            for each in output["value"]:
+                inner.read(each)
+        else:
+            inner.read(as_text(pick(output, ("value", "reason"))))
         id, name = as_string(part.get("toolCallId")), as_string(part.get("toolName"))
         failed = kind.startswith("error") or kind == "execution-denied"
         put_result(self.fold, ToolResult(id, "", name, failed), inner.fold)
@@ -78,7 +82,7 @@ def metadata_of(part: Object) -> Json:
 
 
 def _file(part: Object) -> Media:
-    """Version 4 wraps a file's data in an object that says whether it is bytes, a URL or text."""
+    """Read a file. Version 4 wraps its data in an object that says what kind of data it is."""
     source = pick(part, ("data", "url", "fileId"))
     found = media(source) or Media(as_text(pick(source, ("text", "reference")) or source))
     return Media(found.data, as_string(part.get("mediaType")) or found.media_type)
@@ -87,7 +91,7 @@ def _file(part: Object) -> Media:
 class GatewayDecoder(Decoder):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
-        self._content = Content(fold)
+        self._content = ContentReader(fold)
         # By the kind of block and its id: text and reasoning may use the same ids.
         self._drafts: dict[tuple[str, Json], Draft] = {}
         self._metadata: dict[tuple[str, Json], Json] = {}
@@ -127,7 +131,7 @@ class GatewayDecoder(Decoder):
                 self._content.read(value)
 
     def _read_block(self, kind: str, event: Object) -> None:
-        """As in the AI SDK, a block's latest metadata replaces its earlier."""
+        """Read an event of a block. As in the AI SDK, its latest metadata replaces the earlier."""
         block, _, step = kind.partition("-")
         key = block, event.get("id")
         if text := event.get("delta"):
@@ -150,7 +154,7 @@ class GatewayDecoder(Decoder):
         fold.id, fold.model = response.get("id") or fold.id, response.get("modelId") or fold.model
 
     def _finish(self, ending: Object) -> None:
-        """Version 2 has a plain reason and flat counts."""
+        """Read the stop reason and the counts, which version 2 has in a flatter form."""
         fold, reason, usage = self.fold, ending.get("finishReason"), as_object(ending.get("usage"))
         fold.stop_reason, fold.finished = dig(reason, "unified") or reason, True
         if fold.stop_reason == "error":

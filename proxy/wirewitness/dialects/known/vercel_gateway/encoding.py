@@ -1,4 +1,4 @@
-"""A reply as Vercel's gateway sends it."""
+"""This writes a reply as Vercel's gateway sends it."""
 
 from collections.abc import Iterator
 

@@ -1,10 +1,10 @@
-"""A short cut through the bulk of a stream.
+"""Most events of a stream repeat the one before but for their text, and are read in bulk.
 
-Nearly every event only adds a few characters to one part, and is the same as the event before it
-but for those characters and some counter or padding. Once two such events have come, the
-second is made into a pattern. All that follow and match it are then read by one search of the
-bytes, with no JSON parsed but their texts. An event that differs in any other byte ends the run,
-and takes the decoder's full path.
+Nearly every event only adds a few characters to one part, and differs from the event before it only
+in those characters and in some counter or padding. Once two such events have come, the second is
+made into a pattern. All that follow and match it are then read by one search of the bytes, and no
+JSON is parsed but their texts. An event that differs in any other byte ends the series, and the
+decoder reads it in full.
 """
 
 import re
@@ -23,7 +23,7 @@ _VARYING = (
     "cachedContentTokenCount", "candidatesTokenCount", "promptTokenCount", "thoughtsTokenCount",
     "tokenCount", "totalTokenCount",
 )  # fmt: skip
-_PATIENCE = 16  # After so many events in a row that each have a new shape, a reply gets no runs.
+_PATIENCE = 16  # After so many events in a row that each have a new shape, a reply is read in full.
 _LONGEST = 2048  # A longer event is no ordinary delta.
 
 _TEXT = rb'(?!")[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'  # The inside of a string that is not empty.
@@ -45,16 +45,16 @@ _recent: defaultdict[tuple[str, ...], deque[re.Pattern[bytes]]] = defaultdict(
 
 
 class Continuation(NamedTuple):
-    """A decoder's promise that an event only added the text in these fields to a draft."""
+    """With this, a decoder promises that an event only added these fields' text to a draft."""
 
     draft: Draft
     fields: tuple[str, ...]  # Several, where an event has its text more than once.
-    # The event also has the token counts so far. The decoder then reads a run's last event itself.
+    # The event also has the token counts so far. The decoder then reads the last repeat itself.
     has_counts: bool = False
 
 
-class Runs:
-    """The runs of one reply."""
+class RepeatReader:
+    """This finds and reads the series of repeated deltas in one reply."""
 
     def __init__(self) -> None:
         self._unmatched = b""  # The latest event that no pattern matched.
@@ -80,7 +80,7 @@ class Runs:
         return pattern
 
     def read(self, events: ServerEvents) -> RepeatedEvents | None:
-        """Read the waiting events that continue the current run, and take them from `events`."""
+        """Read the waiting events that repeat the latest delta, and take them from `events`."""
         if self._current is None:
             return None
         continuation, pattern = self._current
@@ -108,7 +108,10 @@ def _recent_pattern(event: bytes, fields: tuple[str, ...]) -> re.Pattern[bytes] 
 
 
 def _shape(event: bytes, fields: tuple[str, ...]) -> bytes:
-    """Empty where the text is not in exactly one place, or in several alike."""
+    """Return an event with a mark for its text and for each value that may vary.
+
+    The result is empty unless the text stands in one place, or is the same in several.
+    """
     if _MARK.search(event):
         return b""
     texts: list[bytes] = []
@@ -127,7 +130,10 @@ def _shape(event: bytes, fields: tuple[str, ...]) -> bytes:
 
 @lru_cache
 def _values(fields: tuple[str, ...]) -> re.Pattern[bytes]:
-    """Finds the text, and the values that vary. Within a string, a quote would be escaped."""
+    """Make a pattern for the text and the values that vary.
+
+    It cannot match inside a string, because there the quotes would be escaped.
+    """
     text, varying = ("|".join(names).encode() for names in (fields, _VARYING))
     return re.compile(
         rb'"(?<=[{, ]")(?:(?P<field>(?:%b)": ?)"(?P<text>%b)"|(?P<varying>(?:%b)": ?)(?:%b|%b))'

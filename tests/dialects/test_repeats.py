@@ -10,7 +10,7 @@ from benchmarks import traffic
 from tests.dialects.helpers import encode, read
 from tests.dialects.test_corpus import RECORDINGS, exchanges
 from wirewitness import dialects
-from wirewitness.dialects import runs
+from wirewitness.dialects import repeats
 from wirewitness.model import Reply, Text, Thinking, ToolCall
 
 WORDS = 'One "two" thrée \\ \n <b> 抹茶 🌶 and x<y, all said twice over. '
@@ -23,7 +23,7 @@ REPLIES = [
     ("gemini", "thought"),
     ("gemini", "counted"),
 ]
-# Each turns one event of a run into something that must not be taken for more of the same.
+# Each turns one event of a series into something that must not be taken for more of the same.
 SPOILERS = [
     (b'{"', b'{"error":"busy","'),
     (b'index":0', b'index":1'),
@@ -62,7 +62,7 @@ def events(name, field):
 
 
 def slowly(*arguments, **options):
-    with mock.patch.object(runs, "_PATIENCE", 0):
+    with mock.patch.object(repeats, "_PATIENCE", 0):
         return read(*arguments, **options)
 
 
@@ -78,7 +78,7 @@ def test_most_events_are_never_parsed(name, field, newline):
 @pytest.mark.parametrize(("name", "field"), REPLIES)
 @settings(max_examples=60)
 @given(data=st.data(), newline=st.sampled_from([b"\n", b"\r\n", b"\r"]), size=st.integers(20, 5000))
-def test_an_event_that_differs_ends_a_run(name, field, data, newline, size):
+def test_an_event_that_differs_ends_a_series(name, field, data, newline, size):
     frames = events(name, field)
     places = st.integers(0, len(frames) - 1)
     for at, (old, new) in data.draw(st.lists(st.tuples(places, st.sampled_from(SPOILERS)))):
@@ -95,7 +95,7 @@ def test_a_tag_is_found_after_a_finish_reason_however_the_bytes_are_split():
     assert read("openai-chat", *frames).reply.parts[0] == Thinking(WORDS, "<think>")
 
 
-def test_a_run_keeps_its_counts_where_its_last_event_is_no_json():
+def test_a_series_keeps_its_counts_where_its_last_event_is_no_json():
     frames = events("gemini", "counted")[:12]
     frames[-1] = frames[-1].replace(b'"text":"', b'"text":"\\x')
     assert read("gemini", b"".join(frames)).reply.usage.output == 10
