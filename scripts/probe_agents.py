@@ -107,7 +107,7 @@ RUNS = {
         " -p hi",
     ),
     "llm": Run("llm", f"llm --functions '{READ_FILE}' hi"),
-    "shipit-agent": Run("shipit-agent", f"python {SHIPIT} https://openrouter.ai/api/v1 hi"),
+    "shipit-agent": Run("shipit-agent", f"python {SHIPIT} https://api.z.ai/api/paas/v4 hi"),
     "opencode": Run("opencode", "opencode run --variant high -m anthropic/claude-sonnet-4-6 hi"),
     "hermes": Run(
         "hermes",

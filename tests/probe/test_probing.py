@@ -167,6 +167,17 @@ def test_a_request_gets_only_what_it_asks_of_its_model(url, model, settings, exp
     assert why_not(CHECKS["resume"], request, target) is None
 
 
+@pytest.mark.parametrize("all_shapes", [False, True])
+def test_a_stream_ends_as_the_hosts_streams_do(all_shapes, client, tmp_path):
+    target = client(all_shapes=all_shapes, **on_host("api.deepseek.com"))
+    (result,) = probe(target, tmp_path / "out", ["text"]).results
+    (call,) = open_capture(result.capture)
+    *_, event, _, _ = b"".join(read.data for read in call.body_reads()).split(b"\n\n")
+    last = json.loads(event.removeprefix(b"data: "))
+    assert last["choices"] == [{"index": 0, "delta": {"content": ""}, "finish_reason": "stop"}]
+    assert last["usage"]["completion_tokens"] > 0
+
+
 def test_the_table_of_hosts_names_real_providers_and_fields():
     for name, entries in hosts.entries().items():
         assert name in {provider.name for provider in providers.PROVIDERS}
@@ -174,7 +185,13 @@ def test_the_table_of_hosts_names_real_providers_and_fields():
             sends = dialects.named(dialect).sends
             for kind in ("thinking", "summary", "signature", "encrypted"):
                 assert set(entry.pop(kind, ())) <= set(getattr(sends, kind)), (name, kind)
-            assert set(entry) <= {"refusals", "interleaved", "mixes", "whole_calls"}
+            assert set(entry) <= {
+                "refusals",
+                "interleaved",
+                "mixes",
+                "whole_calls",
+                "ends_in_one_event",
+            }
     hosts.entries.cache_clear()
 
 

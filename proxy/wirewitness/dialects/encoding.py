@@ -30,6 +30,8 @@ class Style:
     whole_calls: bool = False  # A chat stream has each tool call in one event, as Mistral's does.
     # A chat stream has its usage in a last event with no choices. A request has to ask for that.
     usage_apart: bool = True
+    # As DeepSeek's does, a chat stream ends in one event with an empty text, the reason and usage.
+    ends_in_one_event: bool = False
     websocket: bool = False
     ascii: bool = False
     url: str = ""  # The request's. It tells a token count, and which of an API's forms is meant.

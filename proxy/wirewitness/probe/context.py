@@ -90,10 +90,10 @@ class CheckContext:
         self.request = request  # The one to answer next.
         self.target, self.folder, self.markers = target, folder, markers
         self.marker = markers.reply  # What the next reply will hold.
-        if target.all_shapes or target.gateway:
-            self.shapes = hosts.whole_range(request.dialect)
-        else:
-            self.shapes = hosts.shapes_for(request.url, request.dialect, request.prompt)
+        whole_range = target.all_shapes or bool(target.gateway)
+        self.shapes = hosts.shapes_for(
+            request.url, request.dialect, request.prompt, whole_range=whole_range
+        )
         self.sends = self.shapes.sends
         sender = f"by {self.shapes.host} " if self.shapes.host else ""
         self.not_sent = f"not sent {sender}in {request.dialect.name}"
@@ -206,13 +206,20 @@ class CheckContext:
         else:
             parts = self._with_final_call(parts)
         usage = Usage(input=len(self.request.body) // BYTES_PER_TOKEN, output=output)
-        reply = Reply(parts, usage=usage, out_of_tokens=out_of_tokens)
-        usual = {"split": _deltas, "whole_calls": self.shapes.whole_calls}
+        return self.encoded(Reply(parts, usage=usage, out_of_tokens=out_of_tokens), **style)
+
+    def encoded(self, reply: Reply, **style: Any) -> Response:
+        """Encode a reply as it is, in the way in which the host streams."""
+        usual = {
+            "split": _deltas,
+            "whole_calls": self.shapes.whole_calls,
+            "ends_in_one_event": self.shapes.ends_in_one_event,
+        }
         return encoded(self.request, reply, **usual | style)
 
     def cut_reply(self) -> Response:
         """Return a plain answer whose connection drops in the middle of the text."""
-        response = encoded(self.request, Reply((self.text(),)), split=_deltas)
+        response = self.encoded(Reply((self.text(),)))
         return response.cut_after(len(list(response.chunks)) * 2 // 3)
 
     def _with_final_call(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:

@@ -38,6 +38,7 @@ class Shapes:
     host: str | None = None  # The provider, where these are its own shapes and not the dialect's.
     interleaves: bool = True
     whole_calls: bool = False
+    ends_in_one_event: bool = False
     # The kinds of part that the host has, and does not send for this request, each with the reason.
     withheld: Mapping[str, str] = field(default_factory=dict)
 
@@ -54,16 +55,18 @@ class Shapes:
         return self.withheld.get(kind)
 
 
-def whole_range(dialect: Dialect) -> Shapes:
-    return Shapes(dialect.sends, dialect.mixes)
+def shapes_for(url: str, dialect: Dialect, prompt: Prompt, *, whole_range: bool) -> Shapes:
+    """Return what the host at this URL may answer. An unknown host has the dialect's whole range.
 
-
-def shapes_for(url: str, dialect: Dialect, prompt: Prompt) -> Shapes:
-    """Return what the host at this URL may answer. An unknown host has the whole range."""
+    A stream can end in only one way, so with the whole range too it ends as the host's do.
+    """
     provider = providers.of_url(url)
-    if provider is None or dialect.name not in entries().get(provider.name, {}):
-        return whole_range(dialect)
-    entry = entries()[provider.name][dialect.name]
+    entry = entries().get(provider.name, {}).get(dialect.name) if provider else None
+    if provider is None or entry is None:
+        return Shapes(dialect.sends, dialect.mixes)
+    ends_in_one_event = entry.get("ends_in_one_event", False)
+    if whole_range:
+        return Shapes(dialect.sends, dialect.mixes, ends_in_one_event=ends_in_one_event)
     sends = dialect.sends._replace(
         thinking=tuple(entry.get("thinking", ())),
         summary=tuple(entry.get("summary", ())),
@@ -81,6 +84,7 @@ def shapes_for(url: str, dialect: Dialect, prompt: Prompt) -> Shapes:
         host=provider.name,
         interleaves=entry.get("interleaved", False),
         whole_calls=entry.get("whole_calls", False),
+        ends_in_one_event=ends_in_one_event,
         withheld=withheld,
     )
 

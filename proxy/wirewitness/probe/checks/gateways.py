@@ -6,7 +6,7 @@ Each has an `ask`, which is the client's part. The function itself is the provid
 from functools import partial
 
 from wirewitness.model import Part, Reply, Text, Usage
-from wirewitness.playback import encoded, failure
+from wirewitness.playback import failure
 from wirewitness.probe.checks.base import Checks, Responses
 from wirewitness.probe.context import PAUSE, UNICODE, CheckContext
 from wirewitness.probe.gateway.client import READ_FILE, GatewayClient
@@ -32,7 +32,7 @@ def whole_reply(context: CheckContext) -> Responses:
 )
 def usage(context: CheckContext) -> Responses:
     reply = Reply((Text(context.sentences(1)),), usage=Usage(input=1234, output=567))
-    yield encoded(context.request, reply).paced(PAUSE)  # The counts may follow the last text.
+    yield context.encoded(reply).paced(PAUSE)  # The counts may follow the last text.
 
 
 # Gateways try again by themselves, so every attempt gets the same.
@@ -48,7 +48,7 @@ def provider_error(context: CheckContext) -> Responses:
 def stream_error(context: CheckContext) -> Responses:
     context.require_stream()
     while True:
-        yield encoded(context.request, Reply((context.text(),), error="The server is overloaded."))
+        yield context.encoded(Reply((context.text(),), error="The server is overloaded."))
 
 
 @checks.add("a stream cut halfway", ask=GatewayClient.ask, may_fail=True)

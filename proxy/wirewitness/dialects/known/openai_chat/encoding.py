@@ -62,8 +62,9 @@ def chunks(reply: Reply, style: Style) -> Iterator[Object]:
     if reply.error:
         yield openai_error(500, reply.error)
         return
-    last = head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _stop(reply)}]}
-    if style.usage_apart:
+    delta = {"content": ""} if style.ends_in_one_event else {}
+    last = head | {"choices": [{"index": 0, "delta": delta, "finish_reason": _stop(reply)}]}
+    if style.usage_apart and not style.ends_in_one_event:
         yield last
         last = head | {"choices": []}
     yield last | {"usage": chat_usage(reply.usage)}
