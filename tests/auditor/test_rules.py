@@ -180,6 +180,17 @@ def test_anthropics_own_blocks(tmp_path, sent, back, expected):
     assert severities(found) == expected
 
 
+@pytest.mark.parametrize(
+    ("host", "expected"), [("api.deepseek.com", ("note", None)), ("gateway.test", *LOST)]
+)
+def test_anthropics_rule_binds_no_other_makers_own_signature(tmp_path, host, expected):
+    reply = {"type": "message", "content": [THINKING, USE], "stop_reason": "tool_use"}
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": CALL_ID}]}
+    history = [{"role": "assistant", "content": [THINKING | {"signature": ""}, USE]}, result]
+    found = judged(tmp_path, f"https://{host}/v1/messages", reply, history, tools=TOOLS)
+    assert severities(found) == {expected}
+
+
 BY_ID = {"type": "reasoning", "id": "rs_1", "summary": []}
 ITEM = BY_ID | {"summary": [{"type": "summary_text", "text": THOUGHT}], "encrypted_content": SEALED}
 COMPACTION = {"type": "compaction", "encrypted_content": "Q29tcGFjdA=="}
@@ -194,6 +205,7 @@ ITEMS = {
     "after a compaction": (OPENAI, [COMPACTION, ITEM], [COMPACTION], {}, BROKEN),
     "no compaction": (OPENAI, [COMPACTION], [], {}, BROKEN),
     "xAI's, by its id": ("api.x.ai", [ITEM], [BY_ID], {}, set()),
+    "xAI's, dropped": ("api.x.ai", [ITEM], [], {}, {("loss", "xAI")}),
     "no reminder": (OPENAI, [{"type": "current_time_reminder"}], [], {}, set()),
     "Ollama's plain copy": (
         "localhost",
@@ -225,7 +237,7 @@ def test_advice_is_cited_in_the_note(tmp_path):
 
 
 def test_rules_name_only_providers_and_dialects_that_exist():
-    hosts = {name for rule in all_rules() for name in rule.hosts_of}
+    hosts = {name for rule in all_rules() for name in (*rule.hosts_of, *rule.not_hosts_of)}
     spoken = {name for rule in all_rules() for name in rule.dialects or ()}
     assert hosts <= {provider.name for provider in providers.PROVIDERS}
     assert spoken <= {dialect.name for dialect in dialects.all_dialects()}

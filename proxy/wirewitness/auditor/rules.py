@@ -25,6 +25,7 @@ class Rule:
     source: str
     date: date
     hosts_of: Sequence[str] = ()
+    not_hosts_of: Sequence[str] = ()
     models: str | None = None
     fields: str | None = None
     dialects: Sequence[str] | None = None
@@ -40,15 +41,14 @@ class Rule:
         return f"{self.provider}, as of {self.date}: {self.says}. {self.source}"
 
     def is_of_host(self, step: Step) -> bool:
-        provider = providers.of_url(step.exchange.url)
-        return provider is not None and provider.name in self.hosts_of
+        return _provider_name(step) in self.hosts_of
 
     def governs(self, step: Step) -> bool:
         """Tell whether this is a rule for the reply of this call."""
         model = step.model.lower()
         if self.dialects and step.dialect.name not in self.dialects:
             return False
-        if not re.search(self.only_models, model):
+        if not re.search(self.only_models, model) or _provider_name(step) in self.not_hosts_of:
             return False
         if self.is_of_host(step) or (self.models is not None and re.search(self.models, model)):
             return True
@@ -63,6 +63,11 @@ class Rule:
     def lasts(self, step: Step) -> bool:
         """Tell whether the rule still holds for this call's reply once the tool loop is over."""
         return self.later == "all" or (self.later == "tool turns" and bool(tool_calls(step.parts)))
+
+
+def _provider_name(step: Step) -> str | None:
+    provider = providers.of_url(step.exchange.url)
+    return provider.name if provider else None
 
 
 def _fields(step: Step) -> set[str]:
