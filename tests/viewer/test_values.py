@@ -15,7 +15,7 @@ from wirewitness.agents.transcript import Place, Transcript, Turn
 from wirewitness.basics.text import printable
 from wirewitness.capture import Call, open_capture
 from wirewitness.model import Media, Opaque, Text, ToolCall, ToolResult
-from wirewitness.viewer import breakdown, charts, markup, search
+from wirewitness.viewer import breakdown, charts, markup, part_html, search
 from wirewitness.viewer.application import application
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.library import Library
@@ -124,7 +124,7 @@ def test_only_a_recorded_bitmap_is_a_picture():
     "text", ["|a|\n|-|\n|b|lost|", ">" * 200 + " lost", '[a](http://b "lost")']
 )
 def test_markdown_swallows_no_word(text):
-    assert "lost" in markup.markdown(text)
+    assert "lost" in part_html.every([Text(text)], "assistant").partition("As sent")[0]
 
 
 def test_markdown_has_links_but_no_images():

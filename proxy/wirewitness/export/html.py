@@ -10,9 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from wirewitness import stats
 from wirewitness.basics.errors import UserError
 from wirewitness.export import keys
 from wirewitness.export.masked_capture import MaskedCapture
+from wirewitness.export.side_job import SideJob
 from wirewitness.model import Media, Opaque
 from wirewitness.secrets import credentials
 from wirewitness.viewer.dialogue import CaptureSnapshot
@@ -25,9 +27,12 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
     if capture.only is not None:
         raise UserError("The page takes a whole capture.", f"Leave out :{capture.only}.")
     run = CaptureSnapshot(capture.source, capture.transcripts)
-    run.read_all(capture.unmasked_calls())
-    page = OneFile(run, capture, _PageMasks(capture))
-    file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
+    with SideJob(stats.by_model, run.total) as statistics:  # Prices are slow to load and to apply.
+        run.read_all(capture.unmasked_calls())
+        statistics.send(run.samples)
+        statistics.close()
+        page = OneFile(run, capture, _PageMasks(capture), statistics.result)
+        file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
 
 
 class _PageMasks:

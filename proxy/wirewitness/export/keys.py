@@ -10,12 +10,13 @@ import orjson
 from wirewitness.basics import jsonio
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.masking import is_aws, texts_of_reply
-from wirewitness.export.key_scan import CallTexts, KeyScan, KeyScanApart
+from wirewitness.export import key_scan
+from wirewitness.export.key_scan import CallTexts
+from wirewitness.export.side_job import SideJob
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.secrets import credentials
 from wirewitness.secrets.known import SEAM, Secrets
 
-_FEW_CALLS = 100  # A second process would not pay for its start.
 _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A[A-Za-z]{3}")
 
 
@@ -32,12 +33,13 @@ class KeyGatherer:
     def through(self, calls: Iterable[Call]) -> Iterator[Call]:
         """Yield some calls of the source. After the last, the keys in their bodies are known."""
         requests = _NewBytes()
-        with KeyScanApart() if len(self._source) > _FEW_CALLS else KeyScan() as scan:
+        with SideJob(key_scan.suspects, len(self._source)) as scan:
             for call in calls:
                 yield call
                 request = requests.of(call.request_body)
-                scan.add(CallTexts(call.number, request, call.response_body, _decoded(call)))
-            suspects = scan.finish()
+                response = call.response_body
+                scan.send([CallTexts(call.number, request, response, _decoded(call, response))])
+            suspects = scan.result()
         for number, shaped in suspects.items():
             self._examine(self._source.call(number), shaped)
 
@@ -67,7 +69,9 @@ class _NewBytes:
 
     def of(self, body: bytes) -> bytes:
         start = max(0, body.rfind(SEAM, 0, self._shared_with_last(body)))
-        new = [each for each in body[start:].split(SEAM) if hash(each) not in self._hashes]
+        # The last message ends at a bracket now, and at a comma in the next request.
+        stretches = body[start:].replace(b"}]", SEAM).split(SEAM)
+        new = [each for each in stretches if hash(each) not in self._hashes]
         self._hashes.update(map(hash, new))
         self._last = body
         return SEAM.join(new)
@@ -81,8 +85,8 @@ class _NewBytes:
         return at
 
 
-def _decoded(call: Call) -> list[bytes]:
-    if call.dialect and not is_aws(call.response_body) and (reply := as_json(call.reply)):
+def _decoded(call: Call, response: bytes) -> list[bytes]:
+    if call.dialect and not is_aws(response) and (reply := as_json(call.reply)):
         return [reply]
     return list(texts_of_reply(call))[1:]
 

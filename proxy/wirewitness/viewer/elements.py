@@ -4,7 +4,7 @@ Whole pages are templates. What a long run repeats thousands of times is made he
 fifth of the time. As in a template, every string is escaped unless it is Markup already.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from html import escape
 
@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from wirewitness.basics.text import printable
 
-type Child = str | None  # None is left out.
+type Inner = str | None  # None is left out.
 
 # This is `Markup(html)`, without the time that its constructor takes.
 trusted: Callable[[str], Markup] = partial(str.__new__, Markup)
@@ -24,29 +24,41 @@ def visible(text: str) -> str:
     return text if text.isprintable() else printable(text.replace("\r\n", "\n"))
 
 
-def tag(selector: str, *children: Child, **attributes: object) -> Markup:
+def escaped(text: Inner) -> str:
+    """Return the HTML of a text. The few hottest elements put it into a plain string."""
+    if not text:
+        return ""
+    if type(text) is Markup:
+        return text
+    if not text.isprintable():
+        text = visible(text)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def tag(selector: str, *children: Inner, **attributes: object) -> Markup:
     """Return an element, such as `tag("a.button", "Go", href=url, data_go=True)`.
 
     The selector has the element's name and its classes. An attribute is left out if it is None or
     False.
     """
-    html, closing = _opening_and_closing(selector)
-    for name, value in attributes.items():
-        if value is True:
+    opening, closing = _opening_and_closing(selector)
+    if attributes:
+        opening += _attributes(attributes)
+    return trusted(f"{opening}>{''.join(map(escaped, children))}{closing}")
+
+
+def joined(children: Iterable[Inner]) -> Markup:
+    return trusted("".join(map(escaped, children)))
+
+
+def _attributes(values: Mapping[str, object]) -> str:
+    html = ""
+    for name, value in values.items():
+        if value is not None and value is not False:
             html += " " + name.replace("_", "-")
-        elif value is not None and value is not False:
-            html += f' {name.replace("_", "-")}="{escape(visible(str(value)))}"'
-    return trusted(f"{html}>{_html_of(children)}{closing}")
-
-
-def joined(children: Iterable[Child]) -> Markup:
-    return trusted(_html_of(children))
-
-
-def _html_of(children: Iterable[Child]) -> str:
-    return "".join(
-        [it if type(it) is Markup else escape(visible(it), quote=False) for it in children if it]
-    )
+            if value is not True:
+                html += '="' + escaped(str(value)).replace('"', "&quot;") + '"'
+    return html
 
 
 @cache

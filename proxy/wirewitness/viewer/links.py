@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 # `link(page, **values)` gives a page's address, or "" where there is no such page.
-type Link = Callable[..., str]
+type Linker = Callable[..., str]
 
 
-def in_conversation(link: Link, call: int, words: str | None = None) -> str:
+def in_conversation(link: Linker, call: int, words: str | None = None) -> str:
     """Return the place of a call in the conversation, where a search's words are then marked."""
     return link("conversation", first=call, q=words, _anchor=f"call-{call}")
 
 
-def to_call(link: Link, call: int) -> str:
+def to_call(link: Linker, call: int) -> str:
     """Return a call's own page. The one file has such pages for only some of the calls."""
     return link("call", number=call) or in_conversation(link, call)

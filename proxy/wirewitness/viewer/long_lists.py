@@ -16,13 +16,13 @@ from wirewitness.viewer import markup
 from wirewitness.viewer.breakdown import EventRow
 from wirewitness.viewer.charts import Chart, figure
 from wirewitness.viewer.context import Filling
-from wirewitness.viewer.elements import Child, joined, tag, trusted
-from wirewitness.viewer.links import Link, in_conversation, to_call
+from wirewitness.viewer.elements import Inner, joined, tag, trusted
+from wirewitness.viewer.links import Linker, in_conversation, to_call
 
 STATUSES = {"loss": "with a loss", "unchecked": "not checked", "side": "side call"}
 
 
-def call_marks(checks: Iterable[CallCheck], chosen: int | None, link: Link) -> Markup:
+def call_marks(checks: Iterable[CallCheck], chosen: int | None, link: Linker) -> Markup:
     """Return a square for each call, in the colour of what the audit found."""
     marks = []
     for check in checks:
@@ -43,7 +43,7 @@ def call_marks(checks: Iterable[CallCheck], chosen: int | None, link: Link) -> M
     return joined(marks)
 
 
-def thinking_bars(checks: Iterable[CallCheck], most: int, link: Link) -> Markup:
+def thinking_bars(checks: Iterable[CallCheck], most: int, link: Linker) -> Markup:
     """Return a bar for each call's thinking, whose top is red as far as it was not saved."""
     bars = []
     for at, check in enumerate(checks):
@@ -62,7 +62,7 @@ def thinking_bars(checks: Iterable[CallCheck], most: int, link: Link) -> Markup:
     return trusted("".join(bars))
 
 
-def prompt_bars(fillings: Iterable[Filling], link: Link) -> Markup:
+def prompt_bars(fillings: Iterable[Filling], link: Linker) -> Markup:
     """Return a clear bar over each call of the Context chart, with its link and its figures."""
     bars = []
     for at, filling in enumerate(fillings):
@@ -77,7 +77,7 @@ def prompt_bars(fillings: Iterable[Filling], link: Link) -> Markup:
     return trusted("".join(bars))
 
 
-def dot_drawer(link: Link) -> Callable[[Chart], Markup]:
+def dot_drawer(link: Linker) -> Callable[[Chart], Markup]:
     """Return a function that draws a chart's dots. Every chart leads to the same calls."""
 
     @cache
@@ -102,7 +102,7 @@ def events(rows: Sequence[EventRow], call: int, lost: Container[int]) -> Markup:
 
 def _event(row: EventRow, call: int, missing: bool) -> Markup:
     time = "" if row.time is None else f"{row.time:.3f} s"
-    name: list[Child] = [tag("u", row.name), " "] if row.name else []
+    name: list[Inner] = [tag("u", row.name), " "] if row.name else []
     return tag(
         "div.event.missing" if missing else "div.event",
         trusted(f"<small>{row.number}</small><small>{time}</small>"),

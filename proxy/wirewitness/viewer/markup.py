@@ -14,12 +14,13 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.basics.text import printable
 from wirewitness.diff.words import spelt_out
-from wirewitness.viewer.elements import tag, trusted, visible
+from wirewitness.viewer.elements import trusted, visible
 
 MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')
 _WORD = re.compile(r"[^\W_]+")
-_MARKED_UP = re.compile(r"\*\*|[`|<\[]|^[ \t]*([-+*#>_~]|\d+[.)])|^( {4}|\t)", re.MULTILINE)
+_INLINE_MARKS = ("**", "`", "](", "<http")
+_BLOCK_MARK = re.compile(r"\n(?: {4}|\t|[ \t]*(?:[-+*#>_~|:]|\d+[.)]))")
 _BEFORE_A_WORD = ("", " ", "(", "[", '"', "“", "：", "，", "。")
 _BULLETS = {"-": "minus", "+": "plus", "*": "star"}
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -82,19 +83,19 @@ def _cell(_: object, tokens: Sequence[Token], at: int, *rest: object) -> str:
     return f'<{tokens[at].tag} class="{side}">'
 
 
-def has_markup(text: str) -> bool:
-    """Whether Markdown could make something of a text. If not, it is shown as it was sent."""
-    return len(text) <= MARKDOWN_LIMIT and _MARKED_UP.search(text) is not None
+def markdown(text: str) -> Markup | None:
+    """Return None for a text that is best shown as it was sent.
 
-
-def markdown(text: str) -> Markup:
-    """Plain where Markdown would swallow a word, as it does a table's surplus cells."""
+    That is one of which Markdown could make nothing, or of which it would swallow a word, as it
+    does a table's surplus cells.
+    """
+    if len(text) > MARKDOWN_LIMIT:
+        return None
+    if not (any(mark in text for mark in _INLINE_MARKS) or _BLOCK_MARK.search("\n" + text)):
+        return None
     text = visible(text)
-    if has_markup(text):
-        rendered = _parser().render(text)
-        if set(_WORD.findall(text)) <= set(_WORD.findall(rendered)):
-            return Markup(rendered)
-    return tag("p.plain", text)
+    rendered = _parser().render(text)
+    return Markup(rendered) if set(_WORD.findall(text)) <= set(_WORD.findall(rendered)) else None
 
 
 def quoted(sentence: str) -> Markup:

@@ -1,15 +1,15 @@
 """A capture as one HTML file that opens offline, made from the templates of the served pages."""
 
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from hashlib import sha256
 from typing import Protocol
 
 from markupsafe import Markup
 
-from wirewitness import stats
 from wirewitness.capture import Call, Capture
+from wirewitness.stats import ModelStats
 from wirewitness.viewer import breakdown, charts, findings, rendering
 from wirewitness.viewer.context_page import picture_of
 from wirewitness.viewer.dialogue import CaptureSnapshot
@@ -28,8 +28,18 @@ class PageMasks(Protocol):
 class OneFile:
     """The audit, the conversation, the context, the statistics and the pages of some calls."""
 
-    def __init__(self, run: CaptureSnapshot, masked: Capture, masks: PageMasks) -> None:
-        """`masked` has the run's calls without their keys, for the pages that show their bytes."""
+    def __init__(
+        self,
+        run: CaptureSnapshot,
+        masked: Capture,
+        masks: PageMasks,
+        models: Callable[[], dict[str, ModelStats]],
+    ) -> None:
+        """`masked` has the run's calls without their keys, for the pages that show their bytes.
+
+        `models` gives the run's statistics, and is asked last.
+        """
+        self._models = models
         self._run, self._audit, self._masked, self._masks = run, run.audit, masked, masks
         calls = [each.call for each in self._audit.losses] + list(range(1, run.total + 1))
         self._detailed = set(list(dict.fromkeys(calls))[:DETAILED])
@@ -83,12 +93,12 @@ class OneFile:
         yield from self._section("conversation", rounds=map(of_wire, run.rounds()), unsent=unsent)
         pictures = (of_wire(picture_of(each, audit)) for each in run.threads)
         yield from self._section("context", pictures=pictures)
-        models = of_wire(stats.by_model(run.samples))
-        yield from self._section("stats", models=models, charts=charts.over_time(run.samples))
         setups: dict[str, int] = {}
         for call in map(self._masked.call, sorted(self._detailed)):
             first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), call.number)
             yield from self._call(call, same_as=first if first != call.number else None)
+        models = of_wire(self._models())
+        yield from self._section("stats", models=models, charts=charts.over_time(run.samples))
 
     def _call(self, call: Call, same_as: int | None) -> Iterator[str]:
         stream, number, filling = call.stream(), call.number, self._run.filling(call)

@@ -28,7 +28,7 @@ from wirewitness.model import (
     to_json,
 )
 from wirewitness.viewer import markup
-from wirewitness.viewer.elements import NOTHING, Child, joined, tag
+from wirewitness.viewer.elements import NOTHING, Inner, escaped, joined, tag, trusted
 from wirewitness.viewer.rounds import Said, injected
 from wirewitness.viewer.tools import Line, ToolUse, use_of
 
@@ -41,9 +41,8 @@ def icon(name: str) -> Markup:
 
 
 def chip(label: str, value: str | None = None, tone: str = "") -> Markup:
-    if value is None:
-        return tag(f"span.chip.{tone}", label)
-    return tag(f"span.chip.{tone}", f"{label} ", tag("b", value))
+    bold = "" if value is None else f" <b>{escaped(value)}</b>"
+    return trusted(f'<span class="chip {tone}">{escaped(label)}{bold}</span>')
 
 
 def chips(values: Mapping[str, Json]) -> Markup:
@@ -58,22 +57,24 @@ def outcome(state: str) -> Markup:
 
 def others(value: Json, *shown: str) -> dict[str, Json]:
     """Return the fields that a page doesn't lay out itself, so that none goes unshown."""
-    if not isinstance(value, Mapping):
+    if isinstance(value, dict):
+        pairs = [(name, each) for name, each in value.items() if name not in shown]
+    else:
         kind: type = type(value)
-        value = {name: getattr(value, name) for name in _field_names(kind)}
+        pairs = [(name, getattr(value, name)) for name in _field_names(kind, shown)]
     return {
-        name.replace("_", " "): to_json(each)
-        for name, each in value.items()
-        if each is not None and each is not False and name not in shown and each not in ("", (), [])
+        name.replace("_", " "): each if isinstance(each, str | int) else to_json(each)
+        for name, each in pairs
+        if each is not None and each is not False and each not in ("", (), [])
     }
 
 
 @cache
-def _field_names(kind: type) -> list[str]:
-    return [each.name for each in fields(kind)]
+def _field_names(kind: type, without: tuple[str, ...]) -> list[str]:
+    return [each.name for each in fields(kind) if each.name not in without]
 
 
-def _other_fields(part: Part, *shown: str) -> Child:
+def _other_fields(part: Part, *shown: str) -> Inner:
     rest = others(part, *shown)
     return tag("div.chips", chips(rest)) if rest else None
 
@@ -109,20 +110,18 @@ def fold(
     style: str,
     icon_name: str,
     title: str,
-    *inside: Child,
+    *inside: Inner,
     preview: str = "",
     note: str = "",
     open: bool = False,
 ) -> Markup:
-    """Return a line that opens to show what is `inside`."""
-    line = tag(
-        "summary",
-        icon(icon_name),
-        tag("b", title),
-        tag("span.preview", one_line(preview, 200)),
-        tag("span.note", note),
+    """Return a line that opens to show what is `inside`. `style` has classes of our own."""
+    return trusted(
+        f'<details class="fold {style}"{" open" if open else ""}><summary>{icon(icon_name)}'
+        f'<b>{escaped(title)}</b><span class="preview">{escaped(one_line(preview, 200))}</span>'
+        f'<span class="note">{escaped(note)}</span></summary>'
+        f'<div class="inside">{"".join(map(escaped, inside))}</div></details>'
     )
-    return tag(f"details.fold.{style}", line, tag("div.inside", *inside), open=open)
 
 
 def _size(text: str) -> str:
@@ -147,7 +146,7 @@ def reply(
 
 def message(shown: Message | Said, number: int | None = None) -> Markup:
     """`number` is its place in a request's history."""
-    heading: list[Child] = [shown.role]
+    heading: list[Inner] = [shown.role]
     if number:
         heading += [" ", tag("small", str(number))]
     if isinstance(shown, Message) and shown.cached:
@@ -188,10 +187,8 @@ def every(
 
 def _signature_of(parts: Sequence[Part], at: int) -> Opaque | None:
     """Return the signature of the part at this index, if that is signed thinking."""
-    match parts[at : at + 2]:
-        case Thinking(), Opaque(signature=True) as signature:
-            return signature
-    return None
+    after = parts[at + 1] if isinstance(parts[at], Thinking) and at + 1 < len(parts) else None
+    return after if isinstance(after, Opaque) and after.signature else None
 
 
 def _part(part: Part, role: str, open: bool = False) -> Markup:
@@ -224,11 +221,11 @@ def _thinking(part: Thinking, signature: Opaque | None, open: bool) -> Markup:
         size = _size(part.text)
         return fold("thinking", "spark", title, inside, preview=part.text, note=size, open=open)
     why = "encrypted: signed, but not shown" if signature else "empty"
-    return fold("thinking.hidden", "lock", title, inside, preview=why)
+    return fold("thinking hidden", "lock", title, inside, preview=why)
 
 
 def _opaque(part: Opaque) -> Markup:
-    style = "opaque" if part.signature else "thinking.hidden"
+    style = "opaque" if part.signature else "thinking hidden"
     title = "Signature" if part.signature else "Encrypted reasoning"
     return fold(style, "lock", title, _payload(part), note=_size(part.data))
 
@@ -240,10 +237,10 @@ def _payload(part: Opaque | Media) -> Markup:
 def _text(part: Text, role: str) -> Markup:
     text, rest = part.text, _other_fields(part, "text")
     if role == "assistant":
-        as_sent = None
-        if markup.has_markup(text):
-            as_sent = tag("details.as-sent", tag("summary", "As sent"), tag("pre.scroll", text))
-        return joined([clamp(text, "prose", markup.markdown(text)), as_sent, rest])
+        if not (rendered := markup.markdown(text)):
+            return joined([clamp(text, "prose", tag("p.plain", text)), rest])
+        as_sent = tag("details.as-sent", tag("summary", "As sent"), tag("pre.scroll", text))
+        return joined([clamp(text, "prose", rendered), as_sent, rest])
     if name := injected(part):
         preview = text.partition(">")[2]
         note = fold("injected", "info", name, clamp(text), preview=preview, note=_size(text))
@@ -261,7 +258,7 @@ def _media(part: Media) -> Markup:
 def _raw(part: ServerTool | Citation | Unknown, open: bool) -> Markup:
     name = part.name if isinstance(part, ServerTool) else ""
     return fold(
-        f"other.{part.kind}",
+        f"other {part.kind}",
         "query" if isinstance(part, Unknown) else "globe",
         _TITLES[part.kind],
         tag("pre.json.scroll", markup.pretty(part.raw)),
@@ -286,7 +283,7 @@ def _tool_call(call: ToolCall, results: Sequence[Part], open: bool, unanswered: 
     inside += (_result(it) if isinstance(it, ToolResult) else _part(it, "tool") for it in results)
     note = chip("no result", tone="warn") if unanswered else _size_of_change(use)
     return fold(
-        "tool.failed" if failed else "tool",
+        "tool failed" if failed else "tool",
         "pen" if use.edits or use.written else "tool",
         call.name or "(no name)",
         *inside,
@@ -318,7 +315,7 @@ def _result(part: ToolResult) -> Markup:
 
 def _result_without_call(part: ToolResult) -> Markup:
     return fold(
-        "tool.failed" if part.error else "tool",
+        "tool failed" if part.error else "tool",
         "back",
         part.name or "Tool result",
         _result(part),

@@ -15,7 +15,7 @@ from wirewitness.diff.content import content_of
 from wirewitness.model import Media, Opaque, Part, ToolCall, text_of, thinking_of
 from wirewitness.viewer import breakdown, charts, long_lists, markup, part_html, tools
 from wirewitness.viewer.elements import visible
-from wirewitness.viewer.links import Link, in_conversation, to_call
+from wirewitness.viewer.links import Linker, in_conversation, to_call
 from wirewitness.viewer.round_html import RoundWriter
 
 _STATIC = Path(__file__).parent / "static"
@@ -40,7 +40,7 @@ def _compiled() -> jinja2.BytecodeCache | None:
     return None
 
 
-def environment(link: Link, *, served: bool) -> jinja2.Environment:
+def environment(link: Linker, *, served: bool) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -9,8 +9,8 @@ from wirewitness.basics.text import count
 from wirewitness.basics.units import moment, number, seconds
 from wirewitness.model import Reply, text_of
 from wirewitness.viewer import part_html
-from wirewitness.viewer.elements import Child, joined, tag
-from wirewitness.viewer.links import Link, in_conversation
+from wirewitness.viewer.elements import Inner, joined, tag, trusted
+from wirewitness.viewer.links import Linker, in_conversation
 from wirewitness.viewer.part_html import chip, every, fold
 from wirewitness.viewer.rounds import Round, Said, injected
 
@@ -25,7 +25,7 @@ _PLACE_FOR_LOSSES = tag("div.losses.stack", data_later=True)  # The page's scrip
 
 @dataclass(frozen=True, slots=True)
 class RoundWriter:
-    link: Link
+    link: Linker
     recorded: bool  # The rounds are a capture's, and not a transcript's.
     live: bool
 
@@ -42,15 +42,10 @@ class RoundWriter:
             "unsettled": shown.outcome != "complete" or len(shown.results) < len(shown.tool_calls),
             "in-flight": shown.outcome == "in_flight",
         }
-        return tag(
-            "section.round." + ".".join(name for name, applies in classes.items() if applies),
-            _PLACE_FOR_LOSSES,
-            body,
-            id=f"call-{shown.number}",
-            data_call=shown.number,
-            data_at=shown.number,
-            data_turn=shown.turn,
-            data_stop=True,
+        style, call = "".join([f" {name}" for name in classes if classes[name]]), shown.number
+        return trusted(
+            f'<section class="round{style}" id="call-{call}" data-call="{call}" data-at="{call}"'
+            f' data-turn="{shown.turn}" data-stop>{_PLACE_FOR_LOSSES}{body}</section>'
         )
 
     def _inputs(self, shown: Round) -> Iterator[Markup]:
@@ -111,7 +106,7 @@ class RoundWriter:
             return "The reply is empty."
         return "Nothing came." if self.recorded else "Nothing was saved."
 
-    def _facts(self, shown: Round) -> Iterator[Child]:
+    def _facts(self, shown: Round) -> Iterator[Inner]:
         yield tag("b.model", shown.model or shown.place)
         if shown.subagent:
             yield chip("sub-agent", tone="sub")

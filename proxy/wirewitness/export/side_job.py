@@ -1,0 +1,77 @@
+"""Work that goes on in a second process, while the export reads and writes in the first."""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Self
+
+from wirewitness.basics.errors import UserError
+
+FEW_CALLS = 100  # For a capture of no more calls, a process would not pay for its start.
+
+_PROGRAM = f"import {__name__} as it; it.serve()"
+
+
+class SideJob[Item, Result]:
+    """Applies a module's function to the items that are sent to it.
+
+    Sending waits while the other process is behind, so items don't pile up in memory. That process
+    ends when its input does, and so never outlives this one.
+    """
+
+    def __init__(self, function: Callable[[Iterable[Item]], Result], calls: int) -> None:
+        self._function, self._items, self._process = function, list[Item](), None
+        if calls > FEW_CALLS:
+            pipe, command = subprocess.PIPE, [sys.executable, "-P", "-c", _PROGRAM]
+            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+            self._write(function)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._process:
+            with suppress(OSError), self._process:  # Leaving it closes the pipes, and waits.
+                self._process.kill()
+
+    def send(self, items: list[Item]) -> None:
+        if self._process:
+            self._write(items)
+        else:
+            self._items += items
+
+    def _write(self, value: object) -> None:
+        assert self._process
+        assert self._process.stdin
+        with suppress(OSError):  # If the process has died, `result` says so.
+            self._process.stdin.write(pickle.dumps(value))
+            self._process.stdin.flush()
+
+    def close(self) -> None:
+        """Say that no more items will come, so that the work can end before its result is asked."""
+        if self._process:
+            self._write([])
+
+    def result(self) -> Result:
+        if not self._process:
+            return self._function(self._items)
+        answer, errors = self._process.communicate()
+        if self._process.returncode:
+            reason = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(f"The export's second process failed: {reason or 'it was ended'}.")
+        result: Result = pickle.loads(answer)
+        return result
+
+
+def serve() -> None:
+    """Be the second process: read a function and its items, and write its result."""
+    function = pickle.load(sys.stdin.buffer)
+    pickle.dump(function(_received()), sys.stdout.buffer)
+
+
+def _received() -> Iterator[object]:
+    with suppress(EOFError):
+        while items := pickle.load(sys.stdin.buffer):
+            yield from items
