@@ -184,8 +184,10 @@ def test_the_exit_status_tells_whether_the_requests_differ(tmp_path):
 
 
 def test_a_failed_reply_is_not_summed_up_as_no_thinking():
-    failed = diff.Side.of(call(*asking(), status=429))
-    assert diff.compare(diff.Side.of(call(*asking())), failed).summary.endswith("complete → error.")
+    failed = diff.RequestSide.of(call(*asking(), status=429))
+    assert diff.compare(diff.RequestSide.of(call(*asking())), failed).summary.endswith(
+        "complete → error."
+    )
 
 
 def test_two_levels_of_real_pi_send_the_same_requests():

@@ -18,7 +18,7 @@ from wirewitness.conversation.signs import leaves
 from wirewitness.model import ToolResult
 from wirewitness.viewer import findings
 from wirewitness.viewer.application import application
-from wirewitness.viewer.dialogue import CaptureSnapshot, Saved
+from wirewitness.viewer.dialogue import CaptureSnapshot, SavedDialogue
 from wirewitness.viewer.library import Library
 
 RUNS = corpus_files("agents/*/truth.json") + corpus_files("cases/long/*/truth.json")
@@ -32,7 +32,7 @@ def rounds_of(path):
     return CaptureSnapshot(open_capture(corpus(path))).rounds()
 
 
-def page_of(name, address):
+def slice_of(name, address):
     library = Library.of(paths_of(corpus(f"{name}/truth.json")))
     return html.unescape(application(library).test_client().get(address).text)
 
@@ -47,7 +47,7 @@ def test_every_link_of_a_run_leads_to_a_page(truth):
             assert answer.status_code == 200, address
             links = re.findall(r'(?:href|data-fill|data-near)="(/(?!static)[^"#]*)', answer.text)
         waiting |= set(map(html.unescape, links)) - seen
-    assert {"/1/audit", "/1/context", "/1/glance", "/1/calls/1/news", "/2/"} <= seen
+    assert {"/1/audit", "/1/context", "/1/index_row", "/1/calls/1/news", "/2/"} <= seen
 
 
 def letters(text):
@@ -89,7 +89,10 @@ def test_the_pages_agree_with_the_audit_and_with_the_bytes(truth):
         texts = [text for turn in turns for part in turn.parts for text in leaves(vars_of(part))]
         return strings_in(b"".join(map(type(path).read_bytes, files))), letters("".join(texts))
 
-    page, entries = html.unescape(client.get("/1/audit?size=1000").text), findings.Entries(told)
+    page, entries = (
+        html.unescape(client.get("/1/audit?size=1000").text),
+        findings.ReportEntries(told),
+    )
     assert f'class="verdict {told.verdict}"' in page
     cards = [card for entry in entries.of(entries.groups) for card in entry.cards]
     assert set(told.losses) <= {finding for card in cards for finding in card.findings}
@@ -150,7 +153,7 @@ def test_each_result_is_under_its_own_call():
 
 def test_a_failed_reply_shows_its_saved_error_and_calls_that_never_ran():
     path = corpus("transcripts/pi-large.jsonl")
-    failed = Saved(agents.read_transcripts([path])).rounds(12, 1)[0]
+    failed = SavedDialogue(agents.read_transcripts([path])).rounds(12, 1)[0]
     page = application(Library.of([path])).test_client().get("/1/?first=12&size=1").text
     assert (page.count(">no result<"), failed.reply.error in page) == (16, True)
 
@@ -176,12 +179,12 @@ WORDS = {
 
 @pytest.mark.parametrize(("name", "address", "words"), WORDS.values(), ids=list(WORDS))
 def test_what_a_page_says(name, address, words):
-    assert words in page_of(name, address)
+    assert words in slice_of(name, address)
 
 
 def test_what_the_server_holds_is_not_shown_as_sent_back():
     told = audit(*paths_of(corpus("agents/codex-websocket-tools/truth.json")))
     lost = Finding(2, "loss", "thinking", "disk", "", index=0, evidence=Evidence.of_missing("Hm"))
-    entries = findings.Entries(replace(told, findings=(lost,)))
+    entries = findings.ReportEntries(replace(told, findings=(lost,)))
     last = entries.of(entries.groups)[0].cards[0].columns[-1]
     assert (last.remark, last.text, last.call) == ("Held by the server.", "", 3)

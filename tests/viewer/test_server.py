@@ -116,6 +116,6 @@ def test_a_folder_of_captures_is_listed(serve, tmp_path):
     for name in ("one", "two"):
         captures.stored(tmp_path / "all" / name, captures.exchange(), command=(f"agent-{name}",))
     url = serve(tmp_path / "all")
-    listing = get(url + "1/glance").text + get(url + "2/glance").text
+    listing = get(url + "1/index_row").text + get(url + "2/index_row").text
     assert "1 call · agent-one" in listing
     assert "1 call · agent-two" in listing

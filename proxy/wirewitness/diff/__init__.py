@@ -11,7 +11,7 @@ from wirewitness.diff.captures import (
 )
 from wirewitness.diff.content import MessageChange, ToolChange
 from wirewitness.diff.prefix import Prefix, cached_prefix
-from wirewitness.diff.sections import Side
+from wirewitness.diff.sections import RequestSide
 from wirewitness.diff.values import ValueChange
 from wirewitness.diff.words import WordRun, word_diff
 
@@ -20,7 +20,7 @@ __all__ = [
     "Diff",
     "MessageChange",
     "Prefix",
-    "Side",
+    "RequestSide",
     "Succession",
     "ToolChange",
     "ValueChange",

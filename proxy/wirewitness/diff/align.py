@@ -10,7 +10,7 @@ PAIRS_LIMIT = 1 << 29
 
 
 def runs(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
-    """Stretches that agree (True) and stretches that don't, in turn."""
+    """Yield stretches that agree (True) and stretches that don't, in turn."""
     numbers: dict[Hashable, int] = {}
     left, right = ([numbers.setdefault(item, len(numbers)) for item in side] for side in (a, b))
     for same, group in groupby(_opcodes(left, right), key=lambda code: code[0] == "equal"):

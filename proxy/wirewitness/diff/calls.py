@@ -11,7 +11,7 @@ from wirewitness.capture import Call
 from wirewitness.diff import meaning
 from wirewitness.diff.content import MessageChange, message_changes, tool_changes
 from wirewitness.diff.prefix import HELD, cached_prefix
-from wirewitness.diff.sections import RequestSections, Side
+from wirewitness.diff.sections import RequestSections, RequestSide
 from wirewitness.diff.spelling import spelling_changes
 from wirewitness.diff.summary import summary
 from wirewitness.diff.values import ValueChange, changes
@@ -21,16 +21,16 @@ from wirewitness.model import to_json
 
 @dataclass(frozen=True, slots=True)
 class Diff(RequestSections):
-    """The sections, with their summary and their JSON."""
+    """A diff has the sections, with their summary and their JSON."""
 
     @property
     def summary(self) -> str:
-        """The whole of it in a sentence, safe to print."""
+        """Return the whole diff in a sentence that is safe to print."""
         return summary(self)
 
     @property
     def notes(self) -> list[str]:
-        """What became of the cache, and what limits the comparison."""
+        """Say what became of the cache, and what limits the comparison."""
         notes = []
         if self.cache:
             notes.append(cache.describe(self.cache))
@@ -54,7 +54,7 @@ class Diff(RequestSections):
 def compare_calls(a: Call, b: Call, *, successive: bool = False) -> Diff:
     """With `successive`, B was sent after A, and the Diff says what became of the cache."""
     old, new = cache.comparable_prompts(a, b)
-    first, second = Side.of(a, old), Side.of(b, new)
+    first, second = RequestSide.of(a, old), RequestSide.of(b, new)
     if not successive:
         return compare(first, second)
     if b.prompt.continues:  # The server has all of A's messages, and B adds its own to them.
@@ -66,8 +66,8 @@ def compare_calls(a: Call, b: Call, *, successive: bool = False) -> Diff:
     )
 
 
-def compare(a: Side, b: Side) -> Diff:
-    def differences(read: Callable[[Side], Json]) -> tuple[ValueChange, ...]:
+def compare(a: RequestSide, b: RequestSide) -> Diff:
+    def differences(read: Callable[[RequestSide], Json]) -> tuple[ValueChange, ...]:
         return changes(read(a), read(b))
 
     a, b = _with_held_setup(a, b), _with_held_setup(b, a)
@@ -94,7 +94,7 @@ def compare(a: Side, b: Side) -> Diff:
     )
 
 
-def _with_held_setup(side: Side, other: Side) -> Side:
+def _with_held_setup(side: RequestSide, other: RequestSide) -> RequestSide:
     """A request that goes on at the server has not dropped what it leaves out."""
     own = side.prompt
     if not own.continues:
@@ -103,14 +103,14 @@ def _with_held_setup(side: Side, other: Side) -> Side:
     return replace(side, prompt=replace(own, system=system, tools=tools))
 
 
-def _may_be_held(change: MessageChange, a: Side, b: Side) -> bool:
+def _may_be_held(change: MessageChange, a: RequestSide, b: RequestSide) -> bool:
     """Is it a message of a whole history, which the other side leaves to the server?"""
     if a.known or bool(a.prompt.continues) == bool(b.prompt.continues):
         return False
     return change.kind == ("added" if a.prompt.continues else "removed")
 
 
-def _url(side: Side) -> str:
+def _url(side: RequestSide) -> str:
     """A model that the path names is reported as the model."""
     model = re.escape(side.prompt.model or "{model}")
     return re.sub(rf"(?<=[^/]/){model}(?=[:/])", "{model}", unquote(side.url))

@@ -17,7 +17,7 @@ from wirewitness.dialects import Dialect
 from wirewitness.diff.align import align
 from wirewitness.diff.calls import Diff, compare
 from wirewitness.diff.prefix import Prefix, cached_prefix
-from wirewitness.diff.sections import Side, Sizes
+from wirewitness.diff.sections import ReplySizes, RequestSide
 from wirewitness.model import Message, text_of
 
 _KEPT = 8  # Calls, each with its request.
@@ -25,7 +25,7 @@ _KEPT = 8  # Calls, each with its request.
 
 @dataclass(frozen=True, slots=True)
 class Succession:
-    """A call in the light of the one before it in its conversation."""
+    """This compares a call with the one before it in its conversation."""
 
     call: int
     side: str | None = None  # The kind of a call that is no turn of a conversation.
@@ -35,7 +35,7 @@ class Succession:
 
 
 def predecessor(step: Step) -> Step | None:
-    """The call to compare with: the last of its conversation that succeeded, if any did.
+    """Return the call to compare with: the last of its conversation that succeeded, if any did.
 
     A side call that brings a conversation's history along is compared with that conversation.
     """
@@ -50,7 +50,7 @@ def _reader(capture: Capture) -> StepReader:
 
 
 def previous_call(capture: Capture, number: int) -> int | None:
-    """The number of a call's predecessor. This reads every call before it."""
+    """Return the number of a call's predecessor. This reads every call before it."""
     if not capture.call(number).dialect:
         return None
     reader = _reader(capture)
@@ -80,7 +80,7 @@ def successions(capture: Capture) -> Iterator[Succession]:
 
 @dataclass(frozen=True, slots=True)
 class AlignedCalls:
-    """Two calls that stand in the same place, or one that the other capture lacks."""
+    """These are two calls that stand in the same place, or one that the other capture lacks."""
 
     a: int | None
     b: int | None
@@ -91,12 +91,12 @@ class AlignedCalls:
         return self.diff is not None and self.diff.same
 
 
-class _Placed(NamedTuple):
-    """What the first reading of a capture notes of a call."""
+class _CallPlace(NamedTuple):
+    """This is what the first reading of a capture notes of a call."""
 
     number: int
     dialect: Dialect | None
-    reply: Sizes
+    reply: ReplySizes
     kind: Hashable = None
     place: Hashable = None
     previous: int | None = None
@@ -108,7 +108,7 @@ def align_captures(a: Capture, b: Capture) -> Iterator[AlignedCalls]:
 
     The captures are read twice, so that no request has to be kept.
     """
-    left, right = list(_placed(a)), list(_placed(b))
+    left, right = list(_places(a)), list(_places(b))
     requests_a, requests_b = _requests(a, left), _requests(b, right)
     diverged: dict[tuple[int | None, int | None], bool] = {}  # Whether a pair's histories differ.
     for old, new in align(left, right, lambda it: it.place, lambda it: it.kind, lambda it: None):
@@ -117,8 +117,8 @@ def align_captures(a: Capture, b: Capture) -> Iterator[AlignedCalls]:
             yield AlignedCalls(old.number if old else None, new.number if new else None, None)
             continue
         prompts = cache.comparable_prompts(first.call, second.call)
-        one = Side.of(first.call, prompts[0], old.reply)
-        other = Side.of(second.call, prompts[1], new.reply)
+        one = RequestSide.of(first.call, prompts[0], old.reply)
+        other = RequestSide.of(second.call, prompts[1], new.reply)
         inherited = diverged.get((old.previous, new.previous))
         if inherited is not None and old.known and new.known:
             one, other = first.past(old.known, one), second.past(new.known, other)
@@ -135,12 +135,12 @@ class _ReadAgain(NamedTuple):
     call: Call
     prompts: Prompts
 
-    def past(self, known: int, side: Side) -> Side:
+    def past(self, known: int, side: RequestSide) -> RequestSide:
         """Return the side without the messages that were compared before, which go unparsed."""
         return replace(side, known=known, body=partial(self.prompts.abridged, self.call, known))
 
 
-def _requests(capture: Capture, places: Sequence[_Placed]) -> Iterator[_ReadAgain]:
+def _requests(capture: Capture, places: Sequence[_CallPlace]) -> Iterator[_ReadAgain]:
     prompts = Prompts(cache_markers=True)
     for call, placed in zip(capture, places, strict=True):
         call.dialect = placed.dialect  # To find it out again, the reply would have to be decoded.
@@ -148,11 +148,11 @@ def _requests(capture: Capture, places: Sequence[_Placed]) -> Iterator[_ReadAgai
         yield _ReadAgain(call, prompts)
 
 
-def _placed(capture: Capture) -> Iterator[_Placed]:
+def _places(capture: Capture) -> Iterator[_CallPlace]:
     reader, histories = _reader(capture), dict[Step, list[Message]]()
     for call in capture:
         if not call.dialect:
-            yield _Placed(call.number, None, Sizes.of(call))
+            yield _CallPlace(call.number, None, ReplySizes.of(call))
             continue
         step = reader.add(call)
         kind = step.side, bool(step.prompt.tools), step.outcome == "complete"
@@ -162,4 +162,6 @@ def _placed(capture: Capture) -> Iterator[_Placed]:
         extends = shared_length(before, history) == len(before) and not step.prompt.continues
         previous = step.previous.number if step.previous else None
         known = len(before) if extends else 0
-        yield _Placed(call.number, call.dialect, Sizes.of(call), kind, place, previous, known)
+        yield _CallPlace(
+            call.number, call.dialect, ReplySizes.of(call), kind, place, previous, known
+        )

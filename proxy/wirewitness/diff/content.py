@@ -115,7 +115,7 @@ def tool_content(tool: Tool) -> tuple[str, str, bytes]:
 
 @dataclass(frozen=True, slots=True)
 class MessageChange:
-    """One part of one message."""
+    """This is the change to one part of one message."""
 
     kind: ChangeKind
     role: str
@@ -145,7 +145,7 @@ def message_changes(
 
 
 def message_content(message: Message) -> tuple[object, ...]:
-    """All that `message_changes` sees of a message."""
+    """Return all that `message_changes` sees of a message."""
     return tuple(entry[1:] for entry in _entries([message], 0))
 
 
@@ -174,7 +174,7 @@ def _message_change(a: _Entry | None, b: _Entry | None) -> MessageChange | None:
 
 
 def content_of(part: Part) -> str:
-    """What a part says, without its id or the field that carried it."""
+    """Return what a part says, without its id or the field that carried it."""
     match part:
         case Thinking() | Text() | Refusal():
             return part.text

@@ -52,13 +52,13 @@ def system_of(prompt: Prompt) -> str:
 
 
 def fields_of(prompt: Prompt) -> dict[str, Json]:
-    """The settings that are neither thinking nor sampling."""
+    """Return the settings that are neither thinking nor sampling."""
     fields = {name: value for name, value in prompt.other.items() if name not in _LABELS}
     return fields | {"stream": prompt.stream, MARKERS: list(prompt.cache_markers)}
 
 
 def headers_of(headers: Headers) -> dict[str, Json]:
-    """The headers that switch features or choose a model. Lists of features are sets."""
+    """Return the headers that switch features or choose a model. Lists of features are sets."""
     found: dict[str, dict[str, None]] = {}
     for name, value in headers:
         if _MATTERS.search(name.lower()):
@@ -69,7 +69,7 @@ def headers_of(headers: Headers) -> dict[str, Json]:
 
 
 def labels_of(prompt: Prompt, headers: Headers) -> dict[str, Json]:
-    """Ids and client details, which no model reads."""
+    """Return the ids and client details, which no model reads."""
     labels = {name: value for name, value in prompt.other.items() if name in _LABELS}
     if line := _label_line().match(prompt.system):
         labels["billing line"] = line[0].strip()
@@ -78,7 +78,7 @@ def labels_of(prompt: Prompt, headers: Headers) -> dict[str, Json]:
 
 
 def without_labels(body: Json) -> Json:
-    """A request's JSON with no ids, also inside an envelope."""
+    """Return a request's JSON with no ids, also inside an envelope."""
     if isinstance(body, list):
         return [_without_billing(item) for item in body]
     if isinstance(body, str):
@@ -104,12 +104,12 @@ def _without_billing(block: Json) -> Json:
 
 
 def common_sampling(sampling: Mapping[str, Json]) -> dict[str, Json]:
-    """Sampling settings under one name for every dialect."""
+    """Return the sampling settings under one name for every dialect."""
     return {_SYNONYMS.get(name.replace("_", "").lower(), name): v for name, v in sampling.items()}
 
 
 def common_schema(schema: Json) -> Json:
-    """A JSON Schema with its types in lower case: Gemini writes "OBJECT"."""
+    """Return a JSON Schema with its types in lower case: Gemini writes "OBJECT"."""
     if isinstance(schema, list):
         return [*map(common_schema, schema)]
     if not isinstance(schema, dict):

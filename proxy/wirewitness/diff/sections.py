@@ -16,8 +16,8 @@ from wirewitness.model import Prompt, ToolCall, text_of, thinking_of
 
 
 @dataclass(frozen=True, slots=True)
-class Sizes:
-    """A reply, in characters and in the provider's tokens."""
+class ReplySizes:
+    """This measures a reply in characters and in the provider's tokens."""
 
     outcome: str
     thinking: int
@@ -44,29 +44,31 @@ class Sizes:
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
-    """One of the two things compared: a recorded call, or a request that has no reply yet."""
+class RequestSide:
+    """This is one of the two things compared: a recorded call, or a request not yet sent."""
 
     dialect: str | None
     url: str
     prompt: Prompt
     headers: Headers = ()
     body: Callable[[], Json] = lambda: None  # The request's JSON, parsed only if it is needed.
-    reply: Sizes | None = None
+    reply: ReplySizes | None = None
     known: int = 0  # How many messages an earlier comparison has covered.
 
     @classmethod
-    def of(cls, call: Call, prompt: Prompt | None = None, reply: Sizes | None = None) -> Self:
+    def of(cls, call: Call, prompt: Prompt | None = None, reply: ReplySizes | None = None) -> Self:
         def body() -> Json:
             return call.request or call.request_body.decode(errors="replace")
 
         dialect, headers = call.dialect.name if call.dialect else None, call.head.request_headers
-        return cls(dialect, call.url, prompt or call.prompt, headers, body, reply or Sizes.of(call))
+        return cls(
+            dialect, call.url, prompt or call.prompt, headers, body, reply or ReplySizes.of(call)
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class RequestSections:
-    """How request B differs from request A. Each section is empty where they agree."""
+    """This says how request B differs from request A. A section is empty where they agree."""
 
     endpoint: tuple[ValueChange, ...]  # The dialect and the URL.
     model: tuple[ValueChange, ...]
@@ -78,7 +80,7 @@ class RequestSections:
     tools: tuple[ToolChange, ...]
     messages: tuple[MessageChange, ...]
     labels: tuple[ValueChange, ...]  # Ids and client details: these make no difference.
-    replies: tuple[Sizes | None, Sizes | None]
+    replies: tuple[ReplySizes | None, ReplySizes | None]
     continues: tuple[str | None, str | None]  # Where a side's history is held by the server.
     spelling: tuple[ValueChange, ...] = ()  # Differences in the JSON that no other section shows.
     inherited: bool = False  # The known messages, which `messages` leaves out, differ.

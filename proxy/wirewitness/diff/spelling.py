@@ -17,7 +17,7 @@ from wirewitness.dialects import Dialect
 from wirewitness.diff import meaning
 from wirewitness.diff.align import align
 from wirewitness.diff.content import MessageChange, message_content, tool_content
-from wirewitness.diff.sections import Side
+from wirewitness.diff.sections import RequestSide
 from wirewitness.diff.values import ValueChange, changes, located_changes, with_change
 
 TRIED = 500  # Of the differences within one message, or in the rest, this many are tried.
@@ -25,7 +25,9 @@ TRIED = 500  # Of the differences within one message, or in the rest, this many 
 type Reading = tuple[object, ...]  # What each section of the diff sees of some JSON.
 
 
-def spelling_changes(a: Side, b: Side, shown: Sequence[MessageChange]) -> list[ValueChange]:
+def spelling_changes(
+    a: RequestSide, b: RequestSide, shown: Sequence[MessageChange]
+) -> list[ValueChange]:
     """The two sides speak one dialect. `shown` is what differs in their messages' content."""
     old, new = meaning.without_labels(a.body()), meaning.without_labels(b.body())
     if old is None or new is None:
@@ -63,7 +65,7 @@ def _item(items: list[Json], index: int | None) -> Json:
 
 
 def _split(dialect: Dialect, body: Json, messages: int, held: bool) -> tuple[Json, list[Json]]:
-    """The request without its messages, and those. Leading system items stay in the request."""
+    """Return the request without its messages, and those. Leading system items stay in it."""
     inner = dialect.inner(body)
     items = inner.get(dialect.history)
     if not isinstance(items, list):
@@ -79,7 +81,7 @@ def _split(dialect: Dialect, body: Json, messages: int, held: bool) -> tuple[Jso
     return swapped(body), items[leading:]
 
 
-def _pairs(a: Side, b: Side) -> Iterator[tuple[int | None, int | None]]:
+def _pairs(a: RequestSide, b: RequestSide) -> Iterator[tuple[int | None, int | None]]:
     left, right = (list(enumerate(side.prompt.messages))[side.known :] for side in (a, b))
     pairs = align(
         left,
@@ -98,13 +100,13 @@ def _message_changes(
         markers = list(dialect.cache_markers({dialect.history: [item]}))
         return message_content(dialect.message(item)) if shown else None, markers
 
-    return _unseen(old, new, path, read)
+    return _unshown_changes(old, new, path, read)
 
 
 @lru_cache(maxsize=8)  # The calls of a conversation differ only in their messages.
 def _rest_changes(dialect: str, url: str, old: bytes, new: bytes) -> tuple[ValueChange, ...]:
     read = partial(_read_rest, dialects.named(dialect), url)
-    return tuple(_unseen(jsonio.loads(old), jsonio.loads(new), "", read))
+    return tuple(_unshown_changes(jsonio.loads(old), jsonio.loads(new), "", read))
 
 
 def _read_rest(dialect: Dialect, url: str, body: Json) -> Reading:
@@ -122,10 +124,10 @@ def _read_rest(dialect: Dialect, url: str, body: Json) -> Reading:
     )
 
 
-def _unseen(
+def _unshown_changes(
     old: Json, new: Json, path: str, read: Callable[[Json], Reading]
 ) -> Iterator[ValueChange]:
-    """The differences that on their own change none of the sections in which the two differ."""
+    """Yield the differences that alone change none of the sections in which the two differ."""
     if not (differences := list(islice(located_changes(old, new, path), TRIED))):
         return
     before = read(old)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from wirewitness.basics.text import count, listed, one_line
 from wirewitness.diff.content import MessageChange
 from wirewitness.diff.meaning import MARKERS
-from wirewitness.diff.sections import RequestSections, Sizes
+from wirewitness.diff.sections import ReplySizes, RequestSections
 from wirewitness.diff.values import ValueChange
 from wirewitness.diff.words import WordRun
 
@@ -91,7 +91,7 @@ def _counted(names: Sequence[str], noun: str) -> str:
     return f"the {noun} {one_line(names[0], 60)}" if len(names) == 1 else count(len(names), noun)
 
 
-def _replies(a: Sizes | None, b: Sizes | None) -> str:
+def _replies(a: ReplySizes | None, b: ReplySizes | None) -> str:
     if a is None or b is None:
         return ""
     if (a.outcome, b.outcome) != ("complete", "complete"):

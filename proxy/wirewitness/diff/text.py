@@ -9,7 +9,7 @@ from wirewitness.basics.units import MISSING
 from wirewitness.diff.calls import Diff
 from wirewitness.diff.captures import AlignedCalls, Succession
 from wirewitness.diff.content import MessageChange, ToolChange
-from wirewitness.diff.sections import Sizes
+from wirewitness.diff.sections import ReplySizes
 from wirewitness.diff.summary import summary
 from wirewitness.diff.values import ValueChange
 from wirewitness.diff.words import WordRun, spelt_out, word_diff
@@ -134,7 +134,7 @@ class Printer:
             yield from (f"    {line}" for line in self._words(change.text))
 
     def _words(self, spans: Sequence[WordRun]) -> Iterator[str]:
-        """A line for each change, or group of close changes, with the words around it."""
+        """Yield a line for each change, or group of close changes, with the words around it."""
         line = ""
         for at, span in enumerate(spans):
             if span.kind != "same":
@@ -174,7 +174,7 @@ _REPEATED = (
 
 
 def _without_shown(diff: Diff, shown: dict[str, list[object]]) -> Diff:
-    """The sections that no earlier pair had, which are now noted as shown."""
+    """Return the sections that no earlier pair had, and note them as shown."""
     seen = {name: () for name in _REPEATED if getattr(diff, name) in shown[name]}
     for name in _REPEATED:
         if name not in seen:
@@ -182,9 +182,9 @@ def _without_shown(diff: Diff, shown: dict[str, list[object]]) -> Diff:
     return replace(diff, **seen)  # type: ignore[arg-type]
 
 
-def _replies(a: Sizes | None, b: Sizes | None) -> Iterator[str]:
+def _replies(a: ReplySizes | None, b: ReplySizes | None) -> Iterator[str]:
     if a and b:
-        for field, *values in zip(fields(Sizes), astuple(a), astuple(b), strict=True):
+        for field, *values in zip(fields(ReplySizes), astuple(a), astuple(b), strict=True):
             if field.name == "thinking" or (any(values) and values != ["complete"] * 2):
                 old, new = (f"{it:,}" if isinstance(it, int) else it or MISSING for it in values)
                 unit = " characters" if field.name in ("thinking", "answer") else ""

@@ -26,7 +26,7 @@ class ValueChange:
     b: Json = None
 
     def values(self, limit: int = 60) -> str:
-        """Such as "1024 → 8192" and "(none) → true". Long values are cut around the difference."""
+        """Return a text such as "1024 → 8192". Long values are cut around the difference."""
         a = "(none)" if self.kind == "added" else jsonio.dumps(self.a).decode()
         b = "(none)" if self.kind == "removed" else jsonio.dumps(self.b).decode()
         shared = Prefix.similarity(a, b)
@@ -41,7 +41,7 @@ def _excerpt(text: str, start: int, limit: int) -> str:
 
 
 def canonical(value: Json) -> str:
-    """Equal for values that differ at most in the order of their keys."""
+    """Return a text that is equal for values that differ at most in the order of their keys."""
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
@@ -62,7 +62,7 @@ def located_changes(
             yield from located_changes(old, new, f"{path}.{key}" if path else key, (*keys, key))
     elif isinstance(a, list) and isinstance(b, list) and _holds_objects(a + b):
         yield from _list_changes(a, b, path, keys)
-    elif a != b or _truths(a) != _truths(b):
+    elif a != b or _booleans(a) != _booleans(b):
         yield keys, ValueChange(path, "changed", a, b)
 
 
@@ -71,7 +71,7 @@ def _holds_objects(items: list[Json]) -> bool:
     return any(isinstance(item, dict | list) for item in items)
 
 
-def _truths(value: Json) -> list[bool]:
+def _booleans(value: Json) -> list[bool]:
     """To Python, 1 equals True."""
     return [isinstance(item, bool) for item in (value if isinstance(value, list) else [value])]
 
@@ -102,7 +102,7 @@ def _shape(item: Json, names: tuple[str, ...]) -> Hashable:
 
 
 def with_change(value: Json, keys: KeyPath, change: ValueChange) -> Json:
-    """A copy of the first value in which this one change is made."""
+    """Return a copy of the first value in which this one change is made."""
     if not keys:
         return change.b
     copy, key = value.copy(), keys[0]

@@ -24,7 +24,7 @@ class WordRun(NamedTuple):
 
 @lru_cache(maxsize=32)  # Every call of a conversation repeats its system prompt.
 def word_diff(a: str, b: str) -> tuple[WordRun, ...]:
-    """Spans that spell `a` without the added ones, and `b` without the removed."""
+    """Return runs that spell `a` without the added ones, and `b` without the removed."""
     pairs = [
         pair
         for old, new in _stretches(a, b, _LINE)
@@ -63,6 +63,6 @@ def _spans(pairs: list[tuple[str, str]]) -> Iterator[WordRun]:
 
 
 def spelt_out(text: str) -> str:
-    """One printable line in which no character can pass for another, or for none."""
+    """Return one printable line in which no character can pass for another, or for none."""
     line = printable(text).replace("\n", "↵").replace("\t", "⇥")
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], line)

@@ -12,7 +12,7 @@ from pathlib import Path
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call, open_capture
-from wirewitness.diff import Side, compare
+from wirewitness.diff import RequestSide, compare
 from wirewitness.diff.meaning import system_of
 from wirewitness.experiment.plan import Cell, CellName, Command, Plan
 from wirewitness.experiment.trial import Trial
@@ -31,18 +31,18 @@ def first_calls(folder: Path, trials: Mapping[CellName, tuple[Trial, ...]]) -> d
     return calls
 
 
-def _side(cell: Cell, call: Call | None = None) -> Side | None:
+def _side(cell: Cell, call: Call | None = None) -> RequestSide | None:
     """Return a cell's request for comparing. An agent's is known only once it has run."""
     if isinstance(work := cell.work, Command):
-        return Side.of(call) if call else None
-    return Side(work.dialect.name, work.url, work.prompt, work.headers, lambda: work.json)
+        return RequestSide.of(call) if call else None
+    return RequestSide(work.dialect.name, work.url, work.prompt, work.headers, lambda: work.json)
 
 
 def same_requests(
     cells: tuple[Cell, ...], calls: Mapping[CellName, Call]
 ) -> tuple[tuple[CellName, ...], ...]:
     """Find the groups of cells that send one and the same request."""
-    alike: defaultdict[str, list[tuple[Side, list[CellName]]]] = defaultdict(list)
+    alike: defaultdict[str, list[tuple[RequestSide, list[CellName]]]] = defaultdict(list)
     for cell in cells:
         if side := _side(cell, calls.get(cell.name)):
             groups = alike[_outline(side.prompt)]
@@ -67,7 +67,7 @@ def differences(plan: Plan, calls: Mapping[CellName, Call]) -> Iterator[str]:
     agents = {cell.name for cell in plan.cells if isinstance(cell.work, Command)}
     for a, b in chain.from_iterable(plan.families):
         if {a, b} & agents and {a, b} <= calls.keys() and a.prompt == b.prompt:
-            first, second = (replace(Side.of(calls[name]), reply=None) for name in (a, b))
+            first, second = (replace(RequestSide.of(calls[name]), reply=None) for name in (a, b))
             found = compare(first, second)
             if not found.same:
                 same = "" if found.thinking else " The thinking switches are the same."

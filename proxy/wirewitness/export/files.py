@@ -25,7 +25,7 @@ def write(capture: Capture, folder: Path) -> None:
 
 
 def _ending(body: bytes) -> str:
-    """By the first bytes, as the decoders go: Content-Type can be absent or wrong."""
+    """Choose by the first bytes, as the decoders do: Content-Type can be absent or wrong."""
     start = body[:1024].lstrip(_PADDING)
     if start.startswith((b"{", b"[")):
         return "json"

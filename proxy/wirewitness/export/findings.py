@@ -7,8 +7,8 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.export.masked_capture import MaskedCapture
 
 
-class Findings:
-    """Losses and notes, by call. Evidence is left out: it quotes the conversation."""
+class FindingsByCall:
+    """This has each call's losses and notes, without the evidence, which quotes the run."""
 
     def __init__(self, capture: MaskedCapture) -> None:
         self._capture, audit = capture, capture.audit

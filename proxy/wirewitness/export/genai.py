@@ -40,7 +40,7 @@ _CALL_IDS = ("tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
 
 
 def attributes(call: Call, sample: Sample) -> Attributes:
-    """Everything but the content. None stands for what is not known."""
+    """Return every attribute but the content. None stands for what is not known."""
     prompt, reply, usage = call.prompt, call.reply, sample.usage
     api = call.dialect.name.partition("-")[0] if call.dialect else ""
     host, port = _server(call.url)
@@ -101,7 +101,7 @@ def _error_type(call: Call) -> str:
 
 
 def content(call: Call) -> Attributes:
-    """The opt-in attributes, as JSON text: not every receiver takes nested values."""
+    """Return the opt-in attributes as JSON text, since not every receiver takes nested values."""
     prompt, reply = call.prompt, call.reply
     choices = filter(None, (reply.parts, *reply.alternatives))
     # The conventions have deprecated this field, and Phoenix shows no message without it.

@@ -116,7 +116,7 @@ def _pairs(pairs: Headers) -> list[Json]:
 
 
 def _text(data: bytes, encoding_key: str) -> dict[str, str]:
-    """Base64 for AWS events, and for text that is cut in the middle of a character."""
+    """Use base64 for AWS events, and for text that is cut in the middle of a character."""
     with suppress(UnicodeDecodeError):
         if b"\0" not in data:
             return {"text": data.decode()}

@@ -36,7 +36,7 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
 
 
 class _PageMasks:
-    """Masks each text of a value whole, before a page cuts it up or marks it up."""
+    """This masks each text of a value whole, before a page cuts it up or marks it up."""
 
     def __init__(self, capture: MaskedCapture) -> None:
         self._capture, self._secrets = capture, capture.secrets

@@ -21,7 +21,7 @@ _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A
 
 
 class KeyGatherer:
-    """Teaches `secrets` the strings whose shape, or a name beside them, shows them to be keys.
+    """This teaches `secrets` the strings whose shape, or a name beside them, shows a key.
 
     A signature or encrypted reasoning may look like a key by chance, and is passed over.
     """
@@ -61,7 +61,7 @@ class KeyGatherer:
 
 
 class _NewBytes:
-    """Finds the stretches of a request that no earlier request had."""
+    """This finds the stretches of a request that no earlier request had."""
 
     def __init__(self) -> None:
         self._last = b""

@@ -17,7 +17,7 @@ from wirewitness.secrets.known import Secrets
 
 
 class MaskedCapture(Capture):
-    """All of a capture's calls, or `only` one, without their keys.
+    """This has all of a capture's calls, or `only` one, without their keys.
 
     The keys are gathered first and then masked by value. An agent may have glued a key to other
     words or cut off its prefix, and then only the whole key, in another call, gives it away.
@@ -53,7 +53,7 @@ class MaskedCapture(Capture):
 
     @cached_property
     def audit(self) -> Audit:
-        """The audit of the source, since a transcript has the keys unmasked. Show it cleaned."""
+        """Audit the source, since a transcript has the keys unmasked. Its texts need `clean`."""
         return auditor.audit_run(self.source, self.transcripts)
 
     @property

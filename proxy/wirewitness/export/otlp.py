@@ -25,7 +25,7 @@ from wirewitness.basics.text import count, one_line
 from wirewitness.capture import Call
 from wirewitness.capture.listing import with_prompts
 from wirewitness.export import genai
-from wirewitness.export.findings import Findings
+from wirewitness.export.findings import FindingsByCall
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.values import storable
 from wirewitness.secrets.credentials import mask_url
@@ -87,7 +87,7 @@ def _check_variables() -> None:
 
 
 class _Session(requests.Session):
-    """Notes why a request failed. The exporter takes redirects and refused spans for success."""
+    """This notes why a request failed, as the exporter takes redirects and refusals for success."""
 
     url = "the receiver"
     problem: str | None = None
@@ -141,7 +141,7 @@ class _Trace:
 
     def __init__(self, capture: MaskedCapture) -> None:
         self._capture, self._first = capture, capture.call(1)
-        self._findings = Findings(capture)
+        self._findings = FindingsByCall(capture)
         self._seed = repr((self._first.head.started, self._first.url, self._first.reply.id))
         ours = Resource.create({"service.name": "wirewitness"})
         self._resource = ours.merge(OTELResourceDetector().detect())

@@ -11,7 +11,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture import Call
 from wirewitness.capture.listing import with_prompts
-from wirewitness.export.findings import Findings
+from wirewitness.export.findings import FindingsByCall
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.values import storable
 from wirewitness.model import ToolCall, text_of, thinking_of, to_json
@@ -45,7 +45,7 @@ _REPEATING = ["capture", "url", "dialect", "model", "outcome", "ending", "stop_r
 
 
 def write(capture: MaskedCapture, file: BinaryIO) -> None:
-    findings = Findings(capture)
+    findings = FindingsByCall(capture)
     run = {
         "capture": capture.path.resolve().name,
         "agent": findings.agent,
@@ -72,7 +72,7 @@ def _groups(rows: Iterable[Json]) -> Iterator[list[pa.RecordBatch]]:
         yield group
 
 
-def _row(call: Call, findings: Findings) -> dict[str, Json]:
+def _row(call: Call, findings: FindingsByCall) -> dict[str, Json]:
     prompt, reply = call.prompt, call.reply
     thinking = thinking_of(reply.parts)
     return {f"{name}_tokens": getattr(reply.usage, name) for name in _COUNTS} | {

@@ -15,7 +15,7 @@ _PROGRAM = f"import {__name__} as it; it.serve()"
 
 
 class SideJob[Item, Result]:
-    """Applies a module's function to the items that are sent to it.
+    """This applies a module's function to the items that are sent to it.
 
     Sending waits while the other process is behind, so items don't pile up in memory. That process
     ends when its input does, and so never outlives this one.

@@ -45,7 +45,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _staging(folder: Path, target: Path) -> Iterator[Path]:
-    """A private folder on the target's disk, gone afterwards with whatever is left in it."""
+    """Make a private folder on the target's disk, and remove it afterwards with all it holds."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".wirewitness-", dir=folder))

@@ -187,7 +187,8 @@ def _headers(call: Call) -> Headers:
 def _difference(call: Call, request: Request) -> str:
     """Describe how two requests differ, without the URLs and headers that matching ignores."""
     sides = [
-        diff.Side(s.dialect.name if s.dialect else None, "", s.prompt) for s in (call, request)
+        diff.RequestSide(s.dialect.name if s.dialect else None, "", s.prompt)
+        for s in (call, request)
     ]
     lines = [
         f"Playback: no recorded call matches this one (B). Call {call.number} (A) is nearest.",

@@ -27,7 +27,7 @@ def home() -> ResponseReturnValue:
 
 
 def static(filename: str) -> Response:
-    """The token in the address changes with every start, so a browser may keep these."""
+    """Serve a script or the style. The address changes with every start, so it may be cached."""
     if filename not in ("style.css", "page.js", "served.js", "live.js"):
         abort(404)
     kind = "text/css" if filename == "style.css" else "text/javascript"

@@ -13,7 +13,7 @@ from wirewitness.capture import Call
 from wirewitness.dialects.shapes import as_object, without
 from wirewitness.model import Delta, Frame, Prompt, Reply, Stream, Text, ToolCall, ToolResult
 from wirewitness.viewer import context
-from wirewitness.viewer.context import Filling
+from wirewitness.viewer.context import PromptFilling
 
 STALL = 1.0  # Seconds of silence between two deltas, if also ten times the usual gap.
 WIDTH = 1000  # Of the timeline's own coordinates.
@@ -27,8 +27,8 @@ class ContextItem(NamedTuple):
     message: int | None = None  # Its place in the history, from 1.
 
 
-def filling_of(call: Call) -> Filling:
-    """From the request alone. Where the server holds the history, its thread knows better."""
+def filling_of(call: Call) -> PromptFilling:
+    """Share out a prompt by the request alone, without any history that the server holds."""
     prompt = call.prompt
     tools = sum(map(context.tool_weight, prompt.tools))
     weights = context.with_setup(context.weights_of(prompt.messages), prompt.system, tools)
@@ -36,7 +36,7 @@ def filling_of(call: Call) -> Filling:
     return context.filling_of(call.number, counted, weights)
 
 
-def largest_items(prompt: Prompt, filling: Filling) -> list[ContextItem]:
+def largest_items(prompt: Prompt, filling: PromptFilling) -> list[ContextItem]:
     def scaled(item: ContextItem) -> ContextItem:
         scale = filling.scale if item.message else filling.setup_scale
         return item._replace(tokens=item.tokens * scale)
@@ -67,7 +67,7 @@ class TimelineRow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """Over seconds; over the order of the events where the times are lost."""
+    """It runs over seconds, or over the order of the events where their times are lost."""
 
     timed: bool
     length: float

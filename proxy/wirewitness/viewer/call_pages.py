@@ -6,8 +6,8 @@ from wirewitness import diff
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call
 from wirewitness.viewer import breakdown, findings
-from wirewitness.viewer.sources import Recording, Source
-from wirewitness.viewer.web import page_of, pages, recorded, render, source_at
+from wirewitness.viewer.sources import CaptureSource, Source
+from wirewitness.viewer.web import pages, recorded, render, slice_of, source_at
 
 MESSAGES, EVENTS = 50, 200  # How many come at once.
 
@@ -25,7 +25,7 @@ def call(number: int) -> str:
 
 @pages.get("/calls/<int:number>/news")
 def news(number: int) -> str:
-    """What has changed since the previous call, and what that did to the cache."""
+    """Show what has changed since the previous call, and what that did to the cache."""
     shown, run = _call(number), recorded()
     step = run.step(number) or abort(404)
     earlier = diff.predecessor(step)
@@ -59,7 +59,7 @@ def curl(number: int) -> Response:
 
 @pages.get("/diff", endpoint="diff")
 def difference() -> str:
-    """Call `a` of the capture `in_a` against call `b` of `in_b`. Left out, they are neighbours."""
+    """Compare call `a` of the capture `in_a` with call `b` of `in_b`, or else the first two."""
     total = recorded().total
     sources = [source_at(request.args.get(f"in_{side}", g.source.key, int)) for side in "ab"]
     numbers = [request.args.get("a", 1, int), request.args.get("b", min(2, total), int)]
@@ -69,19 +69,19 @@ def difference() -> str:
         successive = sources[0] is sources[1] and numbers[0] < numbers[1]
         changes = diff.compare_calls(calls[0], calls[1], successive=successive)
     sides = list(zip("ab", sources, numbers, calls, strict=True))
-    page = page_of(len(changes.messages) if changes else 0, MESSAGES)
+    page = slice_of(len(changes.messages) if changes else 0, MESSAGES)
     return render("diff", diff=changes, sides=sides, page=page)
 
 
 def _call_in(source: Source, number: int) -> Call | None:
-    capture = source.dialogue().capture if isinstance(source, Recording) else abort(404)
+    capture = source.dialogue().capture if isinstance(source, CaptureSource) else abort(404)
     return capture.call(number) if 1 <= number <= len(capture) else None
 
 
 @pages.get("/calls/<int:number>/history")
 def history(number: int) -> str:
     shown = _call(number)
-    page = page_of(len(shown.prompt.messages), MESSAGES)
+    page = slice_of(len(shown.prompt.messages), MESSAGES)
     return render("history", call=shown, page=page, messages=page.of(shown.prompt.messages))
 
 
@@ -99,14 +99,14 @@ def events(number: int) -> str:
         own = [it for it in recorded().audit.findings if (it.call, it.index) == (number, index)]
         lost = findings.frames_of(own)
     every = breakdown.events_of(shown.stream())
-    page = page_of(len(every), EVENTS, min(lost, default=0) - 20)
+    page = slice_of(len(every), EVENTS, min(lost, default=0) - 20)
     body = "" if every else breakdown.as_text(shown.response_body)
     return render("events", call=shown, page=page, events=page.of(every), lost=lost, body=body)
 
 
 @pages.get("/calls/<int:number>/body/<any(request, response):side>")
 def body(number: int, side: str) -> tuple[bytes, dict[str, str]]:
-    """The exact bytes, as a download: a browser never interprets them."""
+    """Send the exact bytes as a download, so that a browser never interprets them."""
     shown = _call(number)
     return shown.request_body if side == "request" else shown.response_body, {
         "Content-Type": "application/octet-stream",

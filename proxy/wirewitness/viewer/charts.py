@@ -52,7 +52,7 @@ def tick_label(value: float) -> str:
 
 
 def ticks_to(largest: float) -> list[float]:
-    """Round numbers from 0 to the first that is not below `largest`."""
+    """Return round numbers from 0 to the first that is not below `largest`."""
     largest = largest if largest > 0 else 1
     power = 10.0 ** math.floor(math.log10(largest / 4))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 4 >= largest)

@@ -82,8 +82,8 @@ def weights_of(messages: Iterable[Message], summaries: Container[str] = ()) -> W
     return tuple(weights.values())
 
 
-class Filling(NamedTuple):
-    """The prompt of one call."""
+class PromptFilling(NamedTuple):
+    """This is how the tokens of one call's prompt divide among the categories."""
 
     call: int
     counted: int | None  # The provider's tokens.
@@ -94,7 +94,7 @@ class Filling(NamedTuple):
 
     @property
     def amounts(self) -> list[float]:
-        """Tokens, for each category."""
+        """Return the tokens of each category."""
         setup = [weight * self.setup_scale for weight in self.weights[:_SETUP]]
         return setup + [weight * self.scale for weight in self.weights[_SETUP:]]
 
@@ -108,19 +108,19 @@ class Filling(NamedTuple):
 
 
 def filling_of(
-    call: int, counted: int | None, weights: Weights, last: Filling | None = None
-) -> Filling:
-    """`last` is of the thread's call before."""
+    call: int, counted: int | None, weights: Weights, last: PromptFilling | None = None
+) -> PromptFilling:
+    """Share out the provider's count by weight. `last` is for the call before in the thread."""
     setup, history = sum(weights[:_SETUP]), sum(weights[_SETUP:])
     if not (counted and setup + history):
         scales = (last.setup_scale, last.scale) if last else (1, 1)
-        return Filling(call, None, weights, scales[0], scales[1])
+        return PromptFilling(call, None, weights, scales[0], scales[1])
     if last and last.counted and last.weights[:_SETUP] == weights[:_SETUP]:
         rest = counted - setup * last.setup_scale
         if history and rest > 0:
-            return Filling(call, counted, weights, last.setup_scale, rest / history)
+            return PromptFilling(call, counted, weights, last.setup_scale, rest / history)
     scale = counted / (setup + history)
-    return Filling(call, counted, weights, scale, scale)
+    return PromptFilling(call, counted, weights, scale, scale)
 
 
 def with_setup(weights: Weights, system: str, tools: float) -> Weights:
@@ -128,8 +128,8 @@ def with_setup(weights: Weights, system: str, tools: float) -> Weights:
 
 
 @dataclass(slots=True)
-class Life:
-    """One part of one message, from the request that first had it to the last."""
+class PartLife:
+    """This follows one part of a message, from the request that first had it to the last."""
 
     category: str
     part: Part
@@ -140,7 +140,7 @@ class Life:
 
 
 def summaries_in(step: Step) -> set[str]:
-    """The new texts of a request that quote the compaction before it. Agents keep only a part."""
+    """Return a request's new texts that quote the compaction before it, if only in part."""
     if not step.summary:
         return set()
     lines = [it for it in answer_of(step.summary.parts).splitlines() if len(it) >= DISTINCTIVE]
@@ -155,16 +155,16 @@ def _identity(part: Part) -> Hashable:
     return part.kind, content_of(part)
 
 
-class Thread:
-    """Follows one conversation. Each call costs only what differs from the call before."""
+class ThreadContext:
+    """This follows one conversation. Each call costs only what differs from the call before."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.fillings: list[Filling] = []
-        self.lives: list[Life] = []
+        self.fillings: list[PromptFilling] = []
+        self.lives: list[PartLife] = []
         self.history: list[Message] = []
         self._sums: list[Weights] = [_NOTHING]  # Of the history up to each message.
-        self._alive: list[list[tuple[Part, Life]]] = []  # For each message of the history.
+        self._alive: list[list[tuple[Part, PartLife]]] = []  # For each message of the history.
         self._setup, self._tools = Prompt(), 0.0
         self._summaries: set[str] = set()
 
@@ -184,7 +184,7 @@ class Thread:
         self.history = history
 
     def _note_setup(self, prompt: Prompt) -> None:
-        """What a request leaves to the server is as it was."""
+        """Note the system prompt and tools. Those that a request leaves to the server stay."""
         old = self._setup
         system, tools = prompt.system, prompt.tools
         if prompt.continues:
@@ -194,7 +194,7 @@ class Thread:
         self._setup = Prompt(system=system, tools=tools)
 
     def _follow_lives(self, call: int, shared: int, messages: Sequence[Message]) -> None:
-        earlier = defaultdict[Hashable, deque[tuple[Part, Life]]](deque)
+        earlier = defaultdict[Hashable, deque[tuple[Part, PartLife]]](deque)
         for pieces in self._alive[shared:]:
             for part, life in pieces:
                 earlier[_identity(part)].append((part, life))
@@ -210,7 +210,7 @@ class Thread:
                         life.replaced.append((call, part))
                 else:
                     category = category_of(message.role, part, self._summaries)
-                    life = Life(category, part, call, weight_of(part))
+                    life = PartLife(category, part, call, weight_of(part))
                     self.lives.append(life)
                 self._alive[-1].append((part, life))
         for twins in earlier.values():

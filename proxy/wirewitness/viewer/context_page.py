@@ -13,9 +13,9 @@ from wirewitness.basics.text import listed
 from wirewitness.conversation import Step
 from wirewitness.model import Part
 from wirewitness.viewer.charts import ticks_to
-from wirewitness.viewer.context import CATEGORIES, Filling, Life, Thread
+from wirewitness.viewer.context import CATEGORIES, PartLife, PromptFilling, ThreadContext
 from wirewitness.viewer.findings import of_call
-from wirewitness.viewer.rounds import Said
+from wirewitness.viewer.rounds import RoundMessage
 
 LARGEST = 12  # How many messages the page lists for each thread.
 _CHOOSABLE = 300  # Up to so many calls, each bar has its own link and figures.
@@ -23,19 +23,19 @@ _SHOWN = 40  # Of the pieces that went in one call, a mark shows so many.
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class ContextMark:
     call: int
     kind: str  # "compaction", "dropped", "prune", "loss", "cache break" or "refused".
     sentence: str
     cost: float | None = None  # US dollars at list prices.
     other: int | None = None  # The call to compare with.
-    went: tuple[Said, ...] = ()
+    went: tuple[RoundMessage, ...] = ()
     replaced: tuple[tuple[Part, Part], ...] = ()
     more: int = 0  # Pieces that are not shown.
 
 
-class Seen(NamedTuple):
-    life: Life
+class LifeOnChart(NamedTuple):
+    life: PartLife
     tokens: int  # Estimated.
     last: int | None  # The last call that had it and succeeded.
     start: int  # Its stretch of the chart, in calls from the left.
@@ -44,23 +44,25 @@ class Seen(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class ThreadPicture:
     first: int
     kind: str  # "Conversation", "Sub-agent" or "Past the gateway".
     model: str
     calls: int
     ticks: list[float]
-    peak: Filling
+    peak: PromptFilling
     bands: list[tuple[str, str]]  # Each category with its SVG path.
-    fillings: list[Filling]  # Empty where the calls are too many to be chosen one by one.
+    fillings: list[PromptFilling]  # Empty where the calls are too many to be chosen one by one.
     axis: list[tuple[int, int]]  # Places in the chart, with their calls.
-    marks: list[tuple[int, Mark]]  # With their places in the chart.
-    lives: list[Seen]
+    marks: list[tuple[int, ContextMark]]  # With their places in the chart.
+    lives: list[LifeOnChart]
     all_lives: int
 
 
-def picture_of(thread: Thread, audit: Audit, lives: Sequence[Life] | None = None) -> Picture:
-    """Without `lives`, it lists the largest."""
+def picture_of(
+    thread: ThreadContext, audit: Audit, lives: Sequence[PartLife] | None = None
+) -> ThreadPicture:
+    """Return what the page draws of a thread. Without `lives`, it lists the largest."""
     first, fillings = thread.steps[0], thread.fillings
     kind = "Sub-agent" if first.subagent else "Conversation"
     numbers = [step.number for step in thread.steps]
@@ -70,7 +72,7 @@ def picture_of(thread: Thread, audit: Audit, lives: Sequence[Life] | None = None
     peak = max(fillings, key=lambda filling: filling.tokens)
     scale = median(filling.scale for filling in fillings)
     ticks = ticks_to(peak.tokens)
-    return Picture(
+    return ThreadPicture(
         first=first.number,
         kind="Past the gateway" if first.serves else kind,
         model=listed(list(dict.fromkeys(step.model for step in thread.steps))),
@@ -81,12 +83,12 @@ def picture_of(thread: Thread, audit: Audit, lives: Sequence[Life] | None = None
         fillings=fillings if len(fillings) <= _CHOOSABLE else [],
         axis=list(enumerate(numbers))[:: len(numbers) // 10 + 1],
         marks=[(bisect_left(numbers, mark.call), mark) for mark in _marks(thread, audit)],
-        lives=list(_seen(lives, thread.steps, scale)),
+        lives=list(_on_chart(lives, thread.steps, scale)),
         all_lives=len(thread.lives),
     )
 
 
-def _bands(fillings: Sequence[Filling], top: float) -> Iterator[tuple[str, str]]:
+def _bands(fillings: Sequence[PromptFilling], top: float) -> Iterator[tuple[str, str]]:
     """A bar is 10 units wide, and the chart 1000 high."""
     floors = [1000.0] * len(fillings)
     width = 8 if len(fillings) <= 150 else 10  # Narrow bars have no room for gaps.
@@ -101,7 +103,9 @@ def _bands(fillings: Sequence[Filling], top: float) -> Iterator[tuple[str, str]]
             yield category, "".join(bars)
 
 
-def _seen(lives: Iterable[Life], steps: Sequence[Step], scale: float) -> Iterator[Seen]:
+def _on_chart(
+    lives: Iterable[PartLife], steps: Sequence[Step], scale: float
+) -> Iterator[LifeOnChart]:
     numbers = [step.number for step in steps]
     answered = [step.number for step in steps if step.outcome == "complete" or step.parts]
     for life in lives:
@@ -110,11 +114,11 @@ def _seen(lives: Iterable[Life], steps: Sequence[Step], scale: float) -> Iterato
         last = answered[before - 1] if before and answered[before - 1] >= life.entered else None
         changed = life.replaced[0][0] if life.replaced else left
         places = (bisect_left(numbers, call) for call in (life.entered, changed, left))
-        yield Seen(life, round(life.weight * scale), last, *places)
+        yield LifeOnChart(life, round(life.weight * scale), last, *places)
 
 
-def _marks(thread: Thread, audit: Audit) -> Iterator[Mark]:
-    """The audit's sentences and figures, with what the conversation model shows to have gone."""
+def _marks(thread: ThreadContext, audit: Audit) -> Iterator[ContextMark]:
+    """Yield the audit's findings on a thread, with the messages that went in each case."""
     for step in thread.steps:
         findings = of_call(audit, step.number)
         edits = [it for it in findings if it.cause == "context-edited" or _never_arrived(it)]
@@ -123,10 +127,12 @@ def _marks(thread: Thread, audit: Audit) -> Iterator[Mark]:
         if step.outcome == "error":
             status = step.exchange.status or 0
             what = f"refused with status {status}" if status >= 400 else "ended by an error"
-            yield Mark(step.number, "refused", f"The request was {what}: {step.reply.error or ''}")
+            yield ContextMark(
+                step.number, "refused", f"The request was {what}: {step.reply.error or ''}"
+            )
         for finding in findings:
             if finding.cause == "cache-broken" and (earlier := step.last_success):
-                yield Mark(
+                yield ContextMark(
                     step.number, "cache break", finding.message, finding.cost, earlier.number
                 )
 
@@ -135,7 +141,7 @@ def _never_arrived(finding: Finding) -> bool:
     return finding.severity == "loss" and finding.where == "request"
 
 
-def _edit(step: Step, findings: Sequence[Finding]) -> Mark:
+def _edit(step: Step, findings: Sequence[Finding]) -> ContextMark:
     dropped, rewritten = step.changes.dropped, step.changes.rewritten
     sentences = [finding.message for finding in findings]
     kind, cost = "dropped" if dropped or not rewritten else "prune", None
@@ -143,13 +149,13 @@ def _edit(step: Step, findings: Sequence[Finding]) -> Mark:
         sentences.append(f"Call {summary.number} wrote the summary.")
         model = summary.reply.model or summary.model
         kind, cost = "compaction", providers.cost(summary.exchange.url, model, summary.reply.usage)
-    return Mark(
+    return ContextMark(
         call=step.number,
         kind="loss" if any(map(_never_arrived, findings)) else kind,
         sentence=" ".join(sentences),
         cost=cost,
         other=step.previous.number if step.previous else None,
-        went=tuple(Said(piece.role, piece.parts) for piece in dropped[:_SHOWN]),
+        went=tuple(RoundMessage(piece.role, piece.parts) for piece in dropped[:_SHOWN]),
         replaced=rewritten[:_SHOWN],
         more=len(dropped[_SHOWN:]) + len(rewritten[_SHOWN:]),
     )

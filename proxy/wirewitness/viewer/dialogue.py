@@ -17,7 +17,7 @@ from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.conversation import Step
 from wirewitness.stats import Sample
 from wirewitness.viewer import breakdown
-from wirewitness.viewer.context import Filling, Thread
+from wirewitness.viewer.context import PromptFilling, ThreadContext
 from wirewitness.viewer.rounds import Round
 from wirewitness.viewer.saved_rounds import of_transcripts
 from wirewitness.viewer.wire_rounds import WireRounds
@@ -29,7 +29,7 @@ class Dialogue(ABC):
 
     @abstractmethod
     def rounds(self, first: int = 1, count: int | None = None) -> list[Round]:
-        """Counting from 1; all of them unless told."""
+        """Return `count` rounds from `first` on, counting from 1, or else all of them."""
 
     @property
     @abstractmethod
@@ -37,12 +37,12 @@ class Dialogue(ABC):
 
     @property
     def records(self) -> dict[str, list[OtherRecord]]:
-        """What is no turn of the conversation, under headings."""
+        """Return the records that are no turn of the conversation, under headings."""
         return {}
 
 
-class Saved(Dialogue):
-    """A transcript, with those of its sub-agents."""
+class SavedDialogue(Dialogue):
+    """This is a transcript, with those of its sub-agents."""
 
     def __init__(self, transcripts: Sequence[Transcript]) -> None:
         self.transcripts = transcripts
@@ -80,7 +80,7 @@ class Saved(Dialogue):
 
 
 class CaptureSnapshot(Dialogue):
-    """A capture as it stood on opening. Its calls are read only as far as a page needs them."""
+    """This is a capture as it stood on opening. It is read only as far as a page needs."""
 
     def __init__(
         self, capture: Capture, transcripts: Sequence[Path] = (), agent: Agent | None = None
@@ -149,7 +149,7 @@ class CaptureSnapshot(Dialogue):
         self.samples = [each for each in samples if each.call not in passed_on]
 
     def step(self, number: int) -> Step | None:
-        """None for traffic that is no model call."""
+        """Return a call's step, or None for traffic that is no model call."""
         self.rounds(number, 1)
         return self._rounds.steps.get(number)
 
@@ -158,15 +158,15 @@ class CaptureSnapshot(Dialogue):
         self.rounds()
         return self._rounds.steps
 
-    def filling(self, call: Call) -> Filling:
-        """What fills a call's prompt, with the history that the server holds."""
+    def filling(self, call: Call) -> PromptFilling:
+        """Return what fills a call's prompt, with the history that the server holds."""
         step = self.step(call.number)
         if step and (thread := self._rounds.threads.get(step.first.number)):
             return next(each for each in reversed(thread.fillings) if each.call == call.number)
         return breakdown.filling_of(call)
 
     @property
-    def threads(self) -> list[Thread]:
+    def threads(self) -> list[ThreadContext]:
         """A call that turned out to be a compaction is no conversation of its own."""
         self.rounds()
         return [each for each in self._rounds.threads.values() if not each.steps[0].side]

@@ -6,7 +6,7 @@ from flask import abort, g, redirect, request
 from flask.typing import ResponseReturnValue
 from markupsafe import Markup
 
-from wirewitness.viewer.sources import Experiment
+from wirewitness.viewer.sources import ExperimentSource
 from wirewitness.viewer.web import library, link, pages, render
 
 if TYPE_CHECKING:  # Experiments bring an HTTP client and statistics, which no other page needs.
@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # Experiments bring an HTTP client and statistics, which no o
 def _results() -> "Results":
     from wirewitness.experiment import load
 
-    return load(g.source.path) if isinstance(g.source, Experiment) else abort(404)
+    return load(g.source.path) if isinstance(g.source, ExperimentSource) else abort(404)
 
 
 def _trial_link(trial: "Trial") -> str | None:

@@ -58,7 +58,7 @@ class Feed:
                 page.put(event)
 
     def stream(self) -> Iterator[bytes]:
-        """Server-sent events. Each holds a list of the events that `watch --json` prints."""
+        """Yield server-sent events. Each holds a list of the events that `watch --json` prints."""
         page = SimpleQueue[live.LiveEvent]()
         with self._lock:
             events = [event for own in self._kept.values() for event in own] + self._last

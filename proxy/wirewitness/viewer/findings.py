@@ -54,7 +54,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """What the audit says of one part in one call."""
+    """A card holds what the audit says of one part in one call."""
 
     findings: tuple[Finding, ...]
     columns: tuple[Column, ...] = ()
@@ -66,7 +66,7 @@ class Card:
 
 @dataclass(frozen=True, slots=True)
 class ReportEntry:
-    """One entry of the report: the findings of one kind."""
+    """An entry of the report holds the findings of one kind."""
 
     heading: str
     calls: str  # Such as "call 2" and "calls 1-50".
@@ -86,7 +86,7 @@ def frames_of(findings: Sequence[Finding]) -> set[int]:
 
 
 def never_reached(audit: Audit) -> list[tuple[Finding, str]]:
-    """Each loss on the way to the model, with the text that was lost where that is known."""
+    """Return each loss on the way to the model, with the lost text where that is known."""
     lost = []
     for finding in audit.losses:
         if _is_on_the_way_in(finding):
@@ -100,14 +100,14 @@ def _is_on_the_way_in(finding: Finding) -> bool:
 
 
 def _subject(finding: Finding) -> object:
-    """Equal for the findings that are about one part of one reply."""
+    """Return a key that is equal for the findings about one part of one reply."""
     if finding.index is None and not (finding.part == "reply" and finding.evidence):
         return id(finding)
     return finding.call, finding.index, finding.part
 
 
-class Entries:
-    """The report's entries in its order. The columns are made only for those that are shown."""
+class ReportEntries:
+    """This orders the report's entries, and makes columns only for those that are shown."""
 
     def __init__(self, audit: Audit, call: int | None = None) -> None:
         self._audit, self._steps = audit, {step.number: step for step in audit.steps}
@@ -147,21 +147,21 @@ class Entries:
             return Card(findings, _sides_of_input(first, evidence))
         if first.part in _GIVEN:  # The model was given it, and the agent did not save it.
             wire = Column("In the request", "wire", (Highlight(evidence.wire, marked=True),))
-            return Card(findings, (wire, _kept(first, evidence)))
+            return Card(findings, (wire, _kept_column(first, evidence)))
         views: dict[str, Column] = {
-            it.where: _kept(it, it.evidence) for it in reversed(findings) if it.evidence
+            it.where: _kept_column(it, it.evidence) for it in reversed(findings) if it.evidence
         }
         step = self._steps[first.call]
         if _judged(first, step.parts) and first.where != "gateway":
             if turns := self._audit.saved.get(step.number):
                 saved = [part for turn in turns for part in turn.parts]
-                views.setdefault("disk", _copy("disk", first, step, saved))
+                views.setdefault("disk", _unjudged_column("disk", first, step, saved))
             views.setdefault("next_request", _sent_back(first, step))
         wire = Column("On the wire", "wire", _cut(evidence.wire, evidence))
         return Card(findings, (wire, *(views[name] for name in _TITLES if name in views)))
 
     def _rewrite(self, finding: Finding) -> tuple[Column, ...]:
-        """The first argument whose text the agent changed, with the diff's marks."""
+        """Show the first argument whose text the agent changed, with the diff's marks."""
         saved = tool_calls(
             it for turn in self._audit.saved.get(finding.call, ()) for it in turn.parts
         )
@@ -200,7 +200,7 @@ def _cut(text: str, evidence: Evidence) -> tuple[Highlight, ...]:
 
 
 def _with_gaps(text: str, whole: str, evidence: Evidence) -> tuple[Highlight, ...]:
-    """A text with a mark at each place where it lacks something of the whole."""
+    """Return a text with a mark at each place where it lacks something of the whole."""
     spans = [Highlight("", marked=True) if it.marked else it for it in _cut(whole, evidence)]
     if "".join(span.text for span in spans) == text:
         return tuple(spans)
@@ -211,7 +211,7 @@ def _with_gaps(text: str, whole: str, evidence: Evidence) -> tuple[Highlight, ..
     )
 
 
-def _kept(finding: Finding, evidence: Evidence) -> Column:
+def _kept_column(finding: Finding, evidence: Evidence) -> Column:
     state = "loss" if finding.severity == "loss" else "differs"
     spans = _with_gaps(evidence.kept, evidence.wire, evidence)
     return Column(_TITLES[finding.where], state, spans, call=finding.next_call)
@@ -225,11 +225,11 @@ def _sent_back(finding: Finding, step: Step) -> Column:
     back = next((each.parts for each in follower.sent_back if each.source is step), ())
     if follower.prompt.continues and not back:
         return Column(title, "unknown", remark="Held by the server.", call=follower.number)
-    return replace(_copy("next_request", finding, step, back), call=follower.number)
+    return replace(_unjudged_column("next_request", finding, step, back), call=follower.number)
 
 
-def _copy(where: str, finding: Finding, step: Step, parts: Sequence[Part]) -> Column:
-    """A finding's part in a view of which the audit has nothing to say."""
+def _unjudged_column(where: str, finding: Finding, step: Step, parts: Sequence[Part]) -> Column:
+    """Show a finding's part in a view of which the audit has nothing to say."""
     wire = _judged(finding, step.parts)
     kinds, said = {part.kind for part in wire}, "".join(map(content_of, wire))
     alike = [part for part in parts if part.kind in kinds]

@@ -12,7 +12,13 @@ from wirewitness.basics.errors import UserError
 from wirewitness.capture import is_recording, locate, open_capture
 from wirewitness.capture.folder.log import LOG
 from wirewitness.viewer.saved_rounds import split_conversations
-from wirewitness.viewer.sources import SUMMARY, Experiment, Recording, Session, Source
+from wirewitness.viewer.sources import (
+    SUMMARY,
+    CaptureSource,
+    ExperimentSource,
+    Source,
+    TranscriptSource,
+)
 
 _RECORDINGS = (".har", ".har.gz", ".flow", ".flows", ".mitm")  # As files in subfolders are named.
 
@@ -37,17 +43,17 @@ class Library:
         """
         if not paths:
             library = cls(None)
-            if not library.listed or isinstance(library.listed[0], Recording):
+            if not library.listed or isinstance(library.listed[0], CaptureSource):
                 locate.newest()  # It says what to do where there is none.
                 library.home = library.listed[0]
             return library
         places = [path for path in paths if any(_recordings(path))]
         library = cls(places, [path for path in paths if path not in places])
-        leading = [each for each in library.listed if not isinstance(each, Session)]
+        leading = [each for each in library.listed if not isinstance(each, TranscriptSource)]
         if len(leading or library.listed) == 1:
             library.home = library.listed[0]
         for source in leading:
-            if isinstance(source, Recording) and source.path in paths:
+            if isinstance(source, CaptureSource) and source.path in paths:
                 source.dialogue()  # A file that cannot be read is refused now, in the terminal.
         return library
 
@@ -68,10 +74,14 @@ class Library:
         return [*reversed(locate.all_captures()), *experiments]
 
     def _source(self, path: Path) -> Source:
-        kind = Experiment if _is_experiment(path) else Recording
+        kind = ExperimentSource if _is_experiment(path) else CaptureSource
         if (path, kind) not in self._known:
             agent = self._sessions[0].agent if self._sessions else ""
-            new = Experiment(path) if kind is Experiment else Recording(path, self._saved, agent)
+            new = (
+                ExperimentSource(path)
+                if kind is ExperimentSource
+                else CaptureSource(path, self._saved, agent)
+            )
             self._known[path, kind] = self._add(new)
         return self._known[path, kind]
 
@@ -80,13 +90,16 @@ class Library:
         source.key = len(self.sources)
         return source
 
-    def trials(self, path: Path, experiment: Source) -> Recording:
-        """The source for one of an experiment's captures."""
+    def trials(self, path: Path, experiment: Source) -> CaptureSource:
+        """Return the source for one of an experiment's captures."""
         with self._lock:
             for each in self.sources:
-                if isinstance(each, Recording) and (each.path, each.parent) == (path, experiment):
+                if isinstance(each, CaptureSource) and (each.path, each.parent) == (
+                    path,
+                    experiment,
+                ):
                     return each
-            self._add(new := Recording(path))
+            self._add(new := CaptureSource(path))
             new.parent = experiment
             return new
 
@@ -111,7 +124,7 @@ def _is_experiment(path: Path) -> bool:
 
 
 def _recordings(path: Path) -> Iterator[Path]:
-    """The captures and experiments at or under a path. An experiment's captures are its own."""
+    """Yield the captures and experiments at or under a path, but no experiment's captures."""
     if _is_experiment(path) or is_recording(path) or path.name == LOG:
         yield path
         return
@@ -125,7 +138,7 @@ def _recordings(path: Path) -> Iterator[Path]:
         yield from filter(is_recording, (folder / name for name in sorted(likely)))
 
 
-def _sessions(paths: Sequence[Path], places: Sequence[Path]) -> list[Session]:
+def _sessions(paths: Sequence[Path], places: Sequence[Path]) -> list[TranscriptSource]:
     """A folder's unknown files stay out unless it holds nothing else.
 
     If no reader knows any of the files, the captures that were named show how to read them.
@@ -144,11 +157,11 @@ def _sessions(paths: Sequence[Path], places: Sequence[Path]) -> list[Session]:
     return [each for each in sessions if each.has_turns or each.path in paths] or sessions
 
 
-def _read_sessions(paths: Sequence[Path], wire: Sequence[WireCall]) -> list[Session]:
+def _read_sessions(paths: Sequence[Path], wire: Sequence[WireCall]) -> list[TranscriptSource]:
     transcripts = agents.each_transcript(paths, wire=wire)
-    return [Session(group, wire) for group in split_conversations(transcripts)]
+    return [TranscriptSource(group, wire) for group in split_conversations(transcripts)]
 
 
-def _has_reader(session: Session) -> bool:
+def _has_reader(session: TranscriptSource) -> bool:
     agent = agents.named(session.agent)
     return bool(agent and agent.readers)

@@ -15,7 +15,7 @@ from wirewitness.model import Delta
 from wirewitness.viewer import markup
 from wirewitness.viewer.breakdown import EventRow
 from wirewitness.viewer.charts import Chart, figure
-from wirewitness.viewer.context import Filling
+from wirewitness.viewer.context import PromptFilling
 from wirewitness.viewer.elements import Inner, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation, to_call
 
@@ -62,7 +62,7 @@ def thinking_bars(checks: Iterable[CallCheck], most: int, link: Linker) -> Marku
     return trusted("".join(bars))
 
 
-def prompt_bars(fillings: Iterable[Filling], link: Linker) -> Markup:
+def prompt_bars(fillings: Iterable[PromptFilling], link: Linker) -> Markup:
     """Return a clear bar over each call of the Context chart, with its link and its figures."""
     bars = []
     for at, filling in enumerate(fillings):

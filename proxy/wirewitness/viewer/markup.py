@@ -34,7 +34,7 @@ class _Markdown(MarkdownIt):
 
 @cache
 def _parser() -> MarkdownIt:
-    """Without HTML and images, and without the rules that make written text vanish."""
+    """Return a parser without HTML, images, and the rules that make written text vanish."""
     parser = _Markdown("js-default", {"breaks": True, "maxNesting": 20})
     parser.disable(["image", "reference", "entity", "escape", "strikethrough", "lheading"])
     parser.core.ruler.push("keep_signs", _keep_signs)
@@ -99,12 +99,12 @@ def markdown(text: str) -> Markup | None:
 
 
 def quoted(sentence: str) -> Markup:
-    """One of our own sentences, with what it puts in backticks as code."""
+    """Return one of our own sentences, with what it puts in backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
 
 
 def changed(text: str) -> str:
-    """Text that a diff adds or removes, with its white space visible where that is all there is."""
+    """Return text that a diff adds or removes, with white space shown where it is all there is."""
     if text.isspace():
         return spelt_out(text).replace(" ", "·").replace("↵", "↵\n")
     return "\n".join(spelt_out(line).replace("⇥", "\t") for line in text.split("\n"))
@@ -131,7 +131,7 @@ def coloured(text: str) -> Markup:
 
 
 def picture(data: str, media_type: str | None) -> str | None:
-    """A data URL for a bitmap that the recording itself holds. Nothing else is ever an image."""
+    """Return a data URL for a bitmap that the recording holds. Nothing else is ever an image."""
     found = _BASE64.fullmatch(data)
     kind = found and (found[1] or media_type)
     return f"data:{kind};base64,{found[2]}" if found and kind in _PICTURES else None

@@ -26,7 +26,7 @@ class PageMasks(Protocol):
 
 
 class OneFile:
-    """The audit, the conversation, the context, the statistics and the pages of some calls."""
+    """This writes the audit, the conversation, the context, some calls and the statistics."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class OneFile:
         self._run, self._audit, self._masked, self._masks = run, run.audit, masked, masks
         calls = [each.call for each in self._audit.losses] + list(range(1, run.total + 1))
         self._detailed = set(list(dict.fromkeys(calls))[:DETAILED])
-        every = findings.Entries(self._audit)
+        every = findings.ReportEntries(self._audit)
         self._entries = masks.of_audit(every.of(every.groups))
         losses = (card for it in self._entries if it.heading == "Losses" for card in it.cards)
         self._with_card = {card.findings[0].call for card in losses}

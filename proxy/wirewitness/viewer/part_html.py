@@ -29,8 +29,8 @@ from wirewitness.model import (
 )
 from wirewitness.viewer import markup
 from wirewitness.viewer.elements import NOTHING, Inner, escaped, joined, tag, trusted
-from wirewitness.viewer.rounds import Said, injected
-from wirewitness.viewer.tools import Line, ToolUse, use_of
+from wirewitness.viewer.rounds import RoundMessage, injected
+from wirewitness.viewer.tools import EditLine, ToolUse, use_of
 
 _TITLES = {"server_tool": "Provider's tool", "citation": "Citation", "unknown": "Unknown part"}
 
@@ -144,7 +144,7 @@ def reply(
     return joined(pieces)
 
 
-def message(shown: Message | Said, number: int | None = None) -> Markup:
+def message(shown: Message | RoundMessage, number: int | None = None) -> Markup:
     """`number` is its place in a request's history."""
     heading: list[Inner] = [shown.role]
     if number:
@@ -294,7 +294,7 @@ def _tool_call(call: ToolCall, results: Sequence[Part], open: bool, unanswered: 
     )
 
 
-def _edit(lines: Sequence[Line]) -> Markup:
+def _edit(lines: Sequence[EditLine]) -> Markup:
     return tag("div.edit.scroll", joined(tag(f"div.{line.kind}", line.text) for line in lines))
 
 

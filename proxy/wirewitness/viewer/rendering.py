@@ -22,7 +22,7 @@ _STATIC = Path(__file__).parent / "static"
 
 
 def asset(name: str) -> str:
-    """A script, or "style.css", which is all the style sheets in one."""
+    """Return a script, or "style.css", which is all the style sheets in one."""
     files = sorted(_STATIC.glob("*.css" if name == "style.css" else name))
     return "\n".join(file.read_text("utf-8") for file in files)
 

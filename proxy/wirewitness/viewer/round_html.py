@@ -12,7 +12,7 @@ from wirewitness.viewer import part_html
 from wirewitness.viewer.elements import Inner, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation
 from wirewitness.viewer.part_html import chip, every, fold
-from wirewitness.viewer.rounds import Round, Said, injected
+from wirewitness.viewer.rounds import Round, RoundMessage, injected
 
 _NOTES = {
     "meta": "Note by the agent",
@@ -157,7 +157,7 @@ def _side_call(shown: Round, inputs: Markup, answer: Markup) -> Markup:
     return fold("aside", "branch", title, inputs, answer, preview=preview or "", note=note)
 
 
-def _question(shown: Round, said: Said, turn: int | None) -> Markup:
+def _question(shown: Round, said: RoundMessage, turn: int | None) -> Markup:
     """Return a message in the user's name. `turn` is set where it begins a turn of the user's."""
     if turn:
         heading = tag("h3", "User ", tag("small", f"turn {turn}"))

@@ -11,13 +11,13 @@ from wirewitness.model import Message, Part, Reply, Text, Tool, ToolCall, ToolRe
 _OPENING_TAG = re.compile(r"\s*<([a-z]{1,20}[_-][\w-]{1,40})>")  # No tag of HTML's is like this.
 
 
-class Said(NamedTuple):
+class RoundMessage(NamedTuple):
     role: str  # A message's or a turn's, or "summary" for what a compaction left.
     parts: tuple[Part, ...]
 
     @property
     def words(self) -> str:
-        """What the user wrote. Agents put their own context in tags, or before it."""
+        """Return what the user wrote. Agents put their own context in tags, or before it."""
         if self.role != "user":
             return ""
         texts = (text_of([part]).strip() for part in reversed(self.parts) if not injected(part))
@@ -30,7 +30,7 @@ class Round:
 
     number: int
     reply: Reply | None = None  # None after the last reply, and for traffic that is no model call.
-    inputs: list[Said] = field(default_factory=list)
+    inputs: list[RoundMessage] = field(default_factory=list)
     results: dict[int, list[Part]] = field(default_factory=dict)  # By the tool call's index.
     turn: int = 0  # How many times the user has spoken so far.
     model: str | None = None
@@ -47,8 +47,8 @@ class Round:
     system: str = ""  # This and the tools are set where they are new or have changed.
     tools: tuple[Tool, ...] = ()
     follows: int | None = None  # The call before it in its conversation.
-    earlier: tuple[Said, ...] = ()  # History from before the recording.
-    rewritten: tuple[Said, ...] = ()  # What is new in the middle of the history.
+    earlier: tuple[RoundMessage, ...] = ()  # History from before the recording.
+    rewritten: tuple[RoundMessage, ...] = ()  # What is new in the middle of the history.
     dropped: int = 0  # How many pieces of the history are gone.
     retry_of: int | None = None
     retried_by: int | None = None
@@ -66,7 +66,7 @@ class Round:
 
     @property
     def asked(self) -> list[str]:
-        """The user's words in each turn of the main conversation that begins here."""
+        """Return the user's words in each turn of the main conversation that begins here."""
         if self.side or self.subagent:
             return []
         if self.prompt is not None:
@@ -75,7 +75,7 @@ class Round:
 
 
 def injected(part: Part) -> str | None:
-    """The tag around a text that an agent adds in the user's name, such as "system-reminder"."""
+    """Return the tag, such as "system-reminder", of a text that an agent adds for the user."""
     text = part.text.rstrip() if isinstance(part, Text) else ""
     at, name = 0, None
     while found := _OPENING_TAG.match(text, at):
@@ -93,7 +93,7 @@ def number_turns(rounds: Sequence[Round], start: int) -> None:
 
 
 class ToolResults:
-    """Puts each tool result with its call."""
+    """This puts each tool result with its call."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, tuple[Round, int]] = {}
@@ -101,7 +101,7 @@ class ToolResults:
     def expect(self, caller: Round, calls: dict[int, ToolCall]) -> None:
         self._by_id |= {call.id: (caller, index) for index, call in calls.items() if call.id}
 
-    def file(self, messages: Iterable[Message | Turn], last: Round | None) -> list[Said]:
+    def file(self, messages: Iterable[Message | Turn], last: Round | None) -> list[RoundMessage]:
         """File the results in these messages, and return the rest. `last` is the reply before.
 
         What follows a result in its message, such as a picture, goes with it, up to the next text.
@@ -119,11 +119,11 @@ class ToolResults:
                 home.append(part)
             if own:
                 only_results = all(isinstance(part, ToolResult) for part in own)
-                rest.append(Said("tool" if only_results else message.role, tuple(own)))
+                rest.append(RoundMessage("tool" if only_results else message.role, tuple(own)))
         return rest
 
     def _call_of(self, result: ToolResult, last: Round | None) -> tuple[Round, int] | None:
-        """By id, or where an id is lacking, by name and order. No result replaces another."""
+        """Find a call by id, or else by name and order. No result replaces another."""
         if last:
             for index, call in last.tool_calls.items():
                 by_name = not (result.id and call.id) and result.name in (None, "", call.name)

@@ -6,11 +6,11 @@ from heapq import merge
 
 from wirewitness.agents.transcript import Transcript, Turn
 from wirewitness.model import Reply
-from wirewitness.viewer.rounds import Round, Said, ToolResults, number_turns
+from wirewitness.viewer.rounds import Round, RoundMessage, ToolResults, number_turns
 
 
 def split_conversations(transcripts: Iterable[Transcript]) -> Iterator[list[Transcript]]:
-    """One group for each conversation. A sub-agent's file goes with the conversation before it."""
+    """Yield each conversation's files. A sub-agent's goes with the conversation before it."""
     groups: list[list[Transcript]] = []
     for each in transcripts:
         if groups and each.turns and all(turn.subagent for turn in each.turns):
@@ -40,7 +40,7 @@ def _by_thread(transcript: Transcript) -> list[Transcript]:
 
 
 def of_transcripts(transcripts: Sequence[Transcript]) -> list[Round]:
-    """One conversation, with those of its sub-agents in their places in time."""
+    """Return one conversation's rounds, with those of its sub-agents in their places in time."""
     rounds: list[Round] = []
     results, last = ToolResults(), dict[tuple[str, bool], Round]()
     unanswered: dict[tuple[str, bool], list[Turn]] = {}
@@ -61,7 +61,7 @@ def of_transcripts(transcripts: Sequence[Transcript]) -> list[Round]:
     return rounds
 
 
-def _round(number: int, turn: Turn, inputs: list[Said]) -> Round:
+def _round(number: int, turn: Turn, inputs: list[RoundMessage]) -> Round:
     return Round(
         number,
         Reply(turn.parts, turn.response_id, turn.model, turn.stop_reason, turn.usage, turn.error),

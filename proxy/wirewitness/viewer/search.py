@@ -111,7 +111,7 @@ def _part_texts(parts: Iterable[Part]) -> Texts:
 
 
 def _leaves(value: Json) -> Iterator[str]:
-    """Strings as they read, not as JSON spells them."""
+    """Yield a value's strings as they read, and not as JSON spells them."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield f"{key}:"

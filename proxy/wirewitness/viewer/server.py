@@ -13,7 +13,7 @@ from wsgiref.util import setup_testing_defaults, shift_path_info
 from wirewitness.basics.errors import UserError
 from wirewitness.viewer.application import application
 from wirewitness.viewer.library import Library
-from wirewitness.viewer.sources import Recording
+from wirewitness.viewer.sources import CaptureSource
 
 HOST, PORT = "127.0.0.1", 8090
 POLICY = (
@@ -55,9 +55,9 @@ class Server(ThreadingMixIn, WSGIServer):
         self.set_app(self._guarded)
 
     def url_of(self, path: Path, number: int | None) -> str:
-        """Where to begin: at a call, if CAPTURE:N names one."""
+        """Return where the browser should begin, which is at a call if CAPTURE:N names one."""
         source = next((each for each in self._library.sources if each.path == path), None)
-        if number is None or not isinstance(source, Recording):
+        if number is None or not isinstance(source, CaptureSource):
             return self.url
         return f"{self.url}{source.key}/calls/{source.dialogue().capture.call(number).number}"
 

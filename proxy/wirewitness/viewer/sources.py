@@ -17,7 +17,7 @@ from wirewitness.basics.text import count
 from wirewitness.capture import open_capture
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG
-from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue, Saved
+from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue, SavedDialogue
 from wirewitness.viewer.feed import Feed
 from wirewitness.viewer.saved_rounds import split_conversations
 
@@ -25,8 +25,8 @@ SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
-    """What the index says of a source."""
+class IndexRow:
+    """This is what the index says of a source."""
 
     subject: str = ""  # The first prompt, or an experiment's headline.
     facts: str = ""
@@ -43,28 +43,28 @@ class Source(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = path.absolute().name  # The library lengthens it to tell it from others.
-        self.glance = Glance()
-        self._glanced: dict[Path, object] | None = None
+        self.row = IndexRow()
+        self._row_stamps: dict[Path, object] | None = None
 
     @property
-    def has_glance(self) -> bool:
-        """Whether `glance` is up to date."""
-        return bool(self._glanced and self._glanced == _stamps(list(self._glanced)))
+    def row_is_current(self) -> bool:
+        """Tell whether `row` is up to date."""
+        return bool(self._row_stamps and self._row_stamps == _stamps(list(self._row_stamps)))
 
-    def take_glance(self) -> None:
+    def renew_row(self) -> None:
         before = _stamps(self._files())
         try:
-            self.glance, more_files = self._look()
+            self.row, more_files = self._read_row()
         except (UserError, OSError, RecursionError) as error:
-            self.glance, more_files = Glance(str(error), verdict="unreadable"), []
-        self._glanced = _stamps(more_files) | before
+            self.row, more_files = IndexRow(str(error), verdict="unreadable"), []
+        self._row_stamps = _stamps(more_files) | before
 
     @abstractmethod
     def _files(self) -> Sequence[Path]: ...
 
     @abstractmethod
-    def _look(self) -> tuple[Glance, Sequence[Path]]:
-        """A glance, and any further files on which it rests."""
+    def _read_row(self) -> tuple[IndexRow, Sequence[Path]]:
+        """Return the index's row, and any further files on which it rests."""
 
 
 def _stamps(paths: Sequence[Path]) -> dict[Path, object]:
@@ -81,24 +81,24 @@ def _stamp(path: Path) -> object:
     return stamps
 
 
-class Experiment(Source):
+class ExperimentSource(Source):
     kind = "experiment"
 
     def _files(self) -> Sequence[Path]:
         return [self.path / SUMMARY]
 
-    def _look(self) -> tuple[Glance, Sequence[Path]]:
+    def _read_row(self) -> tuple[IndexRow, Sequence[Path]]:
         from wirewitness.experiment import load  # It brings statistics, which are slow to import.
 
         results, started = load(self.path), None
         trials = [trial for cell in results.cells for trial in cell.trials]
         with suppress(UserError, IndexError):
             started = open_capture(self.path / trials[0].capture).about.started
-        return Glance(results.headline.replace("`", ""), count(len(trials), "trial"), started), []
+        return IndexRow(results.headline.replace("`", ""), count(len(trials), "trial"), started), []
 
 
-class Conversation[T: Dialogue](Source):
-    """A source with a dialogue."""
+class DialogueSource[T: Dialogue](Source):
+    """This source is read as a dialogue, and read again when its files change."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -127,7 +127,7 @@ def _first_prompt(dialogue: Dialogue) -> str:
     return next(prompts, "")
 
 
-class Recording(Conversation[CaptureSnapshot]):
+class CaptureSource(DialogueSource[CaptureSnapshot]):
     kind = "capture"
 
     def __init__(self, path: Path, transcripts: Sequence[Path] = (), agent: str = "") -> None:
@@ -148,20 +148,20 @@ class Recording(Conversation[CaptureSnapshot]):
     def _read(self) -> CaptureSnapshot:
         return CaptureSnapshot(open_capture(self.path), self.transcripts, agents.named(self._agent))
 
-    def _look(self) -> tuple[Glance, Sequence[Path]]:
+    def _read_row(self) -> tuple[IndexRow, Sequence[Path]]:
         """An index may list hundreds of runs, so one that is not open is not kept in memory."""
         run = self.dialogue() if self._current else self._read()
         facts = " · ".join(filter(None, (count(run.total, "call"), shlex.join(run.about.command))))
         started = run.about.started or (run.capture.call(1).head.started if run.total else None)
-        glance = Glance(_first_prompt(run), facts, started, "recording")
+        row = IndexRow(_first_prompt(run), facts, started, "recording")
         if run.live:
-            return glance, []
+            return row, []
         audit = run.audit
-        return replace(glance, verdict=audit.verdict, headline=audit.headline), audit.transcripts
+        return replace(row, verdict=audit.verdict, headline=audit.headline), audit.transcripts
 
 
-class Session(Conversation[Saved]):
-    """One conversation of a transcript, with those of its sub-agents."""
+class TranscriptSource(DialogueSource[SavedDialogue]):
+    """This is one conversation of a transcript, with those of its sub-agents."""
 
     kind = "transcript"
 
@@ -172,28 +172,28 @@ class Session(Conversation[Saved]):
         self._paths, self._wire = list(dict.fromkeys(paths)), wire
         self._identity, self.agent = _identity(transcripts), transcripts[0].agent
         self.has_turns = any(each.turns for each in transcripts)
-        # Only a glance is kept: a folder may hold thousands of sessions, of which few are opened.
-        self.glance, self._glanced = _glance_at(Saved(transcripts)), _stamps(self._paths)
+        # Only the row is kept: a folder may hold thousands of sessions, of which few are opened.
+        self.row, self._row_stamps = _row_of(SavedDialogue(transcripts)), _stamps(self._paths)
 
     def _files(self) -> Sequence[Path]:
         return self._paths
 
-    def _read(self) -> Saved:
+    def _read(self) -> SavedDialogue:
         groups = list(split_conversations(agents.each_transcript(self._paths, wire=self._wire)))
         own = [group for group in groups if _identity(group) == self._identity]
         if not own and len(groups) != 1:
             raise UserError(f"{self.path} no longer holds this conversation.")
-        return Saved((own or groups)[0])
+        return SavedDialogue((own or groups)[0])
 
-    def _look(self) -> tuple[Glance, Sequence[Path]]:
-        return _glance_at(self.dialogue()), []
+    def _read_row(self) -> tuple[IndexRow, Sequence[Path]]:
+        return _row_of(self.dialogue()), []
 
 
-def _glance_at(saved: Saved) -> Glance:
+def _row_of(saved: SavedDialogue) -> IndexRow:
     rounds = saved.rounds()
     replies = count(sum(each.reply is not None for each in rounds), "reply", "replies")
     started = next((each.time for each in rounds if each.time), None)
-    return Glance(_first_prompt(saved), f"{replies} · {saved.transcripts[0].agent}", started)
+    return IndexRow(_first_prompt(saved), f"{replies} · {saved.transcripts[0].agent}", started)
 
 
 def _identity(group: Sequence[Transcript]) -> tuple[Path, str, str]:

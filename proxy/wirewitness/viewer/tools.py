@@ -26,7 +26,7 @@ _PATCH_OPENINGS = ("*** Begin Patch", "diff --git ", "--- ")
 _ALIGNED_LINES = 20_000
 
 
-class Line(NamedTuple):
+class EditLine(NamedTuple):
     kind: str  # "added", "removed", "same" or "heading".
     text: str
 
@@ -34,7 +34,7 @@ class Line(NamedTuple):
 @dataclass(slots=True)
 class ToolUse:
     subject: str = ""
-    edits: list[list[Line]] = field(default_factory=list)
+    edits: list[list[EditLine]] = field(default_factory=list)
     written: str | None = None
     rest: dict[str, Json] = field(default_factory=dict)  # Every argument that is none of those.
 
@@ -86,20 +86,20 @@ def _without_edits(arguments: dict[str, Json], use: ToolUse) -> dict[str, Json]:
     return rest
 
 
-def _changed_lines(old: str, new: str) -> Iterator[Line]:
+def _changed_lines(old: str, new: str) -> Iterator[EditLine]:
     before, after = (text.split("\n") if text else [] for text in (old, new))
     aligned = len(before) + len(after) <= _ALIGNED_LINES
     done_before = done_after = 0
     blocks = Indel.opcodes(before, after).as_matching_blocks() if aligned else ()
     for at_before, at_after, size in (*blocks, (len(before), len(after), 0)):
-        yield from (Line("removed", text) for text in before[done_before:at_before])
-        yield from (Line("added", text) for text in after[done_after:at_after])
+        yield from (EditLine("removed", text) for text in before[done_before:at_before])
+        yield from (EditLine("added", text) for text in after[done_after:at_after])
         done_before, done_after = at_before + size, at_after + size
-        yield from (Line("same", text) for text in before[at_before:done_before])
+        yield from (EditLine("same", text) for text in before[at_before:done_before])
 
 
-def _patch_line(text: str) -> Line:
+def _patch_line(text: str) -> EditLine:
     if text.startswith(("*** ", "@@", "--- ", "+++ ", "diff ")):
-        return Line("heading", text)
+        return EditLine("heading", text)
     kind = {"+": "added", "-": "removed", " ": "same"}.get(text[:1])
-    return Line(kind, text[1:]) if kind else Line("same", text)
+    return EditLine(kind, text[1:]) if kind else EditLine("same", text)

@@ -12,7 +12,7 @@ from wirewitness.basics.jsonio import Json
 from wirewitness.viewer import rendering
 from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue
 from wirewitness.viewer.library import Library
-from wirewitness.viewer.sources import Conversation, Source
+from wirewitness.viewer.sources import DialogueSource, Source
 
 _EARLIER = 40  # How many items come for one click.
 
@@ -37,7 +37,7 @@ def source_at(key: int) -> Source:
 def dialogue() -> Dialogue:
     """One state of the source serves the whole request, even while it grows."""
     if "dialogue" not in g:
-        g.dialogue = g.source.dialogue() if isinstance(g.source, Conversation) else abort(404)
+        g.dialogue = g.source.dialogue() if isinstance(g.source, DialogueSource) else abort(404)
     found: Dialogue = g.dialogue
     return found
 
@@ -64,8 +64,8 @@ def render(name: str, /, **values: object) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
-    """The stretch of a list that a request asks for. The rest loads as the reader scrolls."""
+class ListSlice:
+    """A request asks for this stretch of a list. The rest loads as the reader scrolls."""
 
     first: int
     size: int
@@ -89,6 +89,6 @@ class Page:
         return f"{request.script_root}{request.path}?{query}"
 
 
-def page_of(total: int, size: int, first: int = 1) -> Page:
+def slice_of(total: int, size: int, first: int = 1) -> ListSlice:
     first = request.args.get("first", first, int)
-    return Page(max(1, min(first, total)), max(1, request.args.get("size", size, int)), total)
+    return ListSlice(max(1, min(first, total)), max(1, request.args.get("size", size, int)), total)

@@ -14,17 +14,17 @@ from wirewitness.conversation.threads import RECENT
 from wirewitness.diff.content import tool_content
 from wirewitness.diff.meaning import system_of
 from wirewitness.model import Message, text_of
-from wirewitness.viewer.context import Thread, summaries_in
-from wirewitness.viewer.rounds import Round, Said, ToolResults, number_turns
+from wirewitness.viewer.context import ThreadContext, summaries_in
+from wirewitness.viewer.rounds import Round, RoundMessage, ToolResults, number_turns
 
 
 class WireRounds:
-    """Takes calls one by one. A later call may change what an earlier round says."""
+    """This takes calls one by one. A later call may change what an earlier round says."""
 
     def __init__(self, agent: Agent | None) -> None:
         self.all: list[Round] = []
         self.steps: dict[int, Step] = {}
-        self.threads: dict[int, Thread] = {}  # By the number of each one's first call.
+        self.threads: dict[int, ThreadContext] = {}  # By the number of each one's first call.
         self._reader, self._results = StepReader(agent), ToolResults()
 
     def add(self, call: Call) -> None:
@@ -41,7 +41,7 @@ class WireRounds:
         if call.dialect:
             step = self.steps[call.number] = self._reader.add(call)
             self._link(new, step)
-            self._hear(new, step)
+            self._add_inputs(new, step)
             self._results.expect(new, new.tool_calls)
             if step.summary:
                 self.round_of(step.summary).side = step.summary.side
@@ -67,7 +67,7 @@ class WireRounds:
         return self.all[step.number - 1]
 
     def is_settled(self, number: int) -> bool:
-        """Whether later calls have nothing more to say of this one, such as its tools' results."""
+        """Tell whether later calls can add nothing to this one, such as its tools' results."""
         step = self.steps.get(number)
         if not step or step.side or step.followers or step.retried_by:
             return True
@@ -92,7 +92,7 @@ class WireRounds:
         ):
             new.tools = now.tools
 
-    def _hear(self, new: Round, step: Step) -> None:
+    def _add_inputs(self, new: Round, step: Step) -> None:
         """Fill in what the request adds to its conversation."""
         for back in step.sent_back:  # An agent may give the calls ids of its own.
             source, calls = self.round_of(back.source), tool_calls(back.parts)
@@ -107,7 +107,7 @@ class WireRounds:
             new.inputs = results.file(step.prompt.messages, last)
             return
         history = self._reader.history(step)
-        thread = self.threads.setdefault(step.first.number, Thread())
+        thread = self.threads.setdefault(step.first.number, ThreadContext())
         known = len(thread.history)
         if step.previous and shared_length(thread.history, history) == known:
             messages = _without_replies(history[known:], step)
@@ -118,8 +118,8 @@ class WireRounds:
                 new.rewritten = _rewritten(step, messages)
                 new.dropped = len(step.changes.dropped)
             else:
-                new.earlier = tuple(Said(each.role, each.parts) for each in history[:start])
-        new.inputs = [*_parting_summaries(results.file(messages, last), summaries_in(step))]
+                new.earlier = tuple(RoundMessage(each.role, each.parts) for each in history[:start])
+        new.inputs = [*_with_summaries_apart(results.file(messages, last), summaries_in(step))]
         thread.add(step, history)
 
 
@@ -135,21 +135,23 @@ def _without_replies(messages: Sequence[Message], step: Step) -> list[Message]:
 
 
 def _only_new(messages: Sequence[Message], step: Step) -> list[Message]:
-    """The messages without what an earlier request had already brought."""
+    """Return the messages without what an earlier request had already brought."""
     added = {id(part) for part in parts_of(step.changes.added)}
     kept = (tuple(part for part in each.parts if id(part) in added) for each in messages)
     return [Message(each.role, parts) for each, parts in zip(messages, kept, strict=True) if parts]
 
 
-def _rewritten(step: Step, inputs: Sequence[Message]) -> tuple[Said, ...]:
+def _rewritten(step: Step, inputs: Sequence[Message]) -> tuple[RoundMessage, ...]:
     shown = {id(part) for part in parts_of(inputs)}
     inserted = [it for it in step.changes.added if shown.isdisjoint(map(id, it.parts))]
-    replaced = [Said("tool", (now,)) for _, now in step.changes.rewritten]
-    return (*(Said(each.role, each.parts) for each in inserted), *replaced)
+    replaced = [RoundMessage("tool", (now,)) for _, now in step.changes.rewritten]
+    return (*(RoundMessage(each.role, each.parts) for each in inserted), *replaced)
 
 
-def _parting_summaries(inputs: Sequence[Said], summaries: set[str]) -> Iterator[Said]:
+def _with_summaries_apart(
+    inputs: Sequence[RoundMessage], summaries: set[str]
+) -> Iterator[RoundMessage]:
     """A compaction's summary comes in the user's name, often in one message with the next turn."""
     for said in inputs:
         for quoted, parts in groupby(said.parts, lambda part: text_of([part]) in summaries):
-            yield Said("summary" if quoted else said.role, tuple(parts))
+            yield RoundMessage("summary" if quoted else said.role, tuple(parts))
