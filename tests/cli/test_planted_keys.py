@@ -8,6 +8,7 @@ import json
 import random
 import re
 import string
+from dataclasses import replace
 from itertools import accumulate, cycle, groupby
 from pathlib import Path
 
@@ -16,9 +17,15 @@ import pyarrow.parquet
 import pytest
 
 import wirewitness
+from tests.auditor.building import ANTHROPIC, Run, tool_call
 from tests.support import cli
-from wirewitness import Reply, Text, Thinking, ToolCall
+from wirewitness import Opaque, Reply, Text, Thinking, ToolCall
+from wirewitness.auditor.causes import NAMES
 from wirewitness.playback import encoded
+from wirewitness.recorder import Settings
+from wirewitness.recorder.storing.ledger import Ledger
+from wirewitness.recorder.storing.stored import Head
+from wirewitness.recorder.storing.taps import open_tap
 
 WORDS = "river café ledger go go naïve signal\u2028 orbit meadow  quartz lantern copper 東京 harbor"
 # What an agent keeps of a text's deltas.
@@ -116,14 +123,14 @@ def kept(stream, bug):
     }
 
 
-def outputs():
+def outputs(transcript="capture.json"):
     """Yield the name and the text of every report and export."""
-    audit = ["audit", "capture", "capture.json"]
-    for form in (["--junit", "out/junit.xml"], ["--markdown"], ["--json"]):
+    audit = ["audit", "capture", transcript]
+    for form in (["--junit", "out/junit.xml"], ["--verbose"], ["--markdown"], ["--json"]):
         yield form[0], cli(*audit, *form).output
-    yield "api", repr(wirewitness.audit("capture", "capture.json").findings)
+    yield "api", repr(wirewitness.audit("capture", transcript).findings)
     for format in ("html", "har", "jsonl", "parquet", "otlp", "files"):
-        audited = ["--transcript", "capture.json"] if format == "html" else []
+        audited = ["--transcript", transcript] if format == "html" else []
         result = cli("export", "capture", "-f", format, "-o", f"out/{format}", *audited)
         assert "Masked" in result.output or "no key" in result.output, result.output
     yield "parquet", str(pyarrow.parquet.read_table("out/parquet").to_pylist())
@@ -135,6 +142,16 @@ def outputs():
     for path in Path("out").rglob("*"):
         if path.is_file():
             yield path.name, path.read_bytes().decode("latin-1")
+
+
+def leaks(key, texts):
+    pieces = re.compile("|".join(re.escape(key[at : at + 16]) for at in range(len(key) - 15)))
+    plain = [(name, text.replace("\\", "")) for name, text in texts]
+    return {
+        name: text[max(0, found.start() - 80) : found.end() + 40]
+        for name, text in plain
+        if (found := pieces.search(text))
+    }
 
 
 def losses(name):
@@ -168,14 +185,7 @@ def plant(kind, case, monkeypatch):
 def test_no_report_or_export_holds_16_characters_of_the_key(kind, case, monkeypatch):
     key = plant(kind, case, monkeypatch)
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY", raising=False)  # Reports are made elsewhere too.
-    pieces = re.compile("|".join(re.escape(key[at : at + 16]) for at in range(len(key) - 15)))
-    texts = [(name, text.replace("\\", "")) for name, text in outputs()]
-    leaks = {
-        name: text[max(0, found.start() - 80) : found.end() + 40]
-        for name, text in texts
-        if (found := pieces.search(text))
-    }
-    assert not leaks
+    assert not leaks(key, outputs())
     assert {part for _, part, _ in losses("capture")} >= {"thinking", "tool_call", "tool_result"}
 
 
@@ -188,15 +198,155 @@ def test_masking_changes_no_verdict_and_names_no_other_cause(kind, case, monkeyp
     assert wirewitness.open("capture").call(1).exchange.masked
     assert not wirewitness.open("plain").call(1).exchange.masked
     plain = losses("plain")
-    # Where a cut falls inside the key, no replay can prove its cause. If the audit does not know
-    # the key either, only the request that sends the cut copy back can show the loss.
+    # Where a cut falls inside the key, no replay can prove its cause.
     cuts = {"opening-piece-dropped", "closing-piece-dropped", "stopped-early", "length-cap"}
     cuts.add("events lost")
-    assert masked.keys() <= plain.keys()
-    assert {bug for bug, _, _ in masked} == {bug for bug, _, _ in plain}
+    assert masked.keys() == plain.keys()
     for (bug, part, where), causes in plain.items():
-        found = masked.get((bug, part, where))
-        if found is None:
-            assert (kind, where, bug in cuts) == ("in a header", "disk", True)
-        elif not found & causes:  # In a request, a cut key's mask may take a letter beside it.
+        found = masked[bug, part, where]
+        if not found & causes:  # In a request, a cut key's mask may take a letter beside it.
             assert (found, bug in cuts or where == "next_request") == ({None}, True), bug
+
+
+def store(run, out, headers):
+    """Pass a made-up run through the recorder's storing, which masks it, with its reads intact."""
+    ledger = Ledger(Settings(Path(out)))
+    for each in run.exchanges:
+        tap = open_tap(ledger, Head(each.started, "POST", each.url, headers))
+        tap.sent(each.started, each.request)
+        tap.answered(each.started, (each.status, each.response_headers))
+        for read in each.reads:
+            tap.received(*read)
+        tap.end(each.ended, each.ending)
+    ledger.close(0, None)
+
+
+def in_sevens(text):
+    return re.findall("(?s).{1,7}", text)
+
+
+def straddled(frames):
+    """One event's line lies in two reads."""
+    return [*frames[:3], frames[3][:60], frames[3][60:], *frames[4:]]
+
+
+def closed_early(frames):
+    """The last delta shares its event with finish_reason."""
+    last = max(n for n, frame in enumerate(frames) if b'"content":"' in frame)
+    frames[last] = frames[last].replace(b'"finish_reason":null', b'"finish_reason":"stop"')
+    return frames
+
+
+def chat_bugs(say, key):
+    """A run in which each reply holds the key, and meets another bug."""
+    run = Run(Path("run"))
+
+    def turn(*parts, **how):
+        run.ask(f"Question {len(run.exchanges)}.").reply(*parts, split=in_sevens, **how)
+
+    for bug in BUGS.values():
+        turn(
+            Thinking(text := say()),
+            Text("Done."),
+            save=[Thinking(bug(in_sevens(text))), Text("Done.")],
+        )
+    turn(Text(text := say()), save=[Text("".join(in_sevens(text)[:-1]))], reads=closed_early)
+    turn(Text(text := say()), save=[Text(text[:14] + text[21:])], reads=straddled)
+    thought, text = Thinking(say()), say()
+    turn(thought, Text(text), save=[thought, Text(text[7:])], mixed=True)
+    turn(Thinking(a := say()), Text(b := say()), save=[Text(a + b)])
+    for bug in (str.strip, lambda delta: delta if delta.strip() else ""):
+        text = "Twice: twice: twice: " + " " * 14 + say()
+        turn(Text(text), save=[Text("".join(map(bug, in_sevens(text))))])
+    turn(Text(text := "so so, " * 3 + say()), save=[Text(text[14:])])
+    turn(Text(text := say()), save=[Text(text.replace("東", "\ufffd\ufffd"))])
+    call = tool_call(id="call_emptied", command=say())
+    turn(call, save=[replace(call, arguments={})])
+    call = tool_call(id="call_rounded", command=say(), order=2**63 + 1025)
+    turn(call, save=[replace(call, arguments=call.arguments | {"order": 9223372036854778000})])
+    a, b = (tool_call(id=f"call_merged_{n}", command=say()) for n in (1, 2))
+    turn(a, b, send=[ToolCall(a.id, a.name, None, a.raw + b.raw)])
+    turn(tool_call(id="call_relabelled", command=say()))
+    run.history[-2]["tool_calls"][0]["id"] = "call_0"
+    turn(Text(say()), save=None)
+    turn(Text("Still here."))
+    turn(Text(say()), save=None, reads=lambda frames: frames[:-4], ending="client closed")
+    return run
+
+
+def signed_bugs(say, key):
+    run = Run(Path("run"), ANTHROPIC)
+    for bug in (
+        lambda a, first, b, second: [a, first, b],
+        lambda a, first, b, second: [a, first, b, replace(second, data=second.data[:30])],
+        lambda a, first, b, second: [a, second, b, first],
+        lambda a, first, b, second: [Thinking(a.text + b.text), second],
+        lambda a, first, b, second: [a, first],
+    ):
+        number = len(run.exchanges)
+        first, second = (Opaque(f"c2lnbmVk{number}{n}" * 6, signature=True) for n in (1, 2))
+        parts, answer = (Thinking(say()), first, Thinking(say()), second), Text(say())
+        run.ask(f"Question {number}.")
+        run.reply(*parts, answer, save=[*bug(*parts), answer], split=in_sevens)
+    return run
+
+
+def unsent_keys(say, key):
+    """A run whose files hold the key, whole, glued or cut, though no request's body does."""
+    run = Run(Path("run"))
+    for number, form in enumerate([key, f"value{key}follows", key[:24], f'"{key[-30:]}"']):
+        harmless = f"These are the settings of service {number}, as they stand in its folder. "
+        run.ask(f"{harmless}Use {form} there.", sent=harmless)
+        run.reply(tool_call(id=f"call_{number}", path=f"settings {number}"))
+        run.result(f"{harmless * 2}\n{form}\nThat is all.", sent=harmless * 2)
+        run.reply(Text(f"I read {number} files."), save=[Text(f"I read {form} files.")])
+    return run
+
+
+def verdicts(capture, run):
+    audit = wirewitness.audit(capture, run.transcript())
+    places = {(each.call, each.part, each.where) for each in audit.losses}
+    return places, {cause for each in audit.losses for cause in (each.cause, *each.other_causes)}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_every_known_cause_is_found_and_shows_no_key(kind, case, monkeypatch):
+    seed, place, _ = case
+    prefix, alphabet = KEYS[kind]
+    chance, named = random.Random(seed), set()
+    key = prefix + "".join(chance.choices(alphabet, k=48))
+    for bugs in (chat_bugs, signed_bugs, unsent_keys):
+        folder = Path(bugs.__name__).absolute()
+        (folder / "out").mkdir(parents=True)
+        with monkeypatch.context() as patch:
+            patch.chdir(folder)
+            run = bugs(lambda: sentence(chance, key, place) + " 東\u2028 café", key)
+            store(run, "plain", ())
+            with monkeypatch.context() as recording:
+                if kind == "in the environment":
+                    recording.setenv("AWS_SECRET_ACCESS_KEY", key)
+                store(run, "capture", (("x-api-key", key),) if kind == "in a header" else ())
+            places, causes = verdicts("plain", run)
+            named |= causes
+            assert places
+            assert verdicts("capture", run)[0] == places
+            assert not leaks(key, outputs(str(run.transcript())))
+    assert named >= set(NAMES)
+
+
+@pytest.mark.parametrize("text", ["{}", "It is {}", "{}, I think.", "a {}-{} b", "<a>{}</a>"])
+def test_a_loss_wholly_inside_a_key_is_seen_without_the_key(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    key = "q7Zk-2mW9xT4vLp8Rb3N-c6Yh1Jd5Fs0Ga"
+    other = ("x-other-key", "Xy12-ab34-Zq")
+    copies = {key: "intact", key[:-1]: "loss", key[3:]: "loss", key[:9] + key[16:]: "loss"}
+    for number, (copy, verdict) in enumerate(copies.items()):
+        run = Run(Path(f"run{number}")).ask(f"Is it {other[1]}?").reply(Text("No, not that."))
+        run.ask("Then what?").reply(
+            Text(text.format(key, key)), save=[Text(text.format(copy, key))]
+        )
+        store(run, f"capture{number}", (("x-api-key", key), other))
+        audit = wirewitness.audit(f"capture{number}", run.transcript())
+        assert audit.verdict == verdict
+        assert all(each.evidence.kept != each.evidence.wire for each in audit.losses)
+        assert not leaks(key, [("findings", repr(audit.findings))])

@@ -28,6 +28,7 @@ from wirewitness.auditor.views.saved_run import SavedRun
 from wirewitness.auditor.views.summaries import check_summaries
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, read_steps
+from wirewitness.secrets import lengths
 
 
 def audit(
@@ -39,7 +40,8 @@ def audit(
 ) -> Audit:
     """Audit against transcripts that are read already. `wire_only` asks only what needs none."""
     steps = read_steps(capture, _known_agent(transcripts))
-    return _audit(capture, steps, None if wire_only else AuditSources(transcripts), accept)
+    with lengths.in_use(capture.about.credential_lengths):
+        return _audit(capture, steps, None if wire_only else AuditSources(transcripts), accept)
 
 
 def audit_run(
@@ -68,7 +70,8 @@ def audit_run(
     known = _known_agent(sources.transcripts)
     if known and steps and not _names_its_agent(capture, steps):
         steps = read_steps(capture, known)  # Only the transcript shows whose side calls these are.
-    return _audit(capture, steps, sources._replace(before=before), accept)
+    with lengths.in_use(capture.about.credential_lengths):
+        return _audit(capture, steps, sources._replace(before=before), accept)
 
 
 def _known_agent(transcripts: Sequence[Transcript]) -> agents.Agent | None:

@@ -13,7 +13,7 @@ from wirewitness.auditor.facts import Mismatch
 from wirewitness.auditor.result import Evidence
 from wirewitness.basics import jsonio
 from wirewitness.model import Delta, Opaque, ToolCall
-from wirewitness.secrets.comparing import hide_in_both
+from wirewitness.secrets.comparing import hide_in_both, hide_unsent
 
 type Spans = tuple[tuple[int, int], ...]
 
@@ -26,7 +26,7 @@ def evidence_of(comparison: Mismatch, wire: WireReply) -> tuple[Evidence, Place 
     deltas = sorted(wire.deltas(difference.indexes), key=lambda delta: delta.part)
     if isinstance(difference.wire, ToolCall | Opaque):
         at = next((i for i, part in enumerate(comparison.kept) if part is difference.kept), None)
-        evidence = _of_value(difference, deltas)
+        evidence = _of_value(comparison, deltas)
     else:
         evidence, at = _of_text(comparison, wire, deltas)
     return evidence, comparison.places[at] if comparison.places and at is not None else None
@@ -41,15 +41,16 @@ def edits(difference: Difference) -> list[arguments.ArgumentChange]:
     return [change for change in changes if change.path and change.wire is not None]
 
 
-def _of_value(difference: Difference, deltas: Sequence[Delta]) -> Evidence:
+def _of_value(comparison: Mismatch, deltas: Sequence[Delta]) -> Evidence:
     """Of a tool call, the first argument that differs: their order and spelling don't matter."""
+    difference = comparison.difference
     sent, kept = content(difference.wire), content(difference.kept)
     if changed := edits(difference):
         _, was, now = changed[0]
         spell = jsonio.compact if type(was) is type(now) else lambda v: jsonio.dumps(v).decode()
         sent, kept = spell(was), "" if now is None else spell(now)
     if not isinstance(difference.wire, Opaque):
-        sent, kept = hide_in_both(sent, kept)
+        sent, kept = _without_keys(comparison, sent, kept)
     offset = Prefix.similarity(sent, kept)
     frames = tuple(dict.fromkeys(delta.frame for delta in deltas))
     return Evidence(sent, kept, offset, _missing(sent, kept, offset), frames)
@@ -62,7 +63,7 @@ def _of_text(
     difference = comparison.difference
     kind = difference.kept.kind if difference.kept else None
     saved = {at: content(part) for at, part in enumerate(comparison.kept) if part.kind == kind}
-    sent, kept = hide_in_both(content(difference.wire), content(difference.kept))
+    sent, kept = _without_keys(comparison, content(difference.wire), content(difference.kept))
     offset = Prefix.similarity(sent, kept)
     missing = _missing(sent, kept, offset)
     frames = _frames(deltas, missing)
@@ -73,6 +74,11 @@ def _of_text(
     spans = tuple((a - start, min(b, end) - start) for a, b in missing if a < end)
     evidence = Evidence(sent[start:end], kept[start:kept_end], offset - start, spans, frames)
     return evidence, list(saved)[block]
+
+
+def _without_keys(comparison: Mismatch, sent: str, kept: str) -> tuple[str, str]:
+    sent, kept = hide_in_both(sent, kept)
+    return sent, hide_unsent(kept, sent) if comparison.places else kept
 
 
 def _block_at(offset: int, blocks: Iterable[str]) -> tuple[int, int, int]:

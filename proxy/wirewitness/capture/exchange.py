@@ -72,6 +72,8 @@ class About:
     unread: Mapping[str, int] = field(default_factory=dict)
     # Why the tunnel to each of these hosts was passed on unopened, though it may serve a model.
     unopened: Mapping[str, str] = field(default_factory=dict)
+    # The length of each credential that the recorder knew, and whether a body held such a one.
+    credential_lengths: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def started_the_agent(self) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from wirewitness.secrets import credentials, known
+from wirewitness.secrets import credentials, known, lengths
 from wirewitness.secrets.credentials import LONGEST, SHORTEST
 from wirewitness.secrets.known import Secrets
 from wirewitness.secrets.masks import ANY_MASK, MASK, OUR_MASKS, PART_MASK, has_mask, is_masked_form
@@ -123,6 +123,9 @@ class _Walk:
         limit = word.end() if word else start
         if last and self.text.endswith(after) and start < len(self.text) - len(after) <= limit:
             return start, len(self.text) - len(after)
+        for end in (start + length for length in lengths.masked()):
+            if after and end <= limit and self.text.startswith(after, end):
+                return start, end
         for size in (len(after), *_CONTEXTS, 2, 1):
             context = after[:size]
             end = self.text.find(context, start + 1, limit + len(context))
@@ -160,14 +163,35 @@ def _is_cut_from(word: str, key: str) -> bool:
 
 
 def _uncut(word: str) -> str:
-    """Return the whole credential if we know it and the word lacks a piece of it."""
+    """Return the word, unless it lacks a piece of its credential.
+
+    In that case return the credential if we know it, or else the word filled up to its length.
+    """
     keys = known.of_this_process()
-    return word if word in keys else next((k for k in sorted(keys) if _is_cut_from(word, k)), word)
+    if word in keys:
+        return word
+    if whole := next((key for key in sorted(keys) if _is_cut_from(word, key)), None):
+        return whole
+    if ANY_MASK.search(word) or word.startswith("-----BEGIN"):
+        return word
+    return word + "*" * lengths.lacking(word)
 
 
 def hide(text: str) -> str:
     """Return the text with stars in place of each key. Stars of its length keep every offset."""
     return _starred(text, _keys_in(text))
+
+
+def hide_unsent(saved: str, sent: str = "") -> str:
+    """Return saved text with stars for each word that may be a key, and that was not sent.
+
+    The recorder masks what crosses the wire, but an agent's files may hold a key that never did.
+    """
+    hidden = list(saved)
+    for word in lengths.lookalikes(saved):
+        if word[0] not in sent:
+            hidden[word.start() : word.end()] = "*" * len(word[0])
+    return "".join(hidden)
 
 
 def hide_in_both(original: str, copy: str) -> tuple[str, str]:
@@ -182,7 +206,11 @@ def hide_in_both(original: str, copy: str) -> tuple[str, str]:
     behind_masks = {edit.new for edit, _ in from_copy + from_original if not has_mask(edit.new)}
     keys = _keys_in(original, copy, also=behind_masks)
     if from_copy:
-        masks = (Edit(*span, original[edit.start : edit.end]) for edit, span in from_copy)
+        masks = []
+        for edit, (start, end) in from_copy:
+            is_whole = edit.new == copy[start:end]
+            mask = original[edit.start : edit.end] if is_whole else PART_MASK
+            masks.append(Edit(start, end, mask))
         copy = edited(copy, masks)
     else:
         copy = edited(copy, (edit for edit, _ in from_original))

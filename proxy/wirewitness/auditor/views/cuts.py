@@ -13,7 +13,7 @@ from wirewitness.auditor.result import Evidence
 from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.conversation.signs import DISTINCTIVE, leaves, resembles
-from wirewitness.secrets.comparing import differ_only_by_masks, hide_in_both
+from wirewitness.secrets.comparing import differ_only_by_masks, hide_in_both, hide_unsent
 
 type Arrival = Literal["whole", "cut", "garbled", "announced", "reworded"]
 
@@ -125,6 +125,7 @@ def without_reminders(text: str) -> str:
 def evidence(sent: str, original: str) -> Evidence:
     """For what a request lacks: `wire` is the request's text, and `kept` the whole one."""
     original, sent = hide_in_both(original, sent)
+    original = hide_unsent(original, sent)
     head, tail = _shared_ends(sent, original)
     return Evidence(sent, original, head, ((head, len(original) - tail),))
 

@@ -23,6 +23,7 @@ from wirewitness.capture.locate import FLOW_FILE
 from wirewitness.capture.masking import with_masked_reply
 from wirewitness.capture.unread import looks_like_call
 from wirewitness.dialects.sockets import interrupts_turn
+from wirewitness.secrets import lengths
 from wirewitness.secrets.credentials import in_head, mask_foreign_url
 from wirewitness.secrets.known import Secrets
 
@@ -123,6 +124,8 @@ class ImportedCapture(Capture):
             hosts=self._hosts,
             unread=dict(self._omissions.unread),
             unopened=self._omissions.unopened,
+            # Replies are masked when they are read, so any of the credentials may stand in one.
+            credential_lengths=dict.fromkeys(lengths.table_of(self._secrets), True),
         )
 
     def __len__(self) -> int:

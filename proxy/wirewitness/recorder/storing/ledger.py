@@ -13,7 +13,7 @@ from wirewitness.capture.store import Writer
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, EndedCall
-from wirewitness.secrets import credentials
+from wirewitness.secrets import credentials, lengths
 from wirewitness.secrets.known import Secrets
 
 ROW_LIMIT = 1000  # In each of the capture's tables. What comes later is summed as OTHERS.
@@ -38,6 +38,8 @@ class Ledger:
         self._called: set[str] = set()  # The hosts of the calls so far.
         self._gaps: list[str] = []
         self._secrets = Secrets(credentials.in_environment(settings.environ))
+        self._lengths: dict[str, bool] = {}  # As the capture has them.
+        self._lengths_noted_at = 0, 0  # How many credentials were known then, and how many found.
         about = About(
             started=time.time(),
             mode=STAND_IN if settings.stand_in else "reverse" if settings.reverse else "forward",
@@ -49,6 +51,7 @@ class Ledger:
     def secrets_with(self, url: str, headers: Headers) -> Secrets:
         """Return every credential that we know, once we have seen this request's head."""
         if len(self._secrets) > SECRET_LIMIT:
+            self._note_lengths()
             self._secrets = Secrets(credentials.in_environment(self.settings.environ))
         self._secrets.learn(credentials.in_head(url, headers))
         return self._secrets
@@ -113,10 +116,21 @@ class Ledger:
         for work in self.before_commit:
             work()
         self.before_commit.clear()
+        self._note_lengths()
         if self._recounted and time.monotonic() >= self._recount_due:
             self.writer.about(hosts=self._recounted)
             self._recounted, self._recount_due = {}, time.monotonic() + RECOUNT_INTERVAL
         self.writer.flush()
+
+    def _note_lengths(self) -> None:
+        counts = len(self._secrets), len(self._secrets.found)
+        if counts == self._lengths_noted_at:
+            return
+        self._lengths_noted_at = counts
+        for length, in_body in lengths.table_of(self._secrets).items():
+            if self._lengths.get(length) not in (in_body, True):
+                self._lengths[length] = in_body
+                self.writer.about(credential_lengths={length: in_body})
 
     def fail(self, error: Exception, *, relaying: bool = True) -> None:
         """Only the kind of a bug is kept, since its message may quote a credential."""
