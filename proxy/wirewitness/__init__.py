@@ -6,8 +6,9 @@
 Each name is imported when it is first used, so importing the package costs nothing.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from wirewitness.basics import lazy
 
 if TYPE_CHECKING:
     from wirewitness.api import audit, open, watch
@@ -76,11 +77,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'model')}"), name)
+    __getattr__ = lazy.importer(__name__, dict.fromkeys(__all__, "model") | _HOMES)
 
 
 def __dir__() -> list[str]:

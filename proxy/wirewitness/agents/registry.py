@@ -1,22 +1,25 @@
 """The known agents: our profiles, the user's own, and those that packages add."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import platformdirs
 
 from wirewitness.agents import known, places
-from wirewitness.agents.base import Agent
 from wirewitness.agents.invocation import program_of
-from wirewitness.agents.patterns import first_header
-from wirewitness.agents.profile import agent_of, read_profile
+from wirewitness.basics import toml
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers
 from wirewitness.basics.jsonio import Json
+
+if TYPE_CHECKING:
+    from wirewitness.agents.base import Agent
 
 ENTRY_POINTS = "wirewitness.agents"
 
@@ -32,13 +35,13 @@ class _Listing:
         self.commands = [command.lower() for command in get("commands") or ()]
         self.user_agents = tuple(start.lower() for start in get("user_agents") or ())
         self.ca_variables: Sequence[str] = get("ca_variables") or ()
+        self.uses_daemon = bool(get("no_daemon"))
         self.is_fork = (get("format") or name).lower() != name
         self.agent = cache(make)
 
     @classmethod
     def of_profile(cls, path: Path) -> Self:
-        name, profile = path.stem.lower(), read_profile(path)
-        return cls(name, profile.get, partial(agent_of, name, profile))
+        return cls(path.stem.lower(), toml.read(path).get, partial(_agent_in, path))
 
     @classmethod
     def of_agent(cls, agent: Agent) -> Self:
@@ -52,7 +55,7 @@ def _listings() -> list[_Listing]:
     Forks that borrow a format come last, so that a file's content alone never names one of them.
     The user's profiles are made at once, so that a mistake in one never goes unnoticed.
     """
-    own = [agent_of(path.stem.lower(), read_profile(path)) for path in _profiles(_own_folder())]
+    own = [_agent_in(path) for path in _profiles(_own_folder())]
     added = [_load(point) for point in metadata.entry_points(group=ENTRY_POINTS)]
     ours = map(_Listing.of_profile, _profiles(Path(known.__path__[0])))
     by_name: dict[str, _Listing] = {}
@@ -70,6 +73,18 @@ def ca_variables() -> list[str]:
     return [name for listing in _listings() for name in listing.ca_variables]
 
 
+def uses_daemon(argv: Sequence[str]) -> bool:
+    """Return whether the command is of an agent that has options to do without a daemon."""
+    listing = _listing_of(program_of(argv))
+    return bool(listing and listing.uses_daemon)
+
+
+def _agent_in(profile: Path) -> Agent:
+    from wirewitness.agents.profile import agent_of, read_profile
+
+    return agent_of(profile.stem.lower(), read_profile(profile))
+
+
 def _own_folder() -> Path:
     if chosen := os.environ.get("WIREWITNESS_PROFILES"):
         return Path(chosen).expanduser()
@@ -82,6 +97,8 @@ def _profiles(folder: Path) -> list[Path]:
 
 
 def _load(point: metadata.EntryPoint) -> Agent:
+    from wirewitness.agents.base import Agent
+
     try:
         agent = point.load()
     except Exception as error:
@@ -93,9 +110,14 @@ def _load(point: metadata.EntryPoint) -> Agent:
 
 def named(name: str) -> Agent | None:
     """Find an agent by its name or by that of its program: "claude" is "claude-code"."""
+    listing = _listing_of(name)
+    return listing.agent() if listing else None
+
+
+def _listing_of(name: str) -> _Listing | None:
     for listing in _listings():
         if name.lower() in (listing.name, *listing.commands):
-            return listing.agent()
+            return listing
     return None
 
 
@@ -104,6 +126,8 @@ def of_command(argv: Sequence[str]) -> Agent | None:
 
 
 def of_request(headers: Headers) -> Agent | None:
+    from wirewitness.agents.patterns import first_header
+
     sender = (first_header(headers, "user-agent") or "").lower()
     for listing in _listings():
         if sender.startswith(listing.user_agents):

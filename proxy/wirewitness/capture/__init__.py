@@ -1,20 +1,29 @@
 """Captures: our own store, HAR files and mitmproxy flow files, all read as numbered calls."""
 
-from pathlib import Path
+from __future__ import annotations
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wirewitness.basics import lazy
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.files import AnyPath
-from wirewitness.capture.base import Capture
-from wirewitness.capture.call import Call, Outcome
 from wirewitness.capture.folder.log import LOG
-from wirewitness.capture.folder.reader import StoredCapture
 from wirewitness.capture.locate import is_capture, is_recording
+
+if TYPE_CHECKING:
+    from wirewitness.capture.base import Capture
+    from wirewitness.capture.call import Call, Outcome
+else:  # The recorder only writes, and starts sooner without these.
+    __getattr__ = lazy.importer(__name__, {"Capture": "base", "Call": "call", "Outcome": "call"})
 
 __all__ = ["Call", "Capture", "Outcome", "is_recording", "open_capture"]
 
 
 def open_capture(path: AnyPath) -> Capture:
     """Open a capture folder, a HAR file or a mitmproxy flow file."""
+    from wirewitness.capture.folder.reader import StoredCapture
+
     path = Path(path)
     try:
         if is_capture(path):

@@ -12,9 +12,9 @@ HELP_TIMEOUT = 30  # Seconds.
 
 def without_daemon(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str]:
     """The command with the options, if its profile has any, that keep the calls in this process."""
-    agent = agents.of_command(command)
+    agent = agents.of_command(command) if agents.uses_daemon(command) else None
     given = {word.partition("=")[0] for word in command}
-    if not agent or not agent.no_daemon or given & {*agent.no_daemon, *agent.no_daemon_unless}:
+    if not agent or given & {*agent.no_daemon, *agent.no_daemon_unless}:
         return list(command)
     # Launchers such as `npx` and `env` may stand before the agent's own name.
     end = next(n for n in range(1, len(command) + 1) if agents.of_command(command[:n]) is agent)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 from wirewitness.basics.errors import UserError
 from wirewitness.basics.files import changed_since
-from wirewitness.capture import Capture, open_capture
+from wirewitness.capture import open_capture
 from wirewitness.capture.store import amend
 from wirewitness.recorder import Settings
 
 if TYPE_CHECKING:
     from wirewitness.auditor import Audit, Before
+    from wirewitness.capture import Capture
 
 SETTLE = 1.0  # Seconds for which the files have to stand still before a loss is believed.
 PATIENCE = 15.0  # Seconds for which we wait on a process that the agent has left running.
@@ -36,9 +37,8 @@ def settled_audit(
 
     The capture is told which files and turns were judged, so that a later audit agrees.
     """
-    from wirewitness import (  # It is slow to load, and the agent must not wait for that.
-        auditor,
-    )
+    # It is slow to load, and the agent must not wait for that.
+    from wirewitness import auditor
 
     capture = open_capture(settings.out)
     # A stand-in gives every run the same replies, so only its time tells an old transcript.

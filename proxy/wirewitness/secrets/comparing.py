@@ -174,7 +174,7 @@ def _uncut(word: str) -> str:
         return whole
     if ANY_MASK.search(word) or word.startswith("-----BEGIN"):
         return word
-    return word + "*" * lengths.lacking(word)
+    return word.ljust(len(word) + lengths.lacking(word), "?")
 
 
 def hide(text: str) -> str:
