@@ -300,7 +300,10 @@ def unsent_keys(say, key):
         run.reply(tool_call(id=f"call_{number}", path=f"settings {number}"))
         run.result(f"{harmless * 2}\n{form}\nThat is all.", sent=harmless * 2)
         run.reply(Text(f"I read {number} files."), save=[Text(f"I read {form} files.")])
-    return run
+    thought = Thinking("There is nothing more to read.")
+    saved = [Thinking(f"{thought.text}\n{key}"), call := tool_call(id="call_last", path="the end")]
+    run.ask("Go on.").reply(thought, call, save=saved, send=[Thinking("There is"), call])
+    return run.reply(Text("That was the last."))
 
 
 def verdicts(capture, run):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from tests.launch.agent import ANSWER, wait_for
 from tests.support import WIREWITNESS, wirewitness
 from wirewitness import witness
 from wirewitness.capture import open_capture
+from wirewitness.launch import survivors
 from wirewitness.launch.survivors import ProxyUsers
 from wirewitness.model import Reply, Text
 from wirewitness.playback import Provider, in_turn
@@ -110,3 +112,14 @@ def test_only_newer_processes_with_our_address_are_ended():
                 users.end()
                 assert user.wait() != 0
                 assert [each.poll() for each in (older, stranger, blank)] == [None] * 3
+
+
+def test_on_windows_the_standby_is_the_real_python_in_our_virtual_environment(monkeypatch):
+    windows = SimpleNamespace(**vars(sys) | {"platform": "win32"})
+    monkeypatch.setattr(survivors, "sys", windows)
+    monkeypatch.setattr(subprocess, "CREATE_NO_WINDOW", 0, raising=False)
+    options = survivors._detached(None)
+    assert options["executable"] == sys._base_executable
+    script = "import os, wirewitness; print(os.getpid())"
+    with subprocess.Popen(["python", "-Pc", script], stdout=subprocess.PIPE, **options) as process:
+        assert int(process.stdout.read()) == process.pid

@@ -7,6 +7,7 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -182,6 +183,35 @@ def test_what_cannot_be_a_model_call_is_not_opened_and_is_no_news(rig, how):
     call(rig.tunnel(server, theirs, b"User-Agent: git/2.50\r\n" if how == "a tool" else b""))
     capture = rig.finish()
     assert (len(capture), capture.about.unopened, server.connections) == (0, {}, 1)
+
+
+@pytest.mark.parametrize(
+    ("system", "client", "host", "include", "is_opened", "is_named"),
+    [
+        ("linux", "Java/21.0.4", "example.test", (), False, True),
+        ("linux", "Java/21.0.4", "example.test", ["example.test/v1"], True, False),
+        ("linux", "curl/8.9.1", "example.test", (), True, False),
+        ("win32", "curl/8.9.1", "example.test", (), False, True),
+        ("darwin", "Go-http-client/1.1", "example.test", (), False, True),
+        ("darwin", "Go-http-client/1.1", "api.openai.com", (), True, False),
+        ("linux", "", "repo.maven.apache.org", (), False, False),
+        ("linux", "", "github.com", ["github.com/login"], True, False),
+    ],
+)
+def test_a_client_with_its_own_cas_is_opened_only_for_a_provider(
+    rig, monkeypatch, system, client, host, include, is_opened, is_named
+):
+    monkeypatch.setattr(tools, "sys", SimpleNamespace(platform=system))
+    server = rig.serve(s.Http1(), s.server_context(certificate=s.CA.issue_cert(host)))
+    server.authority = server.authority.replace("localhost", host)
+    loopback_only = rig.serve(s.NextProxy(), tls=False)
+    rig.start(upstream_proxy=loopback_only.url, include=include)
+    sock = rig.bare_tunnel(server, f"User-Agent: {client}\r\n".encode())
+    trust = rig.trust if is_opened else trusting(s.CA)
+    with trust.wrap_socket(sock, server_hostname=host) as secure:
+        call(secure)
+    capture = rig.finish()
+    assert (bool(len(capture)), bool(capture.about.unopened)) == (is_opened, is_named)
 
 
 def test_a_hello_in_several_records_is_put_together(rig):

@@ -8,10 +8,12 @@ import io
 import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
 import tarfile
+import threading
 import zipfile
 from contextlib import ExitStack, closing
 from functools import partial
@@ -22,6 +24,7 @@ import trustme
 
 from tests.recorder import servers as s
 from tests.support import WIREWITNESS
+from wirewitness.recorder.relay import dialling
 
 PIP = (
     f"{sys.executable} -m pip download -q --no-cache-dir --retries 0 --disable-pip-version-check"
@@ -42,6 +45,14 @@ TOOLS = {
         "! curl -s $MUTUAL/data",
         "! curl -s http://$CLOSED/",
         "! curl -s https://$CLOSED/",
+    ],
+    "wget": [
+        "wget -q $PLAIN/data",
+        "wget -q --ca-certificate $W/public.pem $PUBLIC/data",
+        "wget -q --ca-certificate $W/private.pem $PRIVATE/data",
+        "! wget -q $PRIVATE/data",
+        "! wget -q http://$CLOSED/",
+        "! wget -q https://$CLOSED/",
     ],
     "git": [
         "git clone -q $PLAIN/repo.git .",
@@ -75,6 +86,13 @@ TOOLS = {
         "! $W/fetch http://$CLOSED/",
         "! $W/fetch https://$CLOSED/",
     ],
+}
+# A line that starts with "!" fails. These fail with another status through any proxy, since it is
+# the proxy to which they connect. The manual lists them.
+OTHER_STATUS = {
+    "! curl -s http://$CLOSED/": (7, 56),
+    "! curl -s https://$CLOSED/": (7, 56),
+    "! wget -q http://$CLOSED/": (4, 8),
 }
 # Go would go around any proxy for localhost, so this program takes the proxy by hand.
 FETCH = """package main
@@ -148,6 +166,7 @@ def world(tmp_path_factory):
         folder / "client.pem"
     )
     mutual = s.server_context()
+    mutual.maximum_version = ssl.TLSVersion.TLSv1_2  # In 1.3, chance picks curl's failing status.
     mutual.verify_mode = ssl.CERT_REQUIRED
     private.configure_trust(mutual)
     contexts = {
@@ -170,9 +189,10 @@ def world(tmp_path_factory):
 def outcomes(lines, folder, variables, *wrapper):
     """For each line, its status and all that it printed or fetched."""
     folder.mkdir()
+    commands = [line.removeprefix("! ") for line in lines]
     script = [
         f"N={n}; mkdir $N; (cd $N; {line}) > $N.out 2> $N.err; echo $? > $N.status"
-        for n, line in enumerate(lines)
+        for n, line in enumerate(commands)
     ]
     command = [*wrapper, "sh", "-c", "\n".join(script)]
     subprocess.run(command, cwd=folder, env=variables, check=True, stdin=subprocess.DEVNULL)
@@ -201,6 +221,38 @@ def test_a_tool_behaves_as_it_does_without_us(world, tmp_path, ca_dir, tool):
     lines = TOOLS[tool]
     direct = outcomes(lines, tmp_path / "direct", variables)
     run = *WIREWITNESS, "run", "--ca-dir", ca_dir, "--out", tmp_path / "capture", "--"
-    assert outcomes(lines, tmp_path / "run", variables, *run) == direct
-    for line, (status, size, _) in direct.items():
-        assert (status, size >= 300_000) == (0, not line.startswith("!")), line
+    through_us = outcomes(lines, tmp_path / "run", variables, *run)
+    for line, (status, *data) in direct.items():
+        succeeds = not line.startswith("!")
+        assert (status == 0, data[0] >= 300_000) == (succeeds, succeeds), line
+        our_status, *our_data = through_us[line]
+        assert our_data == data, line
+        assert our_status == status or (status, our_status) == OTHER_STATUS.get(line), line
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_curl_can_wait_for_a_server_to_start(rig, scheme, monkeypatch):
+    def answer():
+        with late.accept()[0] as sock:
+            if scheme == "https":
+                sock = s.server_context().wrap_socket(sock, server_side=True)
+            with sock:
+                s.Http1()(sock)
+
+    late = rig.enter_context(socket.socket())
+    late.bind(("127.0.0.1", 0))
+    url = f"{scheme}://localhost:{late.getsockname()[1]}{s.PATH}"
+    connect = dialling._connect
+
+    async def listen_once_refused(address):
+        try:
+            return await connect(address)
+        except ConnectionRefusedError:
+            late.listen()
+            threading.Thread(target=answer, daemon=True).start()
+            raise
+
+    monkeypatch.setattr(dialling, "_connect", listen_once_refused)
+    curl = ["curl", "-sx", rig.start().url, "--cacert", rig.ca_file, "-d", s.ask(), url]
+    curl += ["--retry", "30", "--retry-delay", "2", "--retry-connrefused"]
+    assert subprocess.check_output(curl, env={"PATH": os.environ["PATH"]}) == b"".join(s.EVENTS)

@@ -16,7 +16,7 @@ from wirewitness.export import keys
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.side_job import SideJob
 from wirewitness.model import Media, Opaque
-from wirewitness.secrets import credentials
+from wirewitness.secrets import credentials, lengths
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.findings import Card, Column, Highlight
 from wirewitness.viewer.one_file import OneFile
@@ -27,7 +27,10 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
     if capture.only is not None:
         raise UserError("The page takes a whole capture.", f"Leave out :{capture.only}.")
     run = CaptureSnapshot(capture.source, capture.transcripts)
-    with SideJob(stats.by_model, run.total) as statistics:  # Prices are slow to load and to apply.
+    with (
+        lengths.in_use(capture.source.about.credential_lengths),
+        SideJob(stats.by_model, run.total) as statistics,  # Prices are slow to load and to apply.
+    ):
         run.read_all(capture.unmasked_calls())
         statistics.send(run.samples)
         statistics.close()

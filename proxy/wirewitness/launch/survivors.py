@@ -7,6 +7,7 @@ even if it is killed. The standby then passes traffic on, unopened and unrecorde
 process still has the address.
 """
 
+import os
 import pickle
 import socket
 import subprocess
@@ -85,18 +86,13 @@ class ProxyUsers:
 @contextmanager
 def standby(listener: socket.socket, settings: Settings) -> Iterator[ProxyUsers]:
     """Keep the port alive after the block, if a process that was started in it still needs it."""
-    detached: dict[str, Any]
-    if sys.platform == "win32":
-        detached = {"creationflags": subprocess.CREATE_NO_WINDOW}
-    else:
-        detached = {"start_new_session": True, "pass_fds": [listener.fileno()]}
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", _STANDBY],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd=tempfile.gettempdir(),
-        **detached,
+        **_detached(listener),
     )
     users = ProxyUsers.from_now_on(listener)
     assert process.stdin
@@ -109,6 +105,21 @@ def standby(listener: socket.socket, settings: Settings) -> Iterator[ProxyUsers]
             if not (users.running() or users.unreadable()):
                 process.kill()
             threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _detached(listener: socket.socket) -> dict[str, Any]:
+    """Return the options with which the standby outlives us, and can be given the listener.
+
+    On Windows a socket is shared with one process id. A virtual environment's python.exe only
+    starts the real one, so that is started directly, in the way that multiprocessing has.
+    """
+    if sys.platform == "win32":
+        return {
+            "creationflags": subprocess.CREATE_NO_WINDOW,
+            "executable": getattr(sys, "_base_executable", sys.executable),
+            "env": os.environ | {"__PYVENV_LAUNCHER__": sys.executable},
+        }
+    return {"start_new_session": True, "pass_fds": [listener.fileno()]}
 
 
 def _handle(listener: socket.socket, pid: int) -> int | bytes:

@@ -70,6 +70,10 @@ def includes(patterns: Iterable[str], url: str) -> bool:
     return False
 
 
+def host_of_pattern(pattern: str) -> str:
+    return pattern.split("://")[-1].partition("/")[0]
+
+
 def _within(host: str, network: str) -> bool:
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)

@@ -1,7 +1,6 @@
 """A recording proxy for the length of a `with` block."""
 
 import errno
-import os
 import selectors
 import socket
 import sys
@@ -140,7 +139,7 @@ def listen(settings: Settings) -> socket.socket:
 
 def _allow_many_sockets() -> None:
     """Each stream takes two, and the usual limit is 1,024 files; on macOS it is 256."""
-    if os.name == "posix":
+    if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,4 +1,4 @@
-"""Recognises the clients whose tunnels are never opened: tools that call no model.
+"""Recognises the clients that need special care, such as tools that call no model.
 
 Such a tool often has its own list of trusted CAs, and a client that refuses our certificate has
 failed already. So it has to be known before the handshake: by the User-Agent of its CONNECT, or by
@@ -6,6 +6,7 @@ the process that holds the other end of its socket.
 """
 
 import re
+import sys
 import time
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,6 +27,21 @@ _TOOLS = re.compile(f"{_SCRIPTS}|{_PROGRAMS}")
 _PIP = re.compile(r"pip[\d.]*")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby[\d.]*|php[\d.]*")
 _SUFFIX = re.compile(r"\.(exe|[cm]?js|phar)$")
+# These hosts serve code and packages, and no model. What fetches from them often has its own CAs.
+_PACKAGE_HOSTS = frozenset({
+    "github.com", "codeload.github.com", "raw.githubusercontent.com", "ghcr.io",
+    "objects.githubusercontent.com", "release-assets.githubusercontent.com",
+    "registry.npmjs.org", "registry.yarnpkg.com", "nodejs.org", "jsr.io",
+    "index.crates.io", "static.crates.io", "static.rust-lang.org",
+    "proxy.golang.org", "sum.golang.org", "rubygems.org", "index.rubygems.org", "api.nuget.org",
+    "repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "services.gradle.org",
+    "registry-1.docker.io", "auth.docker.io", "conda.anaconda.org", "formulae.brew.sh",
+})  # fmt: skip
+# How the CONNECT of a client begins that takes its CAs from the system or from its runtime, and
+# not from our variables. On Windows that includes curl, which uses schannel there.
+_OWN_TRUST = ("java/", "apache-httpclient/", "okhttp/")
+_OWN_TRUST_ON = {"darwin": ("go-http-client/",), "win32": ("go-http-client/", "curl/")}
+_LONGEST_RETRY_DELAY = 600  # In seconds. curl doubles its delay up to this.
 _SETTLING_TIME = 2.0  # In seconds.
 _ID_LIFETIME = 10.0  # Seconds after which an id that we knew may belong to a new process.
 
@@ -33,6 +49,14 @@ _ID_LIFETIME = 10.0  # Seconds after which an id that we knew may belong to a ne
 def is_tool(name: str) -> bool:
     """The name is a program's, or a User-Agent."""
     return bool(_TOOLS.fullmatch(re.split("[/ ]", name)[0].lower()))
+
+
+def is_package_host(host: str) -> bool:
+    return host in _PACKAGE_HOSTS
+
+
+def may_ignore_our_ca(user_agent: str) -> bool:
+    return user_agent.lower().startswith(_OWN_TRUST + _OWN_TRUST_ON.get(sys.platform, ()))
 
 
 def program(argv: Sequence[str]) -> str:
@@ -51,11 +75,12 @@ def _name(path: str) -> str:
 
 
 class Peculiarity(NamedTuple):
-    """What a client's command line says about its TLS. For most clients it says nothing."""
+    """What a client's command line says about its connections. For most it says nothing."""
 
     is_tool: bool = False
     distrusts_us: bool = False  # It may call a model, but would refuse our certificate.
     roots: Sequence[str] = ()  # What it was told to verify its server against.
+    patience: float = 0  # Seconds for which it would try a closed port again.
 
 
 class Processes:
@@ -96,7 +121,8 @@ class Processes:
         if name in ("curl", "wget"):
             roots = _roots_named(process, argv, "--cacert", "--ca-certificate")
             has_own_roots = roots is not None and self._ours not in roots
-            return Peculiarity(distrusts_us=has_own_roots or "--pinnedpubkey" in argv)
+            distrusts_us = has_own_roots or "--pinnedpubkey" in argv
+            return Peculiarity(distrusts_us=distrusts_us, patience=_patience(argv))
         if _PIP.fullmatch(name):
             # REQUESTS_CA_BUNDLE, which we set, overrides pip's own settings. So pip trusts us
             # whatever it was told, and it falls to us to verify its server as it would have.
@@ -113,6 +139,19 @@ def _roots_named(process: psutil.Process, argv: Sequence[str], *options: str) ->
     if not files[-1].is_file():  # Reading a pipe would take its bytes away.
         return []
     return trust.inherited([str(files[-1])])
+
+
+def _patience(argv: Sequence[str]) -> float:
+    """Return the sum of the delays that `curl --retry-connrefused` makes, as it would make them."""
+    if "--retry-connrefused" not in argv or "--retry-all-errors" in argv:
+        return 0
+    numbers = {name: int(word) for name, word in pairwise(argv) if re.fullmatch("[0-9]{1,6}", word)}
+    retries = numbers.get("--retry", 0)
+    if delay := numbers.get("--retry-delay"):
+        total = retries * delay
+    else:
+        total = sum(min(2 ** min(retry, 10), _LONGEST_RETRY_DELAY) for retry in range(retries))
+    return min(total, numbers.get("--retry-max-time") or total)
 
 
 def _is_settled(process: psutil.Process) -> bool:

@@ -20,7 +20,7 @@ from wirewitness.diff import word_diff
 from wirewitness.diff.content import content_of
 from wirewitness.diff.values import changes
 from wirewitness.model import Part, ToolCall
-from wirewitness.secrets.comparing import hide_in_both
+from wirewitness.secrets.comparing import hide_in_both, hide_unsent
 
 OTHERS = 20  # A card shows so many of the further findings of its kind.
 _TITLES = {
@@ -169,7 +169,8 @@ class ReportEntries:
             twins = (it for it in saved if it.id and it.id == sent.id)
             for change in (each for it in twins for each in changes(sent.arguments, it.arguments)):
                 if isinstance(change.a, str) and isinstance(change.b, str):
-                    spans = word_diff(*hide_in_both(change.a, change.b))
+                    was, now = hide_in_both(change.a, change.b)
+                    spans = word_diff(was, hide_unsent(now, was))
                     wire = (
                         Highlight(text, kind != "same") for kind, text in spans if kind != "added"
                     )
@@ -237,7 +238,9 @@ def _unjudged_column(where: str, finding: Finding, step: Step, parts: Sequence[P
         place = [part.kind for part in step.parts[: finding.index]].count(finding.part)
         alike = [part for part in alike if content_of(part) == said][:1] or alike[place:][:1]
     state = "same" if "".join(map(content_of, alike)) == said else "unknown"
-    _, shown = hide_in_both("".join(map(_as_sent, wire)), "".join(map(_as_sent, alike)))
+    sent, shown = hide_in_both("".join(map(_as_sent, wire)), "".join(map(_as_sent, alike)))
+    if where != "next_request":
+        shown = hide_unsent(shown, sent)
     return Column(_TITLES[where], state, (Highlight(shown),))
 
 

@@ -8,6 +8,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -91,6 +92,8 @@ class PlainClient:
             raise Rejection(404, "only model calls are answered here, and nothing is sent on")
         if not (link := await self._link_to(origin, proxy)):
             await self._store_unsent(origin, head)
+            if head.get("user-agent").startswith("Wget/"):  # After a reset it tries 20 times.
+                raise Rejection(502, f"cannot reach {hosts.name(origin.address)}")
             self.client.reset()  # Any response of ours would pass for the server's.
             return False
         sent = _for_proxy(head, origin, proxy) if proxy and not origin.secure else head
@@ -120,7 +123,8 @@ class PlainClient:
             elif proxy and not origin.secure:
                 server = await dialler.origin(proxy.origin, None)
             else:
-                server = await dialler.origin(origin, proxy)
+                dial = partial(dialler.origin, origin, proxy)
+                server = await self.shared.dial_for(self.client, dial)
         except OSError as error:
             self.shared.note_failure(origin.address, error)
             return None

@@ -2,6 +2,8 @@
 
 import asyncio
 import ssl
+import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +20,8 @@ from wirewitness.recorder.tools import Peculiarity, Processes
 
 if TYPE_CHECKING:
     from wirewitness.recorder.relay.certificates import Certificates
+
+REDIAL_INTERVAL = 0.2  # In seconds.
 
 
 class Shared:
@@ -46,6 +50,22 @@ class Shared:
         theirs = client.transport.get_extra_info("peername") or ("", 0)
         loop, search = asyncio.get_running_loop(), self._processes.peculiarity
         return loop.run_in_executor(self._searcher, search, theirs[1], self.routes.port)
+
+    async def dial_for(self, client: End, dial: Callable[[], Awaitable[End]]) -> End:
+        """Dial a server, and wait for a closed port for as long as the client would have.
+
+        No answer of a proxy reads to curl as "connection refused", so it would not try again.
+        """
+        deadline = None
+        while True:
+            try:
+                return await dial()
+            except ConnectionRefusedError:
+                if deadline is None:
+                    deadline = time.monotonic() + (await self.look_up(client)).patience
+                if client.ended or time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(REDIAL_INTERVAL)
 
     def revocations_url(self, client: End) -> str:
         """Where this client can fetch our CRL: from us, at the address by which it came."""

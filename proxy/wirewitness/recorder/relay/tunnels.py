@@ -1,6 +1,6 @@
 """A CONNECT tunnel, and the choice whether to open the TLS inside it.
 
-Any host may serve a model, so a tunnel is opened unless that would change what its client sees.
+Nearly any host may serve a model, so a tunnel is opened unless its client would see a change.
 The server goes first. If we cannot verify it, or it wants the client's own certificate, we dial it
 again and pass the client's hello on untouched, so that the client's own settings decide.
 """
@@ -9,6 +9,7 @@ import asyncio
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from wirewitness import providers
@@ -75,7 +76,8 @@ class Tunnel:
 
     async def _serve_with_server(self) -> None:
         is_excluded = hosts.matches(self.shared.settings.exclude, self.address)
-        if is_excluded or tools.is_tool(self.user_agent):
+        serves_packages = tools.is_package_host(self.address[0]) and not self._is_included()
+        if is_excluded or serves_packages or tools.is_tool(self.user_agent):
             await self._establish()
             await self._relay("opaque")
             return
@@ -113,8 +115,9 @@ class Tunnel:
         return self.client.waiting
 
     async def _dial(self) -> End:
+        dial = partial(self.shared.dialler.tunnel, self.address, self.proxy)
         try:
-            self.server = await self.shared.dialler.tunnel(self.address, self.proxy)
+            self.server = await self.shared.dial_for(self.client, dial)
         except OSError as error:
             self.shared.note_failure(self.address, error)
             raise
@@ -140,6 +143,10 @@ class Tunnel:
         assert self.server
         if peculiarity.distrusts_us:
             await self._pass_on("its client names the certificates that it trusts")
+            return
+        is_wanted = self._is_provider() or self._is_included()
+        if tools.may_ignore_our_ca(self.user_agent) and not is_wanted:
+            await self._pass_on("its client may not trust our CA (--include HOST opens it)")
             return
         if hello.client in self.shared.refusals:
             await self._pass_on("an earlier TLS handshake between its client and us failed")
@@ -177,6 +184,10 @@ class Tunnel:
             self.shared.note_failure(self.address, error)
             raise
         return self.server.sessions[-1].tls.selected_alpn_protocol()
+
+    def _is_included(self) -> bool:
+        patterns = map(hosts.host_of_pattern, self.shared.settings.include)
+        return hosts.matches(patterns, self.address)
 
     def _is_provider(self) -> bool:
         """A provider's host for mutual TLS does not count."""
