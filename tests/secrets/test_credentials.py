@@ -1,4 +1,5 @@
 import json
+from base64 import b64encode
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from wirewitness.secrets import credentials
 from wirewitness.secrets.credentials import MASK
+from wirewitness.secrets.known import Secrets
 
 KEY = "sk-proj-Zq81mXw7Lp0aB3cD5eF9"
 SECRET_NAMES = """Authorization proxy-authorization X-Api-Key api-key apikey x-goog-api-key Cookie
@@ -110,9 +112,10 @@ def test_masking_twice_is_masking_once(parts):
 VALUE = "Zq001x7Lm93PwRt5vB8nC2dF"
 SECRET_VARIABLES = """AWS_BEARER_TOKEN_BEDROCK OPENAI_API_KEY_2 OPENAI_API_KEY2 SECRET_KEY_BASE
     MYSQL_PWD PGPASSWORD npm_config__authToken GITHUB_TOKEN_WORK GEMINI_API_KEYS DB_PASS_PROD
-    SSH_PASSPHRASE AWS_ACCESS_KEY_ID""".split()  # noqa: SIM905
+    SSH_PASSPHRASE AWS_ACCESS_KEY_ID apiKeyProd SSHPASS OPENAIKEY STRIPE_SK DB_PW API_CREDS
+    BW_SESSION""".split()  # noqa: SIM905
 PLAIN_VARIABLES = """PWD SSH_AUTH_SOCK AZURE_KEY_VAULT_NAME API_KEY_FILE AUTH_METHOD MAX_TOKENS
-    GIT_AUTHOR_NAME STRIPE_PUBLIC_KEY KEYBOARD""".split()  # noqa: SIM905
+    GIT_AUTHOR_NAME STRIPE_PUBLIC_KEY KEYBOARD TERM_SESSION_ID DISK""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("name", SECRET_VARIABLES + PLAIN_VARIABLES)
@@ -143,6 +146,9 @@ def test_values_of_variables(value, secret):
     ("name", "value"),
     [
         ("DATABASE_URL", "postgres://me:@@h/db"),
+        ("SLACK_WEBHOOK_URL", "https://hooks.example.test/services/T01/B02/@"),
+        ("JAVA_OPTS", "-Xmx1g -Ddb.password=@"),
+        ("AGENT_CONFIG", '{"provider": {"team": "blue-team-12", "apiKey": "@"}}'),
         ("STORAGE", "Protocol=https;AccountName=a;AccountKey=@;Suffix=b"),
         ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: blue-team-12\nAuthorization: Bearer @"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "team=blue-team-12,api-key=@"),
@@ -164,6 +170,9 @@ def test_a_secret_inside_a_variable(name, value):
         {"extra_headers": {"Authorization": f"Bearer {VALUE}", "X-Team": "blue-team-12"}},
         {"api_base": f"https://h/v1?code={VALUE}"},
         {"vertex_credentials": VALUE},
+        {"api_key_2": VALUE},
+        {"jwt": VALUE},
+        {"server_url": f"https://h/mcp/s/{VALUE}/mcp"},
     ],
     ids=lambda fields: next(iter(fields)),
 )
@@ -176,6 +185,41 @@ def test_fields_of_a_request(fields):
     body = json.dumps(harmless | fields).encode()
     assert credentials.in_body(body) == {VALUE}
     assert VALUE in credentials.in_body(body[5:])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"api_keys": [VALUE]},
+        {"credentials": {"value": VALUE, "project_id": VALUE[::-1], "team": "blue-team-12"}},
+        {"extra_headers": [["Authorization", f"Bearer {VALUE}"], ["X-Trace", VALUE[::-1]]]},
+        {"headers": [{"name": "x-api-key", "value": VALUE}]},
+        {"tools": [{"headers": {"X-Key-Prod": VALUE}}]},
+    ],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_groups_of_credentials_in_a_request(fields):
+    body = json.dumps({"messages": [{"input": {"keys": [VALUE[::-1]]}}]} | fields).encode()
+    assert Secrets().mask_request(body) == body.replace(VALUE.encode(), MASK.encode())
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ("Authorization", "Basic " + b64encode(f"me:{VALUE}".encode()).decode()),
+        ("X-Api-Key-2", VALUE),
+        ("X-Gateway-Config", json.dumps({"api_key": VALUE})),
+    ],
+)
+def test_a_credential_inside_a_header(header):
+    assert VALUE in credentials.in_head("https://h/", (header,))
+    assert MASK in credentials.mask_headers((header,))[0][1]
+
+
+@pytest.mark.parametrize("words", ["mysql -p@", "a --api-key-2 @", "a --proxy me:@@h:80"])
+def test_a_random_value_in_a_command(words):
+    masked = credentials.mask_command(words.replace("@", VALUE, 1).split())
+    assert " ".join(masked) == words.replace("@", MASK, 1)
 
 
 @pytest.mark.parametrize(

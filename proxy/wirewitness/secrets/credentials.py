@@ -5,7 +5,9 @@ Traffic is masked by name: a header, a query parameter, a field. Only text that 
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -35,6 +37,15 @@ _SETTING = re.compile(
     r"|project|tenant|account|scope|bucket|prefix|provider|audience|issuer)$",
     re.IGNORECASE,
 )
+# These may be ordinary words, or ends of them, so they count only before a value that looks random.
+_DOUBTFUL_NAME = re.compile(
+    r"(key|pass|passcode|pswd|creds|(?<![a-z])(pwd?|sk))[-_]?\d*$|^(bw|op)_session", re.IGNORECASE
+)
+# Random characters often change between letters and digits, or to a capital that begins no word.
+_CHANGE = re.compile(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{2}))")
+_RANDOM_CHANGES, _RANDOM_STRETCH = 3, 15  # So many changes in so many characters look random.
+_OPTION_IN_VALUE = re.compile(r"""(?i)(?:password|token|secret|api[-_]?key)[= ]["']?([^\s"']+)""")
+_PASSWORD_IN_ARGUMENT = re.compile(r"^(-p|[\w.-]+:(?=[^\s/@]+@)|\w*(?i:session)\w*=)([^\s/@]+)")
 _PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)[/\\]|/[A-Z]?[a-z]{2,}/")
 _USER_OPTIONS = r"(?:-[A-Za-z]{0,5}[uU]|--(?:proxy-)?user)"
 _USER_PASSWORD = re.compile(rf"""((?<!\S){_USER_OPTIONS}[ =]?["']?[^\s:"'=/]*:)(?!//)[^\s"']+""")
@@ -81,11 +92,14 @@ _FIELD = re.compile(
     rb"""" (?i: (?<=key") | (?<=token") | (?<=secret") | (?<=password") | (?<=passwd")
               | (?<=passphrase") | (?<=auth") | (?<=ation") | (?<=cookie") | (?<=credential")
               | (?<=credentials") | (?<=string") | (?<=key_id") | (?<=keyid") | (?<=url")
-              | (?<=uri") | (?<=endpoint") | (?<=base") )
+              | (?<=uri") | (?<=endpoint") | (?<=base") | (?<=pwd") | (?<=pass") | (?<=jwt")
+              | (?<=bearer") | (?<=sig") | (?<=\d") )
         \s*:\s* ("(?!data:)(?:[^"\\]|\\.){%d,%d}+")"""
     % (SHORTEST, LONGEST),
     re.VERBOSE,
 )
+_GROUP_NAME = re.compile(r"(keys|secrets|credentials)$", re.IGNORECASE)
+_GROUP_FIELD = re.compile(rb's"(?i:(?<=keys")|(?<=secrets")|(?<=tials")|(?<=headers"))\s*:\s*[\[{]')
 _FORM = re.compile(rb"[\w.%-]{1,80}=")
 _API_KEY = re.compile(r"api[-_]?key", re.IGNORECASE)
 # What stands under these names is the conversation or a schema, where "key" is an ordinary word.
@@ -98,12 +112,34 @@ def is_secret_header(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _PUBLIC_NAME.search(name)
 
 
+def looks_random(word: str) -> bool:
+    """Return whether some stretch of a word looks like a piece of a generated key."""
+    if len(word) < _RANDOM_STRETCH:
+        return False
+    changes = [found.start() for found in _CHANGE.finditer(word)]
+    spans = zip(changes, changes[_RANDOM_CHANGES - 1 :], strict=False)
+    return any(last - first < _RANDOM_STRETCH for first, last in spans)
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """Return whether the name announces a credential, or hints at one and has a random value."""
+    return is_secret_header(name) or (_hints_at_secret(name) and looks_random(value))
+
+
+@lru_cache(1024)
+def _hints_at_secret(name: str) -> bool:
+    if _PUBLIC_NAME.search(name) or name == "PWD":  # That one is the shell's working folder.
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return bool(_DOUBTFUL_NAME.search(words)) or _is_secret_variable(words)
+
+
 def mask_headers(headers: Headers) -> Headers:
     return tuple((name, _mask_header(name, value)) for name, value in headers)
 
 
 def _mask_header(name: str, value: str) -> str:
-    if is_secret_header(name):
+    if _is_secret(name, value):
         scheme = _SCHEME.match(value)
         return (scheme[0] if scheme else "") + MASK
     if name.lower() == _PROTOCOLS:
@@ -150,15 +186,17 @@ def mask_command(argv: Sequence[str]) -> tuple[str, ...]:
 
 
 def _mask_argument(before: str, word: str) -> str:
-    if _announces(before) and not word.startswith("-"):
+    if _announces(before, word) and not word.startswith("-"):
         return MASK
     if re.fullmatch(_USER_OPTIONS, before) and re.fullmatch(r"[^\s:/]*:(?!//).+", word):
         return f"{word.partition(':')[0]}:{MASK}"
+    if (found := _PASSWORD_IN_ARGUMENT.match(word)) and looks_random(found[2]):
+        word = found[1] + MASK + word[found.end() :]
     return _USER_PASSWORD.sub(rf"\1{MASK}", _mask_named(word))
 
 
-def _announces(word: str) -> bool:
-    return word.startswith("-") and "=" not in word and is_secret_header(word)
+def _announces(option: str, value: str) -> bool:
+    return option.startswith("-") and "=" not in option and _is_secret(option, value)
 
 
 def _mask_named(text: str) -> str:
@@ -205,8 +243,10 @@ def in_head(url: str, headers: Headers) -> set[str]:
     for name, value in headers:
         if name.lower() == _PROTOCOLS:
             values += [offer.split(".", 1)[-1] for offer, secret in _protocols(value) if secret]
-        elif is_secret_header(name) and name.lower() != "cookie":
+        elif _is_secret(name, value) and name.lower() != "cookie":
             values += _in_header(value)
+        elif value.startswith("{"):
+            values += _in_fields(jsonio.loads_or_none(value))
     return set(filter(_is_distinctive, values))
 
 
@@ -218,8 +258,14 @@ def in_environment(variables: Mapping[str, str]) -> set[str]:
         if name.upper().endswith("HEADERS"):  # Such as "x-api-key: …" or "api-key=…,team=…".
             pairs = re.findall(r"([\w-]+) *[:=] *([^,\n]+)", value)
             values += in_head("", tuple((key, unquote(text.strip())) for key, text in pairs))
-        elif _is_secret_variable(name):
+        elif _is_secret_variable(name) or _is_secret(name, value):
             values += _in_variable(value.strip())
+        elif "WEBHOOK" in name.upper():
+            values += _RANDOM_SEGMENT.findall(value)
+        elif value.startswith("{"):  # Such as an agent's whole configuration.
+            values += _in_fields(jsonio.loads_or_none(value))
+        elif " " in value:  # Such as the options of a program.
+            values += filter(looks_random, _OPTION_IN_VALUE.findall(value))
     return set(filter(_is_secret_value, values))
 
 
@@ -258,10 +304,15 @@ def in_body(body: bytes) -> set[str]:
         return set(filter(_is_distinctive, _in_url("?" + body.decode("latin-1"))))
     fields = list(_named_fields(body))
     values = {value for name, text in fields for value in _in_field(name, text)}
-    if values and isinstance(document := jsonio.loads_or_none(body), dict):
+    if (values or has_groups(body)) and isinstance(document := jsonio.loads_or_none(body), dict):
         values = set(_in_fields(document))
         values |= {text for name, text in fields if _API_KEY.fullmatch(name)}
     return set(filter(_is_distinctive, values))
+
+
+def has_groups(body: bytes) -> bool:
+    """Return whether a stretch of JSON has a field that may hold several credentials."""
+    return bool(_GROUP_FIELD.search(body))
 
 
 def _named_fields(body: bytes) -> Iterator[tuple[str, str]]:
@@ -272,24 +323,36 @@ def _named_fields(body: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _in_fields(document: Json) -> Iterator[str]:
-    pending = [document]
+    """Yield the credentials in a document. Under a name such as `api_keys`, random text is."""
+    pending = [(document, False)]
     while pending:
-        match pending.pop():
+        value, in_group = pending.pop()
+        match value:
+            case str() if in_group and looks_random(value):
+                yield from _in_header(value)
+            case [str(name), str(text)] if is_secret_header(name) and looks_random(text):
+                yield from _in_header(text)
+            case {"name": str(name), "value": str(text)} if is_secret_header(name):
+                yield from _in_header(text)
             case list(items):
-                pending += items
+                pending += [(item, in_group) for item in items]
             case dict(fields):
-                for name, value in fields.items():
-                    if isinstance(value, str) and name not in _CONTENT:
-                        yield from _in_field(name, value)
-                    elif name not in _CONTENT:
-                        pending.append(value)
+                for name, item in fields.items():
+                    if name in _CONTENT:
+                        continue
+                    if isinstance(item, str):
+                        yield from _in_field(name, item)
+                    if not isinstance(item, str) or (in_group and not _SETTING.search(name)):
+                        pending.append((item, in_group or bool(_GROUP_NAME.search(name))))
 
 
 def _in_field(name: str, value: str) -> Iterator[str]:
-    if is_secret_header(name) and not name.lower().endswith("signature"):
+    if _is_secret(name, value) and "signature" not in name.lower():
         yield from _in_header(value)
     elif re.search(r"url|uri|endpoint|base|string", name, re.IGNORECASE):
         yield from _in_address(value)
+        if name == "server_url":  # Some MCP servers have their key in the path.
+            yield from _RANDOM_SEGMENT.findall(value)
 
 
 def _in_address(address: str) -> Iterator[str]:
@@ -314,7 +377,12 @@ def _in_header(value: str) -> list[str]:
     if value.startswith("AWS4-"):  # Its signature is good for this one request.
         return re.findall(r"Credential=(\w+)", value)
     scheme = _SCHEME.match(value)
-    return [value[scheme.end() :] if scheme else value]
+    values = [value[scheme.end() :] if scheme else value]
+    if scheme and scheme[1].lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = b64decode(values[0]).decode().partition(":")
+            values.append(password or user)
+    return values
 
 
 def _is_distinctive(value: str) -> bool:

@@ -111,11 +111,13 @@ class Secrets:
         start = max(0, body.rfind(SEAM, 0, _shared_start(body, self._last_clean)))
         stretches, known = body[start:].split(SEAM), len(self)
         fresh = [each for each in stretches if hash(each) not in self._clean]
-        if credentials.in_body(SEAM.join(fresh)):  # Only the whole shows where a field stands.
+        news = SEAM.join(fresh)
+        # Only the whole body shows where a field stands.
+        if credentials.in_body(news) or credentials.has_groups(news):
             self.learn(credentials.in_body(body))
         if len(self) > known:
             return self.mask_request(body)
-        if not self.may_be_in(SEAM.join(fresh)):
+        if not self.may_be_in(news):
             self._clean.update(map(hash, fresh))
             self._last_clean = body
             return body

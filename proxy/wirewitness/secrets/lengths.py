@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from wirewitness.secrets import known
+from wirewitness.secrets.credentials import looks_random
 from wirewitness.secrets.known import LONG_PIECE, Secrets
 from wirewitness.secrets.spelling import unescaped
 
@@ -22,9 +23,6 @@ _current: ContextVar[LengthTable | None] = ContextVar("lengths", default=None)
 _TOKEN = re.compile(r"[\w+/.~-]{8,}=*", re.ASCII)
 _BESIDE = re.compile(r"[^\w+/=-]")  # A character that is more likely beside a key than in it.
 _WORD = re.compile(r"""[^\s"'`=:,;]{8,}""")
-# Random characters often change between letters and digits, or to a capital that begins no word.
-_CHANGE = re.compile(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{2}))")
-_CHANGES_IN_A_PIECE = 3
 
 
 def table_of(secrets: Secrets) -> dict[str, bool]:
@@ -75,12 +73,4 @@ def lookalikes(text: str) -> Iterator[re.Match[str]]:
         if len(word[0]) in unknown and re.search(r"\d", word[0]) and not word[0].isdigit():
             yield word
     if max(unknown) >= LONG_PIECE:
-        yield from (token for token in _TOKEN.finditer(text) if _has_random_piece(token[0]))
-
-
-def _has_random_piece(token: str) -> bool:
-    if len(token) < LONG_PIECE:
-        return False
-    changes = [found.start() for found in _CHANGE.finditer(token)]
-    spans = zip(changes, changes[_CHANGES_IN_A_PIECE - 1 :], strict=False)
-    return any(last - first < LONG_PIECE for first, last in spans)
+        yield from (token for token in _TOKEN.finditer(text) if looks_random(token[0]))
