@@ -28,7 +28,8 @@ from wirewitness.auditor.views.saved_run import SavedRun
 from wirewitness.auditor.views.summaries import check_summaries
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, read_steps
-from wirewitness.secrets import lengths
+from wirewitness.secrets import comparing, lengths
+from wirewitness.secrets.known import Secrets
 
 
 def audit(
@@ -40,8 +41,9 @@ def audit(
 ) -> Audit:
     """Audit against transcripts that are read already. `wire_only` asks only what needs none."""
     steps = read_steps(capture, _known_agent(transcripts))
-    with lengths.in_use(capture.about.credential_lengths):
-        return _audit(capture, steps, None if wire_only else AuditSources(transcripts), accept)
+    return _audit_without_keys(
+        capture, steps, None if wire_only else AuditSources(transcripts), accept
+    )
 
 
 def audit_run(
@@ -70,8 +72,7 @@ def audit_run(
     known = _known_agent(sources.transcripts)
     if known and steps and not _names_its_agent(capture, steps):
         steps = read_steps(capture, known)  # Only the transcript shows whose side calls these are.
-    with lengths.in_use(capture.about.credential_lengths):
-        return _audit(capture, steps, sources._replace(before=before), accept)
+    return _audit_without_keys(capture, steps, sources._replace(before=before), accept)
 
 
 def _known_agent(transcripts: Sequence[Transcript]) -> agents.Agent | None:
@@ -81,6 +82,24 @@ def _known_agent(transcripts: Sequence[Transcript]) -> agents.Agent | None:
 def _names_its_agent(capture: Capture, steps: Sequence[Step]) -> bool:
     headers = steps[0].exchange.request_headers
     return bool(agents.of_command(capture.about.command) or agents.of_request(headers))
+
+
+def _audit_without_keys(
+    capture: Capture, steps: Sequence[Step], sources: AuditSources | None, accept: Iterable[str]
+) -> Audit:
+    """Audit, and then hide in all the evidence each key that some of it has shown."""
+    with lengths.in_use(capture.about.credential_lengths), comparing.gathering_keys() as met:
+        result = _audit(capture, steps, sources, accept)
+    if not met:
+        return result
+    keys, findings = Secrets(met), []
+    for finding in result.findings:
+        if evidence := finding.evidence:
+            wire, kept = (comparing.starred(text, keys) for text in (evidence.wire, evidence.kept))
+            findings.append(replace(finding, evidence=replace(evidence, wire=wire, kept=kept)))
+        else:
+            findings.append(finding)
+    return replace(result, findings=tuple(findings))
 
 
 def _audit(

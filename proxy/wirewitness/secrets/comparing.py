@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import pairwise
 
@@ -27,6 +29,8 @@ _AGENTS_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w./+~-]{16,400}", re.ASCII
 _GRAM = 4
 _UNEXPLAINED = re.compile(rb"\0{8,}")
 _LOOKS_RANDOM = re.compile(r"\d|[a-z][A-Z]")
+
+_met: ContextVar[set[str] | None] = ContextVar("keys met", default=None)
 
 
 def differ_only_by_masks(a: str, b: str) -> bool:
@@ -179,7 +183,7 @@ def _uncut(word: str) -> str:
 
 def hide(text: str) -> str:
     """Return the text with stars in place of each key. Stars of its length keep every offset."""
-    return _starred(text, _keys_in(text))
+    return starred(text, _keys_in(text))
 
 
 def hide_unsent(saved: str, sent: str = "") -> str:
@@ -215,8 +219,8 @@ def hide_in_both(original: str, copy: str) -> tuple[str, str]:
     else:
         copy = edited(copy, (edit for edit, _ in from_original))
     shared = Prefix.similarity(original, copy)
-    shown = _starred(original, keys)
-    shown_copy = shown[:shared] + _starred(copy, keys)[shared:]
+    shown = starred(original, keys)
+    shown_copy = shown[:shared] + starred(copy, keys)[shared:]
     if has_mask(shown_copy) and not has_mask(original):  # One of its masks could not be placed.
         shown = _without_strange_words(shown, shown_copy)
     if has_mask(original) or shown != original:
@@ -224,15 +228,32 @@ def hide_in_both(original: str, copy: str) -> tuple[str, str]:
     return shown, shown_copy
 
 
+@contextmanager
+def gathering_keys() -> Iterator[set[str]]:
+    """Yield a set that collects the keys which are hidden, within the block, for their shape.
+
+    One text may show a whole key, and another only a piece that has lost its telling prefix.
+    """
+    met: set[str] = set()
+    token = _met.set(met)
+    try:
+        yield met
+    finally:
+        _met.reset(token)
+
+
 def _keys_in(*texts: str, also: set[str] | None = None) -> Secrets:
     shaped = {key for text in texts for key in credentials.in_text(text)}
+    if (met := _met.get()) is not None:
+        met.update(shaped)
     return _indexed(known.of_this_process().union(shaped, also or ()))
 
 
 _indexed = lru_cache(4)(Secrets)
 
 
-def _starred(text: str, keys: Secrets) -> str:
+def starred(text: str, keys: Secrets) -> str:
+    """Return the text with stars in place of these keys, and of their long pieces."""
     return edited(text, (_stars(start, end) for start, end, _ in keys.edits(text)))
 
 
