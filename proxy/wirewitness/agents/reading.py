@@ -25,9 +25,7 @@ _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
 # What SQLite keeps beside a database, and what macOS and Windows leave in folders.
 _SKIPPED_FILES = re.compile(r"-(wal|shm|journal)$|^\._|^(\.DS_Store|Thumbs\.db|desktop\.ini)$")
 
-type FileFilter = Callable[
-    [list[Path]], list[Path]
-]  # From all the files of a folder to some of them.
+type FileFilter = Callable[[list[Path]], list[Path]]  # Chooses among the files of a folder.
 
 
 class NotATranscript(UserError):
