@@ -16,8 +16,8 @@ import pytest
 import wirewitness
 from tests.agents.samples import write_lines, write_tables
 from tests.auditor.building import ANTHROPIC, Run, tool_call
-from tests.support import corpus
-from wirewitness.agents import read_transcripts
+from tests.support import ROOT, corpus, corpus_files
+from wirewitness.agents import read_transcripts, registry
 from wirewitness.agents.generic import unpacking
 from wirewitness.agents.transcript import WireCall
 from wirewitness.basics.text import words
@@ -465,3 +465,61 @@ def test_other_agents_are_judged_rightly_without_their_profiles(folder):
     results = audits(corpus("cases") / folder)
     wrong = {case.name: audit.verdict for case, audit in results if not is_right(case, audit)}
     assert wrong == dict.fromkeys(UNDECIDED[folder], "inconclusive")
+
+
+@pytest.mark.parametrize("truth", corpus_files("cases/long/*/truth.json"))
+def test_a_long_run_of_an_agent_that_no_profile_knows_has_no_false_loss(monkeypatch, truth):
+    """Without a profile, nothing in a request marks it as a side call or names its thread."""
+    monkeypatch.setattr(registry, "_listings", list)
+    labels = json.loads(truth.read_text())
+    audit = wirewitness.audit(truth.with_name("wire.har"), truth.parent / labels["transcript"])
+    lost = {(each["call"], each["part"]) for each in labels["losses"]}
+    assert {(each.call, each.part) for each in audit.losses if each.where == "disk"} == lost
+    assert "allowed" in labels or len(audit.losses) == len(lost)
+
+
+@pytest.mark.parametrize("name", ["gemini-cli", "shipit-agent"])
+def test_thinking_in_small_pieces_or_beside_metadata_is_not_called_lost(name):
+    folder = ROOT / "tests" / "agents" / "runs" / name
+    audit = wirewitness.audit(folder / "wire.har", folder / "home", agent="generic")
+    assert audit.checks
+    assert "thinking" not in {each.part for each in audit.losses}
+
+
+NEXT = [
+    {"role": "user", "content": "And how many boxes?"},
+    {"role": "assistant", "content": "There are seven boxes behind the door."},
+]
+ASIDE = {"role": "user", "content": "Suggest what the user might ask next."}
+
+
+@pytest.mark.parametrize(("kept", "expected"), [([], "inconclusive"), ([ASIDE], [(3, "reply")])])
+def test_a_call_that_borrows_the_conversation_is_lost_only_if_its_question_is_saved(
+    run, saved, kept, expected
+):
+    run.ask(ASIDE["content"]).reply(Text("You could ask about the boxes."), send=None)
+    run.history.pop()
+    run.ask(NEXT[0]["content"]).reply(Text(NEXT[1]["content"]))
+    lines(*chat(THOUGHT), *kept, *NEXT)(saved)
+    assert outcome(run, saved) == expected
+
+
+def test_a_summary_that_comes_back_as_a_reply_accounts_for_what_it_replaces(tmp_path, saved):
+    """The second summary stands just where the first did, so it is not seen to be sent back."""
+    run, records = Run(tmp_path), []
+
+    def exchange(question, answer):
+        run.ask(question).reply(Text(answer))
+        records.extend(run.history[-2:])
+        return run.history[-2:]
+
+    for shelf in ("top", "low"):
+        exchange(f"What is on the {shelf} shelf?", f"The {shelf} shelf has only jars.")
+        latest = exchange(f"Is the {shelf} shelf full?", f"No, the {shelf} shelf has room.")
+        run.history = []
+        _, summary = exchange(f"Sum up the {shelf} shelf.", f"We counted the {shelf} shelf's jars.")
+        run.history = [{"role": "user", "content": "What did we do?"}, summary, *latest]
+    exchange("Thank you very much.", "You are most welcome.")
+    lines(*records)(saved)
+    audit = run.audit(saved)
+    assert (audit.verdict, audit.steps[-1].summary) == ("intact", audit.steps[-2])

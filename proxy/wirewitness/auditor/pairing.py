@@ -91,6 +91,7 @@ def pair(steps: Sequence[Step], threads: Sequence[SavedThread]) -> Pairing:
     board.only_candidate(to_find)
     board.join_pieces()
     board.in_place(to_find, _is_damaged_copy, "content")
+    board.leave_inherited_turns()
     board.in_place(to_find, board.is_in_this_run, "position")
     board.join_pieces()
     return Pairing(board.pairs, set(board.free))
@@ -156,6 +157,7 @@ class _Board:
         self._steps = steps
         self._named: set[SavedThread] = set()  # The threads that hold one of this run's ids.
         self._foreign: set[SavedThread] = set()
+        self._inherited: set[SavedReply] = set()
 
     def _take(self, step: Step, saved: SavedReply, basis: Basis) -> None:
         shared = set(identifiers(step.parts)).intersection(identifiers(saved.turn.parts))
@@ -202,6 +204,15 @@ class _Board:
             for step in {callers[sign] for sign in saved.said if sign in callers}:
                 (foreign if _has_other_call_ids(step, saved) else own).add(saved.thread)
         self._foreign = foreign - own
+
+    def leave_inherited_turns(self) -> None:
+        """A fork's file may begin with a copy of its parent's turns, which are no other call's."""
+        paired = (saved for each in self.pairs.values() for saved in each.records)
+        if self.free:
+            threads = {tuple(saved.said): saved.thread for saved in paired if saved.said}
+            for saved in list(self.free):
+                if threads.get(tuple(saved.said), saved.thread) is not saved.thread:
+                    self._inherited.add(saved)
 
     def in_order(self, steps: Sequence[Step], key: Callable[[Sequence[Part]], Hashable]) -> None:
         """Where as many calls as turns have one key, the first goes with the first, and so on."""
@@ -302,7 +313,7 @@ class _Board:
         """Whether nothing shows the turn to be another call's."""
         turn = saved.turn
         other_thread = step.thread and turn.thread and step.thread != turn.thread
-        if _names_another_reply(step, saved):
+        if _names_another_reply(step, saved) or saved in self._inherited:
             return False
         if other_thread and saved.thread.transcript.agent != GENERIC:
             return False

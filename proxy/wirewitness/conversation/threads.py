@@ -80,7 +80,7 @@ class Threads:
         step.root = step.previous.first if step.previous else None
         self._compare(step, messages, held)
         if step.previous and step.changes.dropped:
-            step.summary = self._compaction(step, since=step.previous.number)
+            step.summary = self._compaction(step, messages, since=step.previous.number)
         if step.summary:
             step.summary.side = COMPACTION
             texts = [text_of(message.parts) for message in messages]
@@ -128,12 +128,23 @@ class Threads:
         shared = min(len(last.inputs), len(step.inputs))
         return last if shared and last.inputs[:shared] == step.inputs[:shared] else None
 
-    def _compaction(self, step: Step, since: int) -> Step | None:
+    def _compaction(self, step: Step, messages: Sequence[Message], since: int) -> Step | None:
         """The call for a summary: one that the agent marks, or one whose answer is now quoted."""
         for each in self._recent:
             if each.number > since and each.side == COMPACTION and each.whole:
                 return each
-        return self._summary_in(step.changes.added)
+        return self._summary_in(step.changes.added) or self._summary_as_reply(step, messages, since)
+
+    def _summary_as_reply(self, step: Step, messages: Sequence[Message], since: int) -> Step | None:
+        """A call on its own, just before this one, whose answer now stands among the replies."""
+        said = {text_of(each.parts).strip() for each in messages if each.role == "assistant"}
+        for each in self._recent:
+            is_alone = not (each.follows or each.side or each.subagent or tool_calls(each.parts))
+            if each.number > since and is_alone and each is not step.follows:
+                answer = answer_of(each.parts).strip()
+                if len(answer) >= DISTINCTIVE and answer in said:
+                    return each
+        return None
 
     def _summary_in(self, messages: Sequence[Message]) -> Step | None:
         """A recent call whose answer is given to the model as if the user had said it."""

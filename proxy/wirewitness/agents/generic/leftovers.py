@@ -10,7 +10,7 @@ from wirewitness.agents.generic.copies import LearnedCopy
 from wirewitness.agents.generic.logs import begins_log
 from wirewitness.agents.generic.names import Meaning
 from wirewitness.agents.generic.unpacking import Unopened, json_in, strings, unpack
-from wirewitness.agents.generic.wire import DISTINCT, Value, WireValues, letters_of
+from wirewitness.agents.generic.wire import DISTINCT, HEADING, Value, WireValues, letters_of
 from wirewitness.agents.transcript import OtherRecord, Turn
 from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
@@ -102,7 +102,10 @@ def _sought(missing: Iterable[Value]) -> dict[Value, list[str]]:
     for value in missing:
         if value.meaning in _PARTS and counts[value.meaning] < _SOUGHT:
             is_call = value.meaning == "arguments"
-            texts = strings(jsonio.loads_or_none(value.text)) if is_call else [value.text]
+            if is_call:
+                texts = list(strings(jsonio.loads_or_none(value.text)))
+            else:
+                texts = HEADING.split(value.text)[::2]  # Headings may have a field of their own.
             letters = [letters_of(text) for text in texts]
             if sum(map(len, letters)) >= DISTINCT or (is_call and any(letters)):
                 counts[value.meaning] += 1

@@ -100,6 +100,9 @@ def _is_envelope(address: Address) -> bool:
     if _ENVELOPE.isdisjoint(address.children) and not address.speaker:
         return False
     said = [each for each in outer.tree() if {"text", "arguments"} & set(each.meanings)]
+    texts = [each for each in said if "text" in each.meanings]
+    if texts and not any(each.is_within(address) for each in texts):
+        return False  # A whole response would repeat the text. This only adds to the message.
     said += [each for each in outer.tree() if each.named == "user"]
     return {each.is_within(address) for each in said} == {True, False}
 

@@ -18,7 +18,7 @@ DISTINCT = 12  # Characters. A shorter string can stand in a file by chance.
 SEPARATORS = ("", "\n", "\n\n")  # What formats put between the pieces of one text.
 
 _EDGE = 80  # Characters at each end of a text in which DISTINCT different letters are sought.
-_HEADING = re.compile(r"^\*\*(.+?)\*\*", re.MULTILINE)
+HEADING = re.compile(r"^\*\*(.+?)\*\*", re.MULTILINE)
 _WRAPPER = re.compile(r"</?[\w-]+(?: [^<>\n]*)?>|\n\n")
 _NOT_ALNUM = bytes(code for code in range(128) if not chr(code).isalnum())
 _NOT_LETTERS = re.compile(r"[\W_]+")
@@ -145,7 +145,7 @@ class WireValues:
     def _add_sections(self, index: int, thinking: Value) -> None:
         """Index the bold headings in a summary of thinking, which some formats save separately."""
         if thinking.text.startswith("**"):
-            sections = _HEADING.split(thinking.text)[1:]
+            sections = HEADING.split(thinking.text)[1:]
             for heading, body in zip(sections[::2], sections[1::2], strict=True):
                 self._add(index, "heading", heading)
                 _index(self._exact, body.strip(), (thinking,))

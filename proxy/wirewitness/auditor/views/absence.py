@@ -40,7 +40,7 @@ def judge_absent(step: Step, run: SavedRun) -> Fact | Aside:
         return Aside("pending", "still-running")
     if place := _stranger_in_its_place(step, run):
         return Aside("unchecked", "another-reply", {"place": place})
-    if _is_offshoot(step, run):
+    if _is_offshoot(step, run) or _may_borrow_the_conversation(step, run):
         return Aside("unchecked", "offshoot")
     if not _belongs(step, run):
         return Aside("unchecked", "no-subagent" if step.subagent else "no-conversation")
@@ -130,6 +130,21 @@ def _is_offshoot(step: Step, run: SavedRun) -> bool:
     if not parent or step.prompt.continues or run.turns_after(step):
         return False
     return step.prompt.system != parent.prompt.system and step.prompt.tools != parent.prompt.tools
+
+
+def _may_borrow_the_conversation(step: Step, run: SavedRun) -> bool:
+    """Whether a call may be a request for a summary or a suggestion, which no profile can tell us.
+
+    Such a call adds a question to the conversation, and nothing goes on from its reply. Neither
+    is saved, though the agent saves the user's questions and goes on to save later replies.
+    """
+    if run.copy.agent or not step.follows or step.followers or not step.asked:
+        return False
+    askers = run.askers[run.unanswered_in[step]] if step in run.unanswered_in else []
+    is_its_own_question = askers and not any(each in run.pairing.pairs for each in askers)
+    if is_its_own_question or tool_calls(step.parts):
+        return False
+    return run.saves_questions and run.saved_a_reply_after(step)
 
 
 def _belongs(step: Step, run: SavedRun) -> bool:

@@ -83,16 +83,20 @@ class SavedRun:
     @cached_property
     def unanswered_in(self) -> dict[Step, str]:
         """For each call that quotes one, the saved question that got no reply: the longest."""
+        return {step: max(found, key=len) for step, found in self._unanswered_quoted.items()}
+
+    @cached_property
+    def _unanswered_quoted(self) -> dict[Step, list[str]]:
         questions = Questions({text_of(turn.parts).strip() for turn in self.unanswered} - {""})
-        quoted = {step: _quoted(step, questions) for step in self.steps}
-        return {step: max(found, key=len) for step, found in quoted.items() if found}
+        return {step: found for step in self.steps if (found := _quoted(step, questions))}
 
     @cached_property
     def askers(self) -> dict[str, list[Step]]:
         """The calls that quote each such question: first those with tools, then the briefest."""
         askers = defaultdict(list)
         for step in sorted(self.unanswered_in, key=lambda s: (not s.prompt.tools, len(s.asked))):
-            askers[self.unanswered_in[step]].append(step)
+            for question in self._unanswered_quoted[step]:
+                askers[question].append(step)
         return askers
 
     @cached_property
@@ -159,7 +163,14 @@ class SavedRun:
 
     def may_yet_write(self, step: Step) -> bool:
         """Whether the agent may still be running, and has saved nothing after this call."""
-        return self.live and step.number >= self._last_saved
+        return self.live and not self.saved_a_reply_after(step)
+
+    def saved_a_reply_after(self, step: Step) -> bool:
+        return step.number < self._last_saved
+
+    @cached_property
+    def saves_questions(self) -> bool:
+        return any(pair.records[0].asked for pair in self.pairing.pairs.values())
 
     @cached_property
     def _last_saved(self) -> int:
