@@ -504,22 +504,14 @@ def test_a_call_that_borrows_the_conversation_is_lost_only_if_its_question_is_sa
     assert outcome(run, saved) == expected
 
 
-def test_a_summary_that_comes_back_as_a_reply_accounts_for_what_it_replaces(tmp_path, saved):
-    """The second summary stands just where the first did, so it is not seen to be sent back."""
-    run, records = Run(tmp_path), []
-
-    def exchange(question, answer):
-        run.ask(question).reply(Text(answer))
-        records.extend(run.history[-2:])
-        return run.history[-2:]
-
-    for shelf in ("top", "low"):
-        exchange(f"What is on the {shelf} shelf?", f"The {shelf} shelf has only jars.")
-        latest = exchange(f"Is the {shelf} shelf full?", f"No, the {shelf} shelf has room.")
-        run.history = []
-        _, summary = exchange(f"Sum up the {shelf} shelf.", f"We counted the {shelf} shelf's jars.")
-        run.history = [{"role": "user", "content": "What did we do?"}, summary, *latest]
-    exchange("Thank you very much.", "You are most welcome.")
-    lines(*records)(saved)
-    audit = run.audit(saved)
-    assert (audit.verdict, audit.steps[-1].summary) == ("intact", audit.steps[-2])
+def test_a_summary_that_is_joined_to_a_kept_reply_accounts_for_what_it_replaces(tmp_path):
+    summary = "So far we have counted the jars."
+    run = Run(tmp_path).ask(NEXT[0]["content"]).reply(Text(NEXT[1]["content"]))
+    run.ask(ASK).reply(CALL)
+    (calling, result), run.history = run.history[-2:], []
+    run.ask("Sum this conversation up.").reply(Text(summary))
+    asking = {"role": "user", "content": "What did we do?"}
+    run.history = [asking, calling | {"content": summary}, result]
+    run.reply(Text(ANSWER))
+    *_, summarising, last = wirewitness.audit(run.capture(), wire_only=True).steps
+    assert (summarising.side, last.summary) == ("compaction", summarising)
