@@ -123,7 +123,7 @@ def _wait(process: subprocess.Popen[bytes]) -> int:
 
 
 def in_foreground() -> bool:
-    """Whether what is typed at the terminal, such as Ctrl-C, reaches us and our children."""
+    """Return whether what is typed at the terminal, such as Ctrl-C, reaches us and our children."""
     if sys.platform == "win32":
         return True
     try:

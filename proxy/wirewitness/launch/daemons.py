@@ -11,7 +11,7 @@ HELP_TIMEOUT = 30  # Seconds.
 
 
 def without_daemon(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str]:
-    """The command with the options, if its profile has any, that keep the calls in this process."""
+    """Return the command with any options that its profile has for doing without a daemon."""
     agent = agents.of_command(command) if agents.uses_daemon(command) else None
     given = {word.partition("=")[0] for word in command}
     if not agent or given & {*agent.no_daemon, *agent.no_daemon_unless}:

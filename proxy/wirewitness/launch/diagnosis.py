@@ -21,7 +21,7 @@ FAILED = (
 
 
 def explain(diagnosis: Diagnosis, audit: Audit | None = None, *, failed: bool = False) -> list[str]:
-    """What the user should know of the proxy's side of a run; nothing where all went well."""
+    """Return what the user should know of the proxy's side of a run, if anything went wrong."""
     lines = list(_troubles(diagnosis))
     if not audit or audit.verdict == "inconclusive":
         lines += _unreachable(diagnosis)

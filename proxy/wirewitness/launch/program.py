@@ -14,7 +14,10 @@ _NPM_TARGET = re.compile(r'"%~?dp0%?\\([^"]+)"\s+%\*')
 
 
 def resolve(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str]:
-    """The command with its program's full path. A program that isn't there is a UserError."""
+    """Return the command with its program's full path.
+
+    A program that isn't there is a UserError.
+    """
     name, *arguments = command
     search = env.get("PATH", os.defpath)
     is_path = Path(name).name != name

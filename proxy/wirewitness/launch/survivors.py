@@ -49,7 +49,7 @@ class ProxyUsers:
         return [process for process, env in self._newer() if self._names_proxy(env)]
 
     def names(self) -> tuple[str, ...]:
-        """Such as "tmux (4711)", for each that is running."""
+        """Return the name and id of each that is running, such as "tmux (4711)"."""
         names = []
         for process in self.running():
             with suppress(psutil.Error):
@@ -57,7 +57,7 @@ class ProxyUsers:
         return tuple(sorted(names))
 
     def unreadable(self) -> list[psutil.Process]:
-        """The newer processes that have wiped their environment, as servers do to set a title.
+        """Return the newer processes that have wiped their environment, as some servers do.
 
         Such a process cannot be told from a stranger's, so it must never be ended.
         """
@@ -123,7 +123,7 @@ def _detached(listener: socket.socket) -> dict[str, Any]:
 
 
 def _handle(listener: socket.socket, pid: int) -> int | bytes:
-    """What another process needs in order to open the same socket."""
+    """Return what another process needs in order to open the same socket."""
     if sys.platform == "win32":
         return listener.share(pid)
     return listener.fileno()
@@ -136,7 +136,7 @@ def _opened(handle: Any) -> socket.socket:
 
 
 def _unrecorded(settings: Settings) -> Settings:
-    """The same way out to the network, with no tunnel opened and no stand-in."""
+    """Return the same way out to the network, with no tunnel opened and no stand-in."""
     return replace(
         settings,
         exclude=("*",),
@@ -148,7 +148,7 @@ def _unrecorded(settings: Settings) -> Settings:
 
 
 def take_over(orders: bytes) -> None:
-    """The standby's work, once the run has ended."""
+    """Do the standby's work, once the run has ended."""
     handle, settings, users = pickle.loads(orders)
     doubtful = users.unreadable()
     with like_ctrl_c("SIGTERM"), tempfile.TemporaryDirectory(prefix="wirewitness-") as scratch:

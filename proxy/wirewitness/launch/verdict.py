@@ -33,7 +33,7 @@ def settled_audit(
     before: Before | None = None,
     has_survivors: Callable[[], object] = lambda: False,
 ) -> tuple[Audit, list[str]]:
-    """The audit, and why any transcript is not in it. An intact run waits for nothing.
+    """Return the audit, and why any transcript is not in it. An intact run waits for nothing.
 
     The capture is told which files and turns were judged, so that a later audit agrees.
     """
@@ -71,7 +71,7 @@ def settled_audit(
 
 
 def _lacks_its_end(audit: Audit) -> bool:
-    """Whether a record that is written late could change what the audit says."""
+    """Return whether a record that is written late could change what the audit says."""
     turns = [check for check in audit.checks if check.status in ("intact", "loss", "unchecked")]
     if any(check.status == "unchecked" for check in turns):
         return True
@@ -97,7 +97,10 @@ def _check_written(path: Path, since: float | None) -> None:
 
 
 def with_problems(audit: Audit, problems: Iterable[str]) -> Audit:
-    """The audit as a report shows it. Of an empty capture, the run knows more than the audit."""
+    """Return the audit as a report shows it.
+
+    Of an empty capture, the run knows more than the audit.
+    """
     lines = [line for problem in problems for line in problem.split("\n")]
     return replace(audit, advice=(*lines, *(audit.advice if audit.calls else ())))
 

@@ -1,4 +1,4 @@
-"""The proxy. Only a running one imports mitmproxy."""
+"""The proxy that records an agent's model calls. Only a running one imports mitmproxy."""
 
 from wirewitness.recorder.children import environment
 from wirewitness.recorder.proxy import Proxy, listen, put_traffic_first

@@ -8,7 +8,7 @@ from wirewitness.recorder import trust
 
 
 def environment(proxy_url: str, ca_file: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """What to lay over the inherited variables. Our CA joins the roots that the child trusts."""
+    """Return the variables to lay over the inherited ones. Our CA joins the roots in them."""
     # NO_PROXY is emptied because local models are recorded too; the proxy honours it upstream.
     proxies = {"HTTPS_PROXY": proxy_url, "HTTP_PROXY": proxy_url, "NO_PROXY": ""}
     variables = proxies | {name.lower(): value for name, value in proxies.items()}

@@ -21,7 +21,7 @@ def name(address: HostPort) -> str:
 
 
 def address_of(url: str) -> HostPort:
-    """Raises ValueError unless the URL names a host on the web."""
+    """Return the host and port of a URL. Raise ValueError unless it names a host on the web."""
     parts = urlsplit(url)
     if parts.scheme not in PORTS or not parts.hostname:
         raise ValueError("not an http:// or https:// URL")
@@ -29,7 +29,10 @@ def address_of(url: str) -> HostPort:
 
 
 def request_url(scheme: str, host: str, address: HostPort, target: str) -> str:
-    """A request's URL. Its Host header counts only if it is sound, so the URL always parses."""
+    """Return a request's URL.
+
+    Its Host header counts only if it is sound, so the URL always parses.
+    """
     try:
         if not _HOST.fullmatch(host):
             raise ValueError
@@ -41,7 +44,7 @@ def request_url(scheme: str, host: str, address: HostPort, target: str) -> str:
 
 
 def is_localhost(host: str) -> bool:
-    """Is it `localhost` or a name under it, which all mean this machine (RFC 6761)?"""
+    """Return whether it is `localhost` or a name under it, which mean this machine (RFC 6761)."""
     return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
 
 
@@ -50,7 +53,10 @@ def is_loopback(host: str) -> bool:
 
 
 def matches(patterns: Iterable[str], address: HostPort) -> bool:
-    """A pattern is `*`, a network, or a domain with its subdomains and perhaps a port."""
+    """Return whether a pattern fits the address.
+
+    A pattern is `*`, a network, or a domain with its subdomains and perhaps a port.
+    """
     host, port = address[0].lower().rstrip("."), address[1]
     names = [f".{each}" for each in (host, f"[{host}]", authority(host, port))]
     return any(
@@ -62,7 +68,7 @@ def matches(patterns: Iterable[str], address: HostPort) -> bool:
 
 
 def includes(patterns: Iterable[str], url: str) -> bool:
-    """A pattern is a host, as in `matches`, and perhaps the start of a path."""
+    """Return whether a pattern fits the URL: a host, as in `matches`, and perhaps a path."""
     for pattern in patterns:
         host, _, path = pattern.split("://")[-1].partition("/")
         if matches([host], address_of(url)) and urlsplit(url).path[1:].startswith(path):

@@ -59,7 +59,7 @@ class Routes:
 
 
 def origin_of(url: str) -> Origin:
-    """Raises ValueError unless the URL names a host on the web."""
+    """Return the origin of a URL. Raise ValueError unless it names a host on the web."""
     return Origin(urlsplit(url).scheme in ("https", "wss"), hosts.address_of(url))
 
 

@@ -38,7 +38,7 @@ def announced(host: str, port: int, ca_file: Path, capture: Path) -> Iterator[No
 
 
 def running() -> list[Standing]:
-    """The newest first. A recorder that was killed leaves its note, but not a live capture."""
+    """Return the running recorders, the newest first. A killed one's note has no live capture."""
     found = []
     for note in _folder().glob("*.json"):
         with suppress(OSError, TypeError, ValueError, UserError):

@@ -47,7 +47,7 @@ _ID_LIFETIME = 10.0  # Seconds after which an id that we knew may belong to a ne
 
 
 def is_tool(name: str) -> bool:
-    """The name is a program's, or a User-Agent."""
+    """Return whether a program's name, or a User-Agent, is that of a tool that calls no model."""
     return bool(_TOOLS.fullmatch(re.split("[/ ]", name)[0].lower()))
 
 
@@ -60,12 +60,14 @@ def may_ignore_our_ca(user_agent: str) -> bool:
 
 
 def program(argv: Sequence[str]) -> str:
-    """The name of what a command line runs: its executable, or a tool's script."""
+    """Return the name of what a command line runs: its executable, or a tool's script."""
     words = [word for word in argv if word]
     if len(words) == 1 and not Path(words[0]).is_absolute():
         words = words[0].split()  # npm replaces its command line with a title: "npm install".
     names = [_name(word) for word in words if not word.startswith("-")]
-    executable, script = [*names, "", ""][:2]
+    if len(names) < 2:
+        return names[0] if names else ""
+    executable, script = names[:2]
     is_known_script = re.fullmatch(_SCRIPTS, script) or _PIP.fullmatch(script)
     return script if _INTERPRETER.fullmatch(executable) and is_known_script else executable
 
@@ -74,7 +76,7 @@ def _name(path: str) -> str:
     return _SUFFIX.sub("", re.split(r"[/\\]", path)[-1].lower())
 
 
-class Peculiarity(NamedTuple):
+class ClientQuirks(NamedTuple):
     """What a client's command line says about its connections. For most it says nothing."""
 
     is_tool: bool = False
@@ -92,12 +94,12 @@ class Processes:
         self._unsettled: dict[int, psutil.Process] = {}  # Making one is slow, so they are kept.
         self._listed = 0.0
 
-    def peculiarity(self, client_port: int, our_port: int) -> Peculiarity:
+    def quirks(self, client_port: int, our_port: int) -> ClientQuirks:
         """Sockets are slow to list, so only a peculiar process is asked whether it has this one."""
         try:
             running = set(psutil.pids())
         except OSError:  # A sandbox may hide them.
-            return Peculiarity()
+            return ClientQuirks()
         if time.monotonic() - self._listed > _ID_LIFETIME:
             self._ordinary, self._unsettled = set(), {}
         self._ordinary &= running
@@ -107,31 +109,31 @@ class Processes:
             try:
                 process = self._unsettled[pid] = self._unsettled.get(pid) or psutil.Process(pid)
                 found = self._read_command(process)
-                if found == Peculiarity() and _is_settled(process):
+                if found == ClientQuirks() and _is_settled(process):
                     self._ordinary.add(pid)
-                if found != Peculiarity() and _holds(process, client_port, our_port):
+                if found != ClientQuirks() and _holds(process, client_port, our_port):
                     return found
             except (psutil.Error, OSError):  # It has ended, or it is another user's.
                 self._ordinary.add(pid)
-        return Peculiarity()
+        return ClientQuirks()
 
-    def _read_command(self, process: psutil.Process) -> Peculiarity:
+    def _read_command(self, process: psutil.Process) -> ClientQuirks:
         argv = process.cmdline()
         name = program(argv)
         if name in ("curl", "wget"):
             roots = _roots_named(process, argv, "--cacert", "--ca-certificate")
             has_own_roots = roots is not None and self._ours not in roots
             distrusts_us = has_own_roots or "--pinnedpubkey" in argv
-            return Peculiarity(distrusts_us=distrusts_us, patience=_patience(argv))
+            return ClientQuirks(distrusts_us=distrusts_us, patience=_patience(argv))
         if _PIP.fullmatch(name):
             # REQUESTS_CA_BUNDLE, which we set, overrides pip's own settings. So pip trusts us
             # whatever it was told, and it falls to us to verify its server as it would have.
-            return Peculiarity(roots=_roots_named(process, argv, "--cert") or ())
-        return Peculiarity(is_tool=is_tool(name))
+            return ClientQuirks(roots=_roots_named(process, argv, "--cert") or ())
+        return ClientQuirks(is_tool=is_tool(name))
 
 
 def _roots_named(process: psutil.Process, argv: Sequence[str], *options: str) -> list[str] | None:
-    """The certificates in the file that one of these options names, or None if none is given."""
+    """Return the certificates in the file that one of these options names, if one is given."""
     words = [part for word in argv for part in word.split("=", 1)]
     files = [Path(process.cwd(), file) for option, file in pairwise(words) if option in options]
     if not files:
@@ -155,7 +157,7 @@ def _patience(argv: Sequence[str]) -> float:
 
 
 def _is_settled(process: psutil.Process) -> bool:
-    """A shell, or a process that has just started, may yet turn into another program."""
+    """Return whether it will stay this program. A shell or a new process may turn into another."""
     is_shell = process.name().endswith("sh")
     return not is_shell and time.time() - process.create_time() > _SETTLING_TIME
 

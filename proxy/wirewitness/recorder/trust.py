@@ -39,7 +39,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----
 
 
 def variables() -> list[str]:
-    """Every variable that names trusted certificates, with those that only one agent reads."""
+    """Return every variable that names trusted certificates, even if only one agent reads it."""
     return [*_VARIABLES, *ca_variables()]
 
 
@@ -82,7 +82,7 @@ def _keep(path: Path, data: bytes) -> None:
 
 
 def certificates(path: Path) -> list[str]:
-    """The certificates in a PEM or DER file, and nothing else that it holds."""
+    """Return the certificates in a PEM or DER file, and nothing else that it holds."""
     if (data := read_bytes(path)).startswith(b"\x30\x82"):
         return [ssl.DER_cert_to_PEM_cert(data)]
     found = ["\n".join(each[0].splitlines()) for each in _CERTIFICATE.finditer(read_text(path))]
@@ -92,17 +92,21 @@ def certificates(path: Path) -> list[str]:
 
 
 def inherited(paths: Iterable[str | None]) -> list[str]:
-    """The certificates that variables point to. Clients put up with stale ones, and so do we."""
+    """Return the certificates that variables point to.
+
+    Clients put up with stale ones, and so do we.
+    """
     found: list[str] = []
     for path in map(Path, filter(None, dict.fromkeys(paths))):
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        for file in files:
             with contextlib.suppress(UserError):
                 found += certificates(file)
     return found
 
 
 def public_roots() -> list[str]:
-    """What Python clients trust, and what the system does."""
+    """Return what Python clients trust, and what the system does."""
     roots = inherited([certifi.where(), ssl.get_default_verify_paths().openssl_cafile])
     if os.name == "nt":
         store = ssl.create_default_context().get_ca_certs(binary_form=True)
@@ -111,13 +115,13 @@ def public_roots() -> list[str]:
 
 
 def usual_roots(environ: Mapping[str, str]) -> list[str]:
-    """What we verify servers against: the public roots, and those that the variables name."""
+    """Return the roots that verify servers: the public ones, and those that variables name."""
     names = [*variables(), *_TOOL_VARIABLES, "SSL_CERT_DIR"]
     return inherited(map(environ.get, names)) + public_roots()
 
 
 def bundle(folder: Path, roots: Iterable[str]) -> Path:
-    """A file of these roots, named by its content so that running children never see it change."""
+    """Return a file of these roots, named by its content so that no child sees it change."""
     data = "".join(dict.fromkeys(roots)).encode()
     path = folder / f"bundle-{hashlib.sha256(data).hexdigest()[:16]}.pem"
     _keep(path, data)

@@ -147,8 +147,10 @@ class _Walk:
     def _find(self, context: str, skip: int = 0) -> int | None:
         reach = len(self.text) if self.failures < _FULL_SEARCHES else 1000 + len(context)
         found = self.text.find(context, self.at + skip, self.at + reach)
-        self.failures += found < 0
-        return found if found >= 0 else None
+        if found < 0:
+            self.failures += 1
+            return None
+        return found
 
 
 def _key_behind(mask: str, word: str, in_passphrase: bool) -> str | None:

@@ -46,7 +46,8 @@ def with_bodies(
 
 def texts_of_reply(call: Call) -> Iterator[bytes]:
     """Yield a response as it came, and with its streamed pieces joined."""
-    yield (body := call.response_body)
+    body = call.response_body
+    yield body
     if is_aws(body):
         yield from map(unwrapped, WRAPPED.findall(body))
     if call.dialect:

@@ -49,7 +49,8 @@ class HeldFrame:
             if isinstance(value, list):
                 pending += [(place, item) for item in reversed(value)]
             elif isinstance(value, dict):
-                place = place, *[f"{it}={value[it]}" for it in _SELECTORS if value.get(it)]
+                selectors = [f"{name}={value[name]}" for name in _SELECTORS if value.get(name)]
+                place = (place, *selectors)
                 for name, item in value.items():
                     if isinstance(item, dict | list):
                         pending.append(((place, name), item))
@@ -95,7 +96,8 @@ def _without_tokens(event: Json) -> Json:
     """Log probabilities spell the text out again, as tokens and as bytes."""
     if isinstance(event, dict):
         choices = event.get("choices")
-        for holder in [event, *choices] if isinstance(choices, list) else [event]:
+        holders = [event, *choices] if isinstance(choices, list) else [event]
+        for holder in holders:
             if isinstance(holder, dict) and isinstance(holder.get("logprobs"), dict | list):
                 holder["logprobs"].clear()
     return event

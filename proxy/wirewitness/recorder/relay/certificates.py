@@ -32,11 +32,14 @@ class Certificates:
         self._inward: dict[tuple[str, str | None, str], ssl.SSLContext] = {}
 
     def outward(self, roots: Sequence[str] = ()) -> ssl.SSLContext:
-        """A context that verifies a server against these roots, or else against the usual ones."""
+        """Return a context that verifies a server against these roots, or else the usual ones."""
         return _verifying_context(roots) if roots else self._outward
 
     async def inward(self, host: str, protocol: str | None, revocations_url: str) -> ssl.SSLContext:
-        """A context in which we are `host`. A new one is signed while other traffic flows."""
+        """Return a context in which we are `host`.
+
+        A new one is signed while other traffic flows.
+        """
         key = host, protocol, revocations_url
         if not (context := self._inward.get(key)):
             context = await asyncio.to_thread(self._sign, *key)
@@ -59,7 +62,7 @@ class Certificates:
         return context
 
     def revocations(self) -> bytes:
-        """Our certificate revocation list (CRL), which is empty."""
+        """Return our certificate revocation list (CRL), which is empty."""
         return certs.dummy_crl(self._key, self._issuer)
 
     @staticmethod

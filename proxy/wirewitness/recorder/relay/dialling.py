@@ -30,7 +30,7 @@ class Dialler:
         self.certificates = certificates
 
     async def tunnel(self, address: hosts.HostPort, proxy: NextProxy | None) -> End:
-        """A connection that carries bytes to the address as they are."""
+        """Return a connection that carries bytes to the address as they are."""
         if not proxy:
             return await _connect(address)
         server = await self.origin(proxy.origin, None)
@@ -42,7 +42,7 @@ class Dialler:
         return server
 
     async def origin(self, origin: Origin, proxy: NextProxy | None) -> End:
-        """A connection that is ready for an HTTP/1.1 request."""
+        """Return a connection that is ready for an HTTP/1.1 request."""
         server = await self.tunnel(origin.address, proxy)
         if origin.secure:
             await self.secure(server, origin.address[0], ["http/1.1"])
@@ -69,7 +69,7 @@ class Dialler:
 
 
 def describe(error: OSError) -> str:
-    """Why a server could not be used, in a few words."""
+    """Return why a server could not be used, in a few words."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return error.verify_message.rstrip(".")
     if isinstance(error, ssl.SSLError):

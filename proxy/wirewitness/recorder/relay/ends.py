@@ -89,7 +89,7 @@ class End(asyncio.Protocol):
     # Reading
 
     async def read(self, limit: int | None = None) -> bytes:
-        """The next bytes, or none at the end. A connection that broke raises its error."""
+        """Return the next bytes, or none at the end. A connection that broke raises its error."""
         await self.wait()
         if self.error and not self._buffer:
             raise self.error
@@ -113,7 +113,7 @@ class End(asyncio.Protocol):
 
     @property
     def waiting(self) -> bytes:
-        """The bytes that have come and are still unread."""
+        """Return the bytes that have come and are still unread."""
         return bytes(self._buffer)
 
     def unread(self, data: bytes) -> None:
@@ -165,7 +165,7 @@ class End(asyncio.Protocol):
 
     @property
     def notified(self) -> bool:
-        """Has the other party ended its TLS session in order?"""
+        """Return whether the other party has ended its TLS session in order."""
         return bool(self.sessions) and self.sessions[-1].notified
 
     # Writing and closing
@@ -195,7 +195,7 @@ class End(asyncio.Protocol):
             self.close()
 
     def pending_error(self) -> OSError | None:
-        """An error that the system holds for the socket, and that no read has reported."""
+        """Return an error that the system holds for the socket, and that no read has reported."""
         if self.transport.is_closing():
             return None
         number = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)

@@ -21,7 +21,8 @@ _HEADER_LIMIT = 1 << 24
 _FRAME_HEAD = struct.Struct(">IBI")  # Of HTTP/2: the size and the kind, the flags, the stream.
 _STREAM_BITS = 0x7FFFFFFF
 _LAST, _COMPRESSED, _CLOSE = 0x80, 0x40, 0x08  # In the first byte of a WebSocket frame.
-_LENGTH_END = {126: 4, 127: 10}
+_LENGTH_END = {126: 4, 127: 10}  # These two sizes announce a longer one, which ends at that byte.
+_MASK_SIZE = 4
 
 
 class Unreadable(Exception):
@@ -39,13 +40,8 @@ class Http2:
     def from_client(self, time: float, data: bytes) -> None:
         for frame, headers in self.requests.feed(data):
             if isinstance(frame, h2.HeadersFrame) and frame.stream_id > self.latest:
-                self.latest, named = frame.stream_id, dict(headers)
-                method, host, path = (
-                    named.get(f":{n}", "") for n in ("method", "authority", "path")
-                )
-                self.streams[self.latest] = self.open_tap(
-                    time, method, host, path, _regular(headers)
-                )
+                self.latest = frame.stream_id
+                self.streams[self.latest] = self._open(time, headers)
             if not (tap := self.streams.get(frame.stream_id)):
                 continue
             if isinstance(frame, h2.DataFrame) and frame.data:
@@ -54,6 +50,11 @@ class Http2:
                 self.streams.pop(frame.stream_id).end(time, "client closed")
             elif "END_STREAM" in frame.flags:
                 tap.sent_all(time)
+
+    def _open(self, time: float, headers: Headers) -> Tap:
+        named = dict(headers)
+        method, path = named.get(":method", ""), named.get(":path", "")
+        return self.open_tap(time, method, named.get(":authority", ""), path, _regular(headers))
 
     def from_server(self, time: float, data: bytes) -> None:
         """Nearly every frame is DATA with no flags. The library would take longer over those."""
@@ -142,7 +143,7 @@ class _Messages:
                 size = int.from_bytes(buffer[2:length_end])
             if size + len(self.message) > BODY_LIMIT:
                 raise Unreadable
-            start = length_end + 4 * masked
+            start = length_end + _MASK_SIZE if masked else length_end
             if len(buffer) < start + size:
                 return
             payload = buffer[start : start + size]

@@ -50,7 +50,7 @@ class RequestHead:
         return f"{self.method} {self.target} {self.version}{''.join(self.lines)}".encode("latin-1")
 
     def get(self, name: str) -> str:
-        """The value of a header, whose name is given in lower case; it is empty if absent."""
+        """Return the value of a header whose name is given in lower case, or else an empty text."""
         values = (line.partition(":")[2].strip() for line in self.lines if _name(line) == name)
         return ", ".join(values)
 
@@ -66,7 +66,7 @@ def _name(line: str) -> str:
 
 
 async def read_request(client: End) -> RequestHead | None:
-    """The next request's head, or None if the client has sent its last."""
+    """Return the next request's head, or None if the client has sent its last."""
     start = b""
     while not start:
         if not (data := await client.read()):
@@ -86,7 +86,7 @@ async def read_head(end: End) -> bytes:
 
 
 async def read_body(client: End, head: RequestHead) -> AsyncIterator[bytes]:
-    """A request's body as it comes, with the framing of its chunks and its trailers."""
+    """Yield a request's body as it comes, with the framing of its chunks and its trailers."""
     if "chunked" not in head.get("transfer-encoding").lower():
         length = head.get("content-length").partition(",")[0] or "0"
         if not (length.isdecimal() and len(length) < 20):
@@ -105,7 +105,8 @@ async def read_body(client: End, head: RequestHead) -> AsyncIterator[bytes]:
             yield piece
         yield await _read_through(client, _LINE_END)
     while line.strip():
-        yield (line := await _read_through(client, _LINE_END))
+        line = await _read_through(client, _LINE_END)
+        yield line
 
 
 async def _read_exactly(end: End, size: int) -> AsyncIterator[bytes]:

@@ -15,7 +15,7 @@ from wirewitness.recorder.storing.ledger import Ledger
 from wirewitness.recorder.storing.stored import Head
 from wirewitness.recorder.storing.taps import Tap, open_tap
 
-type Speech = Literal["http/1.1", "h2", "opaque"]  # What a connection speaks at its start.
+type CarriedProtocol = Literal["http/1.1", "h2", "opaque"]  # What a connection speaks at its start.
 
 
 class Observer(Protocol):
@@ -31,10 +31,12 @@ class ConnectionObserver:
 
     observer: Observer
 
-    def __init__(self, ledger: Ledger, origin: Origin, speech: Speech = "http/1.1") -> None:
+    def __init__(
+        self, ledger: Ledger, origin: Origin, carried: CarriedProtocol = "http/1.1"
+    ) -> None:
         self.ledger, self.address, self.scheme = ledger, origin.address, origin.scheme
         self.understood = False
-        match speech:
+        match carried:
             case "http/1.1":
                 self.observer = Http1(self)
             case "h2":
@@ -79,7 +81,8 @@ class Unobserved:
 
     def __init__(self, connection: ConnectionObserver, gap: bool = False) -> None:
         self.ledger, self.host = connection.ledger, hosts.name(connection.address)
-        self.gap, self.requests = gap, int(not connection.understood)
+        self.gap = gap
+        self.requests = 0 if connection.understood else 1  # A tunnel counts as one request.
 
     def from_client(self, time: float, data: bytes) -> None:
         if self.gap:

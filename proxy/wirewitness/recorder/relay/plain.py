@@ -19,7 +19,7 @@ from wirewitness.recorder.relay.ends import End
 from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.link import Link
 from wirewitness.recorder.relay.observers import ConnectionObserver
-from wirewitness.recorder.relay.shared import Shared
+from wirewitness.recorder.relay.state import ProxyState
 from wirewitness.recorder.routes import NextProxy, Origin, origin_of
 
 BODY_WAIT = 1.0  # Seconds for which we read the body of a request that goes nowhere, to store it.
@@ -36,9 +36,9 @@ class PlainRequest(NamedTuple):
 class PlainClient:
     """One client's requests. A connection to a server is kept until the client asks for another."""
 
-    def __init__(self, shared: Shared, client: End, tunnel: Origin | None = None) -> None:
+    def __init__(self, state: ProxyState, client: End, tunnel: Origin | None = None) -> None:
         """`tunnel` is the server that the client has sent CONNECT for, if it has."""
-        self.shared, self.client, self.tunnel = shared, client, tunnel
+        self.state, self.client, self.tunnel = state, client, tunnel
         self.link: Link | None = None
         self.origin: Origin | None = None
         self.replies_before = 0  # How many pieces the server had sent before the last request.
@@ -53,7 +53,7 @@ class PlainClient:
                 await self.link.run()
         except asyncio.CancelledError:
             if self.link:
-                self.link.close(self.shared.forced_ending)
+                self.link.close(self.state.forced_ending)
             raise
         finally:
             if self.link:
@@ -74,10 +74,10 @@ class PlainClient:
             except ValueError:
                 raise Rejection(400, "this proxy relays only http:// and https:// URLs") from None
             head = replace(head, target="/" + absolute[2].removeprefix("/"))
-        if origin and not self.shared.routes.is_ourselves(origin.address):
+        if origin and not self.state.routes.is_ourselves(origin.address):
             return PlainRequest(origin, head)
-        if (base_url := self.shared.settings.reverse) and head.target != trust.REVOCATIONS_PATH:
-            return PlainRequest(self.shared.routes.reverse, _rebased(head, base_url))
+        if (base_url := self.state.settings.reverse) and head.target != trust.REVOCATIONS_PATH:
+            return PlainRequest(self.state.routes.reverse, _rebased(head, base_url))
         return PlainRequest(None, head)
 
     async def _relay(self, request: PlainRequest) -> bool:
@@ -86,8 +86,8 @@ class PlainClient:
         if not origin:
             await self._answer_ourselves(head)
             return False
-        proxy = self.shared.routes.next_proxy(origin)
-        if self.shared.settings.stand_in is not None and not _is_for_a_model(origin, head):
+        proxy = self.state.routes.next_proxy(origin)
+        if self.state.settings.stand_in is not None and not _is_for_a_model(origin, head):
             await self._store_unsent(origin, head)
             raise Rejection(404, "only model calls are answered here, and nothing is sent on")
         if not (link := await self._link_to(origin, proxy)):
@@ -116,7 +116,7 @@ class PlainClient:
             last.close("client closed")
             if not is_usable:
                 return None
-        dialler, stand_in = self.shared.dialler, self.shared.settings.stand_in
+        dialler, stand_in = self.state.dialler, self.state.settings.stand_in
         try:
             if stand_in is not None:
                 server = await dialler.tunnel(("127.0.0.1", stand_in), None)
@@ -124,12 +124,12 @@ class PlainClient:
                 server = await dialler.origin(proxy.origin, None)
             else:
                 dial = partial(dialler.origin, origin, proxy)
-                server = await self.shared.dial_for(self.client, dial)
+                server = await self.state.dial_for(self.client, dial)
         except OSError as error:
-            self.shared.note_failure(origin.address, error)
+            self.state.note_failure(origin.address, error)
             return None
-        seen = ConnectionObserver(self.shared.ledger, origin)
-        self.link, self.origin = Link(self.client, server, seen, self.shared.backlog), origin
+        seen = ConnectionObserver(self.state.ledger, origin)
+        self.link, self.origin = Link(self.client, server, seen, self.state.backlog), origin
         return self.link
 
     async def _is_upgraded(self, link: Link) -> bool:
@@ -146,7 +146,7 @@ class PlainClient:
 
     async def _store_unsent(self, origin: Origin, head: RequestHead) -> None:
         """A call that reached no server is a call all the same."""
-        seen, defer = ConnectionObserver(self.shared.ledger, origin), self.shared.backlog.defer
+        seen, defer = ConnectionObserver(self.state.ledger, origin), self.state.backlog.defer
         defer(seen.from_client, bytes(head))
         with suppress(OSError):
             async with asyncio.timeout(BODY_WAIT):
@@ -159,7 +159,7 @@ class PlainClient:
             raise Rejection(
                 400, "this is a proxy: set HTTPS_PROXY to it, or start it with --reverse"
             )
-        revocations = (await self.shared.certificates()).revocations()
+        revocations = (await self.state.certificates()).revocations()
         self.client.write(
             heads.response(200, "Content-Type: application/pkix-crl\r\n", revocations)
         )

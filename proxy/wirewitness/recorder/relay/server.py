@@ -15,7 +15,7 @@ from wirewitness.recorder.relay import heads
 from wirewitness.recorder.relay.ends import End
 from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.plain import PlainClient
-from wirewitness.recorder.relay.shared import Shared
+from wirewitness.recorder.relay.state import ProxyState
 from wirewitness.recorder.relay.tunnels import CannotOpen, Tunnel
 from wirewitness.recorder.routes import Routes
 from wirewitness.recorder.storing.ledger import Ledger, log
@@ -35,7 +35,7 @@ def serve(
     """Relay until `stop` is set, and then finish the capture."""
 
     async def main() -> None:
-        await RelayServer(Shared(routes, ledger, ca_file, roots)).serve(listener, stop)
+        await RelayServer(ProxyState(routes, ledger, ca_file, roots)).serve(listener, stop)
 
     asyncio.run(main(), loop_factory=_new_loop)
 
@@ -61,8 +61,8 @@ async def _wait_for(event: threading.Event) -> None:
 
 
 class RelayServer:
-    def __init__(self, shared: Shared) -> None:
-        self.shared = shared
+    def __init__(self, state: ProxyState) -> None:
+        self.state = state
         self.clients: dict[asyncio.Task[None], End] = {}
 
     async def serve(self, listener: socket.socket, stop: threading.Event) -> None:
@@ -75,15 +75,15 @@ class RelayServer:
         watchdog.cancel()
         if self.clients:
             await asyncio.wait(self.clients, timeout=GRACE)
-        self.shared.stopping = True
+        self.state.stopping = True
         for task in self.clients:
             task.cancel()
         await asyncio.gather(*self.clients, return_exceptions=True)
-        self.shared.close()
+        self.state.close()
 
     def _welcome(self, client: End) -> None:
         client.active = time.time()
-        self.shared.backlog.later(self.shared.ledger.note_client)
+        self.state.backlog.later(self.state.ledger.note_client)
         task = asyncio.create_task(self._attend(client))
         self.clients[task] = client
         task.add_done_callback(self.clients.pop)
@@ -101,7 +101,7 @@ class RelayServer:
         except Exception as error:  # Only its kind is shown, since its message may quote a key.
             client.reset()
             reason = f"a connection failed on a bug in wirewitness ({type(error).__name__})"
-            self.shared.backlog.later(self.shared.ledger.gap, reason)
+            self.state.backlog.later(self.state.ledger.gap, reason)
             log.debug("The bug was here.", exc_info=error)
         finally:
             client.close()
@@ -111,20 +111,20 @@ class RelayServer:
         if not (head := await heads.read_request(client)):
             return
         if head.method == "GET" and head.target == trust.REVOCATIONS_PATH:
-            await PlainClient(self.shared, client).serve(head)  # The system has no password.
+            await PlainClient(self.state, client).serve(head)  # The system has no password.
             return
         self._check_password(head)
-        if connect := await PlainClient(self.shared, client).serve(head):
-            await Tunnel(self.shared, client, connect).serve()
+        if connect := await PlainClient(self.state, client).serve(head):
+            await Tunnel(self.state, client, connect).serve()
 
     def _check_password(self, head: RequestHead) -> None:
-        password = self.shared.settings.password
+        password = self.state.settings.password
         given = _password_in(head.get("proxy-authorization"))
         if password and not hmac.compare_digest(given, password.encode()):
             raise Rejection(407, "this proxy needs its password")
 
     async def _drop_idle_clients(self) -> None:
-        limit = self.shared.settings.idle_timeout
+        limit = self.state.settings.idle_timeout
         while True:
             await asyncio.sleep(limit / 4)
             for task, client in self.clients.items():

@@ -19,10 +19,10 @@ from wirewitness.recorder.relay.dialling import describe
 from wirewitness.recorder.relay.ends import End, TlsSession
 from wirewitness.recorder.relay.heads import Rejection, RequestHead
 from wirewitness.recorder.relay.link import Link
-from wirewitness.recorder.relay.observers import ConnectionObserver, Speech
+from wirewitness.recorder.relay.observers import CarriedProtocol, ConnectionObserver
 from wirewitness.recorder.relay.plain import PlainClient
 from wirewitness.recorder.relay.refusals import CERTAIN, DOUBTFUL, ClientIdentity
-from wirewitness.recorder.relay.shared import Shared
+from wirewitness.recorder.relay.state import ProxyState
 from wirewitness.recorder.routes import Origin
 
 FIRST_WORD_WAIT = 1.0  # Seconds after which a silent client is taken to wait for its server.
@@ -45,19 +45,19 @@ class CannotOpen(Exception):
 
 
 class Tunnel:
-    def __init__(self, shared: Shared, client: End, head: RequestHead) -> None:
-        self.shared, self.client, self.user_agent = shared, client, head.get("user-agent")
+    def __init__(self, state: ProxyState, client: End, head: RequestHead) -> None:
+        self.state, self.client, self.user_agent = state, client, head.get("user-agent")
         try:
             self.address = hosts.address_of(f"https://{head.target}")
         except ValueError:
             raise Rejection(400, "CONNECT needs a host and a port") from None
         self.host = hosts.name(self.address)
-        self.proxy = shared.routes.next_proxy(Origin(True, self.address))
+        self.proxy = state.routes.next_proxy(Origin(True, self.address))
         self.server: End | None = None
 
     async def serve(self) -> None:
-        settings = self.shared.settings
-        if settings.stand_in is not None or self.shared.routes.is_ourselves(self.address):
+        settings = self.state.settings
+        if settings.stand_in is not None or self.state.routes.is_ourselves(self.address):
             await self._serve_without_server()
             return
         try:
@@ -71,20 +71,20 @@ class Tunnel:
         hello = await self._peek_hello()
         if hello and not await self._accept(hello, "http/1.1"):
             return
-        requests = PlainClient(self.shared, self.client, Origin(bool(hello), self.address))
+        requests = PlainClient(self.state, self.client, Origin(bool(hello), self.address))
         await requests.serve(await heads.read_request(self.client))
 
     async def _serve_with_server(self) -> None:
-        is_excluded = hosts.matches(self.shared.settings.exclude, self.address)
+        is_excluded = hosts.matches(self.state.settings.exclude, self.address)
         serves_packages = tools.is_package_host(self.address[0]) and not self._is_included()
         if is_excluded or serves_packages or tools.is_tool(self.user_agent):
             await self._establish()
             await self._relay("opaque")
             return
-        looking = self.shared.look_up(self.client)  # It is answered while we dial.
+        looking = self.state.look_up(self.client)  # It is answered while we dial.
         start = await self._establish()
         if not start.startswith(_TLS_START[:1]):
-            await self._relay(_speech_of(start))
+            await self._relay(_protocol_of(start))
         elif (await looking).is_tool or not (hello := await self._peek_hello()):
             await self._relay("opaque")
         else:
@@ -96,7 +96,7 @@ class Tunnel:
         The server is dialled first, so that a closed port fails the CONNECT. That cannot be where
         TLS and plain HTTP go through different proxies: there the first bytes choose the way.
         """
-        for_plain = self.shared.routes.next_proxy(Origin(False, self.address))
+        for_plain = self.state.routes.next_proxy(Origin(False, self.address))
         if for_plain != self.proxy:
             self.client.write(_ESTABLISHED)
             with suppress(TimeoutError):
@@ -115,11 +115,11 @@ class Tunnel:
         return self.client.waiting
 
     async def _dial(self) -> End:
-        dial = partial(self.shared.dialler.tunnel, self.address, self.proxy)
+        dial = partial(self.state.dialler.tunnel, self.address, self.proxy)
         try:
-            self.server = await self.shared.dial_for(self.client, dial)
+            self.server = await self.state.dial_for(self.client, dial)
         except OSError as error:
-            self.shared.note_failure(self.address, error)
+            self.state.note_failure(self.address, error)
             raise
         return self.server
 
@@ -129,7 +129,7 @@ class Tunnel:
         while (message := _first_message(data)) is None and len(data) < _HELLO_LIMIT:
             data += await self.client.read_more()
         self.client.unread(data)
-        if not message or not (parsed := (await self.shared.certificates()).parse_hello(message)):
+        if not message or not (parsed := (await self.state.certificates()).parse_hello(message)):
             return None
         offered = [each.decode("latin-1") for each in parsed.alpn_protocols]
         protocols = tuple(each for each in offered if each in _HTTP_PROTOCOLS)
@@ -139,20 +139,20 @@ class Tunnel:
         client = ClientIdentity(self.address, self.user_agent, ciphers, protocols)
         return Hello(parsed.sni or self.address[0], client)
 
-    async def _serve_tls(self, hello: Hello, peculiarity: tools.Peculiarity) -> None:
+    async def _serve_tls(self, hello: Hello, quirks: tools.ClientQuirks) -> None:
         assert self.server
-        if peculiarity.distrusts_us:
+        if quirks.distrusts_us:
             await self._pass_on("its client names the certificates that it trusts")
             return
         is_wanted = self._is_provider() or self._is_included()
         if tools.may_ignore_our_ca(self.user_agent) and not is_wanted:
             await self._pass_on("its client may not trust our CA (--include HOST opens it)")
             return
-        if hello.client in self.shared.refusals:
+        if hello.client in self.state.refusals:
             await self._pass_on("an earlier TLS handshake between its client and us failed")
             return
         try:
-            protocol = await self._verify_server(hello, peculiarity.roots)
+            protocol = await self._verify_server(hello, quirks.roots)
             accepted = await self._accept(hello, protocol)
         except CannotOpen as reason:
             self.server.close()
@@ -164,7 +164,7 @@ class Tunnel:
 
     async def _pass_on(self, reason: str) -> None:
         """Relay a tunnel unopened, though it may carry a model call."""
-        self.shared.backlog.later(self.shared.ledger.note_unopened, self.host, reason)
+        self.state.backlog.later(self.state.ledger.note_unopened, self.host, reason)
         await self._relay("opaque")
 
     async def _verify_server(self, hello: Hello, roots: Sequence[str]) -> str | None:
@@ -174,29 +174,29 @@ class Tunnel:
         check = None if self._is_provider() else _refuse_to_identify
         try:
             protocols = hello.client.protocols
-            await self.shared.dialler.secure(self.server, hello.name, protocols, roots, check)
+            await self.state.dialler.secure(self.server, hello.name, protocols, roots, check)
         except ssl.SSLCertVerificationError as error:
-            self.shared.note_failure(self.address, error)
+            self.state.note_failure(self.address, error)
             raise CannotOpen(f"we could not verify its certificate ({describe(error)})") from None
         except (ssl.SSLError, ValueError):
             raise CannotOpen("our own TLS handshake with it failed") from None
         except OSError as error:
-            self.shared.note_failure(self.address, error)
+            self.state.note_failure(self.address, error)
             raise
         return self.server.sessions[-1].tls.selected_alpn_protocol()
 
     def _is_included(self) -> bool:
-        patterns = map(hosts.host_of_pattern, self.shared.settings.include)
+        patterns = map(hosts.host_of_pattern, self.state.settings.include)
         return hosts.matches(patterns, self.address)
 
     def _is_provider(self) -> bool:
-        """A provider's host for mutual TLS does not count."""
+        """Return whether the host is a known provider's. One for mutual TLS does not count."""
         return bool(providers.of_url(f"https://{self.host}")) and "mtls" not in self.host
 
     async def _accept(self, hello: Hello, protocol: str | None) -> bool:
         """Make the handshake with the client, and return whether it got that far."""
-        certificates = await self.shared.certificates()
-        url = self.shared.revocations_url(self.client)
+        certificates = await self.state.certificates()
+        url = self.state.revocations_url(self.client)
         try:
             context = await certificates.inward(hello.name, protocol, url)
         except (OSError, ValueError):
@@ -211,28 +211,28 @@ class Tunnel:
             weight = DOUBTFUL if self._is_provider() else CERTAIN
         else:
             return True
-        self.shared.refusals.note_failure(hello.client, weight)
-        self.shared.backlog.later(self.shared.ledger.note_refusal, self.address)
+        self.state.refusals.note_failure(hello.client, weight)
+        self.state.backlog.later(self.state.ledger.note_refusal, self.address)
         return False
 
-    async def _relay(self, speech: Speech, opened: Hello | None = None) -> None:
+    async def _relay(self, carried: CarriedProtocol, opened: Hello | None = None) -> None:
         assert self.server
-        seen = ConnectionObserver(self.shared.ledger, Origin(bool(opened), self.address), speech)
-        link = Link(self.client, self.server, seen, self.shared.backlog)
+        seen = ConnectionObserver(self.state.ledger, Origin(bool(opened), self.address), carried)
+        link = Link(self.client, self.server, seen, self.state.backlog)
         try:
             if opened:
                 await self._judge_trust(opened, link)
             await link.run()
         finally:
-            link.close(self.shared.forced_ending)
+            link.close(self.state.forced_ending)
 
     async def _judge_trust(self, hello: Hello, link: Link) -> None:
         """Some clients check a certificate after the handshake, so only a request shows trust."""
         await self.client.wait()
         if self.client.waiting:
-            self.shared.refusals.note_trust(hello.client)
+            self.state.refusals.note_trust(hello.client)
         elif not link.server.ended:
-            self.shared.refusals.note_failure(hello.client, DOUBTFUL)
+            self.state.refusals.note_failure(hello.client, DOUBTFUL)
 
 
 async def _wait_for_either(*ends: End) -> None:
@@ -244,15 +244,15 @@ async def _wait_for_either(*ends: End) -> None:
             wait.cancel()
 
 
-def _speech_of(start: bytes) -> Speech:
-    """What a tunnel without TLS speaks. A server that speaks first is no HTTP server."""
+def _protocol_of(start: bytes) -> CarriedProtocol:
+    """Return what a tunnel without TLS speaks. A server that speaks first is no HTTP server."""
     if start.startswith(b"PRI * HTTP/2"):
         return "h2"
     return "http/1.1" if start else "opaque"
 
 
 def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The kind and the content of each TLS record, as far as it has come."""
+    """Yield the kind and the content of each TLS record, as far as it has come."""
     start = 0
     while start < len(data):
         end = start + 5 + int.from_bytes(data[start + 3 : start + 5])
@@ -261,7 +261,10 @@ def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _first_message(data: bytes) -> bytes | None:
-    """The first handshake message. It is empty if this is no TLS, and None if more must come."""
+    """Return the first handshake message.
+
+    It is empty if this is no TLS, and None if more must come.
+    """
     if not _TLS_START.startswith(data[:2]):
         return b""
     content = b"".join(each for kind, each in _records(data) if kind == _HANDSHAKE)

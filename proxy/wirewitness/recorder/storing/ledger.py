@@ -42,7 +42,7 @@ class Ledger:
         self._lengths_noted_at = 0, 0  # How many credentials were known then, and how many found.
         about = About(
             started=time.time(),
-            mode=STAND_IN if settings.stand_in else "reverse" if settings.reverse else "forward",
+            mode=_mode(settings),
             command=tuple(map(self._secrets.mask, credentials.mask_command(settings.command))),
             cwd=str(settings.cwd) if settings.cwd else None,
         )
@@ -154,6 +154,12 @@ class Ledger:
         self._recount_due = 0.0
         self.commit()
         self.writer.close()
+
+
+def _mode(settings: Settings) -> str:
+    if settings.stand_in:
+        return STAND_IN
+    return "reverse" if settings.reverse else "forward"
 
 
 def _row(name: str, table: Collection[str]) -> str:

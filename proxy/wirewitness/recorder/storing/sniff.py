@@ -18,7 +18,7 @@ def may_be_call(body: bytes) -> bool:
 
 
 def is_call(url: str, body: bytes) -> bool:
-    """The body may be cut short."""
+    """Return whether a request is a model call. Its body may be cut short."""
     opening, size = _OBJECT.match(body), _FIRST_LOOK
     if not opening:
         return False
@@ -34,7 +34,7 @@ def is_call(url: str, body: bytes) -> bool:
 
 
 def document(body: bytes) -> jsonio.Json:
-    """The JSON object in a body that may be cut short, or None."""
+    """Return the JSON object in a body that may be cut short, or None."""
     if not (opening := _OBJECT.match(body)):
         return None
     start = body[opening.end() :]
@@ -46,7 +46,7 @@ def _recognised(url: str, body: bytes) -> bool:
 
 
 def closed(start: bytes) -> bytes:
-    """The start of a JSON object, made whole. A value that was cut off becomes ""."""
+    """Return the start of a JSON object, made whole. A value that was cut off becomes ""."""
     closers: list[bytes] = []
     cut, filler = 0, b""
     for token in islice(_TOKEN.finditer(start), _TOKEN_LIMIT):

@@ -64,7 +64,8 @@ class StoredCall:
         data = self.unsettled + data
         cut = len(data) if last else len(data) - self.secrets.unsettled_bytes(data)
         data, self.unsettled = data[:cut], data[cut:]
-        self.writer.sent(self.number, time, masked := self.secrets.mask_request(data))
+        masked = self.secrets.mask_request(data)
+        self.writer.sent(self.number, time, masked)
         if masked != data:
             self._mark()
 
@@ -125,10 +126,9 @@ class StoredCall:
             self.keep(self.reply.finish())
         self.writer.end(self.number, time, ending)
         if self.ledger.on_call:
-            sizes, seconds = (self.sent_size, self.received_size), time - self.head.time
-            self.ledger.on_call(
-                EndedCall(self.number, self.url, self.status, *sizes, seconds, ending)
-            )
+            sent, received, seconds = self.sent_size, self.received_size, time - self.head.time
+            call = EndedCall(self.number, self.url, self.status, sent, received, seconds, ending)
+            self.ledger.on_call(call)
 
 
 class _PackedReply:

@@ -166,28 +166,32 @@ class CallTap(Tap):
                 self.call.end(time, ending)
 
     def _release(self, time: float, last: bool) -> None:
+        """Store the part of the body that is held, or let it pass if it is no model call."""
         raw, self.held, self.size = b"".join(self.held), [], 0
         try:
             body = Decompressor(self.encoding).feed(raw)
         except UserError:
             self.ledger.gap(f"a request to {self.host} unpacked to more than the limit")
-            return self._let_pass(raw, b"")
+            self._let_pass(raw, b"")
+            return
         if not (self.call or self.included or sniff.is_call(self.head.url, body)):
             if last or not sniff.may_be_call(body):
-                return self._let_pass(raw, body)
-            self.held, self.size, self.limit = [raw], len(raw), 4 * len(raw)
-            return None
+                self._let_pass(raw, body)
+            else:  # What tells a call may still come, so we look again when there is more.
+                self.held, self.size, self.limit = [raw], len(raw), 4 * len(raw)
+            return
         self.limit = BLOCK
         if not self.call:
             self.ledger.note_call(self.head.url)
             self.call = StoredCall(self.ledger, self.head)
         if self.encoding:
             self.passing = True  # What follows an early answer could not be unpacked and checked.
-            return self.call.sent_packed(time, raw, body)
+            self.call.sent_packed(time, raw, body)
+            return
         if not last:
             self.call.search(raw)
             raw, self.held = raw[:-OVERLAP], [raw[-OVERLAP:]]
-        return self.call.sent(time, raw, last)
+        self.call.sent(time, raw, last)
 
     def _let_pass(self, raw: bytes, body: bytes) -> None:
         self.passing = True

@@ -16,7 +16,7 @@ from wirewitness.recorder.relay.refusals import Refusals
 from wirewitness.recorder.routes import Routes
 from wirewitness.recorder.storing.backlog import Backlog
 from wirewitness.recorder.storing.ledger import Ledger
-from wirewitness.recorder.tools import Peculiarity, Processes
+from wirewitness.recorder.tools import ClientQuirks, Processes
 
 if TYPE_CHECKING:
     from wirewitness.recorder.relay.certificates import Certificates
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 REDIAL_INTERVAL = 0.2  # In seconds.
 
 
-class Shared:
+class ProxyState:
     """It is made and used in the event loop. The ledger is reached only through the backlog."""
 
     def __init__(self, routes: Routes, ledger: Ledger, ca_file: Path, roots: list[str]) -> None:
@@ -45,10 +45,10 @@ class Shared:
             return Certificates(ca_file, [])
         return Certificates(ca_file, own_roots + trust.usual_roots(self.settings.environ))
 
-    def look_up(self, client: End) -> asyncio.Future[Peculiarity]:
+    def look_up(self, client: End) -> asyncio.Future[ClientQuirks]:
         """Start looking for the client's process, in another thread."""
         theirs = client.transport.get_extra_info("peername") or ("", 0)
-        loop, search = asyncio.get_running_loop(), self._processes.peculiarity
+        loop, search = asyncio.get_running_loop(), self._processes.quirks
         return loop.run_in_executor(self._searcher, search, theirs[1], self.routes.port)
 
     async def dial_for(self, client: End, dial: Callable[[], Awaitable[End]]) -> End:
@@ -68,7 +68,7 @@ class Shared:
             await asyncio.sleep(REDIAL_INTERVAL)
 
     def revocations_url(self, client: End) -> str:
-        """Where this client can fetch our CRL: from us, at the address by which it came."""
+        """Return where this client can fetch our CRL: from us, at the address by which it came."""
         host = client.transport.get_extra_info("sockname")[0]
         return f"http://{hosts.authority(host, self.routes.port)}{trust.REVOCATIONS_PATH}"
 
@@ -80,7 +80,7 @@ class Shared:
 
     @property
     def forced_ending(self) -> Ending:
-        """How the calls end on a connection that we give up: either we stop, or it is idle."""
+        """Return how the calls end on a connection that we give up, as we stop or it is idle."""
         return "recorder stopped" if self.stopping else "timeout"
 
     def close(self) -> None:
