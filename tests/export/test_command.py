@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import traffic
 from tests.captures import exchange, request, stored
-from tests.export.helpers import KEY, called, exported
+from tests.export.helpers import KEY, called, exported, forgetful_run
 from tests.support import wirewitness
 from wirewitness import export
 from wirewitness.basics.errors import UserError
@@ -91,6 +91,14 @@ def test_the_page_has_the_verdict_and_no_key_from_the_transcript(tmp_path):
     assert "saved.json" in result.stdout
     assert "It is [masked] here, and I will" in result.stdout
     assert not [piece for piece in (KEY[8:13], KEY[-5:], other[4:12]) if piece in result.stdout]
+
+
+def test_an_export_that_finds_no_transcript_says_so(tmp_path):
+    capture = forgetful_run(tmp_path / "run").path
+    assert "inconclusive" not in wirewitness("export", capture, "-o", tmp_path / "a.html").stderr
+    (capture / "chat.json").unlink()
+    said = wirewitness("export", capture, "-o", tmp_path / "b.html").stderr
+    assert ("inconclusive" in said, "--transcript" in said) == (True, True)
 
 
 def test_a_file_is_replaced_only_with_force(capture, tmp_path):

@@ -102,7 +102,7 @@ def test_the_pages_agree_with_the_audit_and_with_the_bytes(truth):
         for column in filter(lambda column: column.text, card.columns):
             assert printable(column.text) in shown
             text = strings_in(column.text.encode("utf-8", "replace"))
-            if column.title == "On disk" and place:
+            if column.title.startswith("On disk") and place:
                 assert any(text in each for each in on_disk(place.path)), column
             elif column.call:
                 assert text in strings_in(capture.call(column.call).request_body), column
@@ -164,6 +164,7 @@ WORDS = {
         "/1/audit",
         ">cd /home/user/project && </mark>",
     ),
+    "replaced call": ("agents/opencode-unknown-tool", "/1/audit", "On disk: invalid"),
     "unsent": (
         "cases/reports/58-resume-loses-history",
         "/1/verdict",

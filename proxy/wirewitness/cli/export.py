@@ -109,6 +109,10 @@ def _notes(masked: MaskedCapture, format: str, no_mask: bool) -> Iterator[str]:
         yield "Nothing in the bodies was masked." if no_mask else "Found no key to mask."
     if format == "otlp" and not (otlp := export.load(format)).with_content():
         yield f"Prompts and replies are left out; {otlp.CONTENT}=true adds them."
+    if format in export.AUDITED and masked.audit.verdict == "inconclusive":
+        yield f"The audit in it is inconclusive: {masked.clean(masked.audit.headline)}"
+        if not masked.audit.transcripts:
+            yield "Name the agent's saved files with --transcript."
     yield from (f"The capture has a gap: {gap}" for gap in masked.about.gaps)
 
 

@@ -34,6 +34,7 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
         run.read_all(capture.unmasked_calls())
         statistics.send(run.samples)
         statistics.close()
+        capture.audit = run.audit
         page = OneFile(run, capture, _PageMasks(capture), statistics.result)
         file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
 

@@ -6,11 +6,12 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from wirewitness import auditor
+from wirewitness import agents, auditor
 from wirewitness.auditor import Audit
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.exchange import About
 from wirewitness.capture.masking import with_bodies, with_masked_reply
+from wirewitness.conversation import StepReader
 from wirewitness.export import keys
 from wirewitness.secrets import credentials, known
 from wirewitness.secrets.known import Secrets
@@ -54,7 +55,11 @@ class MaskedCapture(Capture):
     @cached_property
     def audit(self) -> Audit:
         """Audit the source, since a transcript has the keys unmasked. Its texts need `clean`."""
-        return auditor.audit_run(self.source, self.transcripts)
+        if self._gathered or self.only is not None:
+            return auditor.audit_run(self.source, self.transcripts)
+        reader = StepReader(agents.of_command(self.source.about.command))
+        steps = [reader.add(call) for call in self.unmasked_calls() if call.dialect]
+        return auditor.audit_run(self.source, self.transcripts, steps=steps)
 
     @property
     def about(self) -> About:

@@ -142,12 +142,15 @@ class ReportEntries:
         findings = (first, *(it for it in self._about[_subject(first)] if it is not first))
         evidence = next((each.evidence for each in findings if each.evidence), None)
         if not evidence:
-            return Card(findings, self._rewrite(first) if first.cause == "rewritten" else ())
+            pair = self._saved_call(first) if first.cause == "rewritten" else None
+            return Card(findings, _rewritten_argument(*pair)) if pair else Card(findings)
         if _is_on_the_way_in(first):
             return Card(findings, _sides_of_input(first, evidence))
         if first.part in _GIVEN:  # The model was given it, and the agent did not save it.
             wire = Column("In the request", "wire", (Highlight(evidence.wire, marked=True),))
             return Card(findings, (wire, _kept_column(first, evidence)))
+        if first.where == "disk" and not evidence.kept and (pair := self._saved_call(first)):
+            return Card(findings, _whole_calls(*pair, first))
         views: dict[str, Column] = {
             it.where: _kept_column(it, it.evidence) for it in reversed(findings) if it.evidence
         }
@@ -160,28 +163,46 @@ class ReportEntries:
         wire = Column("On the wire", "wire", _cut(evidence.wire, evidence))
         return Card(findings, (wire, *(views[name] for name in _TITLES if name in views)))
 
-    def _rewrite(self, finding: Finding) -> tuple[Column, ...]:
-        """Show the first argument whose text the agent changed, with the diff's marks."""
-        saved = tool_calls(
-            it for turn in self._audit.saved.get(finding.call, ()) for it in turn.parts
-        )
+    def _saved_call(self, finding: Finding) -> tuple[ToolCall, ToolCall] | None:
+        """Return a finding's tool call as it was sent, and the call that was saved under its id."""
+        if finding.part != "tool_call":
+            return None
+        turns = self._audit.saved.get(finding.call, ())
+        saved = {it.id: it for turn in turns for it in tool_calls(turn.parts) if it.id}
         for sent in tool_calls(_judged(finding, self._steps[finding.call].parts)):
-            twins = (it for it in saved if it.id and it.id == sent.id)
-            for change in (each for it in twins for each in changes(sent.arguments, it.arguments)):
-                if isinstance(change.a, str) and isinstance(change.b, str):
-                    was, now = hide_in_both(change.a, change.b)
-                    spans = word_diff(was, hide_unsent(now, was))
-                    wire = (
-                        Highlight(text, kind != "same") for kind, text in spans if kind != "added"
-                    )
-                    kept = (
-                        Highlight(text, kind != "same") for kind, text in spans if kind != "removed"
-                    )
-                    return (
-                        Column(f"On the wire: {change.path}", "wire", tuple(wire)),
-                        Column(_TITLES["disk"], "differs", tuple(kept)),
-                    )
-        return ()
+            if sent.id in saved:
+                return sent, saved[sent.id]
+        return None
+
+
+def _whole_calls(sent: ToolCall, saved: ToolCall, finding: Finding) -> tuple[Column, Column]:
+    """Show both calls whole, since the value that is lost has no counterpart to stand beside."""
+    wire, kept = _marked_differences(_as_sent(sent), _as_sent(saved))
+    return (
+        Column(f"On the wire: {sent.name}", "wire", wire),
+        Column(f"{_TITLES['disk']}: {saved.name}", _state_of(finding), kept),
+    )
+
+
+def _rewritten_argument(sent: ToolCall, saved: ToolCall) -> tuple[Column, ...]:
+    """Show the first argument whose text the agent changed."""
+    for change in changes(sent.arguments, saved.arguments):
+        if isinstance(change.a, str) and isinstance(change.b, str):
+            wire, kept = _marked_differences(change.a, change.b)
+            return (
+                Column(f"On the wire: {change.path}", "wire", wire),
+                Column(_TITLES["disk"], "differs", kept),
+            )
+    return ()
+
+
+def _marked_differences(a: str, b: str) -> tuple[tuple[Highlight, ...], tuple[Highlight, ...]]:
+    was, now = hide_in_both(a, b)
+    runs = word_diff(was, hide_unsent(now, was))
+    return (
+        tuple(Highlight(text, kind != "same") for kind, text in runs if kind != "added"),
+        tuple(Highlight(text, kind != "same") for kind, text in runs if kind != "removed"),
+    )
 
 
 def _sides_of_input(finding: Finding, evidence: Evidence) -> tuple[Column, Column]:
@@ -189,10 +210,12 @@ def _sides_of_input(finding: Finding, evidence: Evidence) -> tuple[Column, Colum
     if finding.where == "gateway":
         had, got = "Sent to the gateway", _TITLES["gateway"]
     sent = _with_gaps(evidence.wire, evidence.kept, evidence)
-    state = "loss" if finding.severity == "loss" else "differs"
-    return Column(had, "wire", _cut(evidence.kept, evidence)), Column(
-        got, state, sent, call=finding.call
-    )
+    whole = Column(had, "wire", _cut(evidence.kept, evidence))
+    return whole, Column(got, _state_of(finding), sent, call=finding.call)
+
+
+def _state_of(finding: Finding) -> str:
+    return "loss" if finding.severity == "loss" else "differs"
 
 
 def _cut(text: str, evidence: Evidence) -> tuple[Highlight, ...]:
@@ -213,9 +236,8 @@ def _with_gaps(text: str, whole: str, evidence: Evidence) -> tuple[Highlight, ..
 
 
 def _kept_column(finding: Finding, evidence: Evidence) -> Column:
-    state = "loss" if finding.severity == "loss" else "differs"
     spans = _with_gaps(evidence.kept, evidence.wire, evidence)
-    return Column(_TITLES[finding.where], state, spans, call=finding.next_call)
+    return Column(_TITLES[finding.where], _state_of(finding), spans, call=finding.next_call)
 
 
 def _sent_back(finding: Finding, step: Step) -> Column:
