@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -6,8 +7,9 @@ from hypothesis import strategies as st
 
 from tests.export.helpers import KEY
 from wirewitness.export.keys import kinds
-from wirewitness.secrets.credentials import MASK, in_text
+from wirewitness.secrets.credentials import KEY_SHAPE, MASK, in_text
 from wirewitness.secrets.known import Secrets
+from wirewitness.secrets.spelling import unescaped
 
 BEDROCK_KEY = "ABSK" + "QmVk+m9j/0FQ" * 5 + "=="
 PRIVATE_KEY = "-----BEGIN PRIVATE KEY-----\nMIIEvQ/BADANBg+\nkqhkiG9w==\n-----END PRIVATE KEY-----"
@@ -35,6 +37,8 @@ def test_a_key_is_masked_however_it_is_spelled(text, masked):
     assert mask(text) == masked
 
 
+# Hypothesis cannot make examples of possessive repeats and of lookarounds.
+SHAPES = re.compile(re.sub(r"\(\?(<?[=!])[^)]*\)|(?<=})\+", "", KEY_SHAPE.pattern), KEY_SHAPE.flags)
 AROUND = st.text(st.sampled_from('\\"\n\t/é😀 {},:'), max_size=8)
 
 
@@ -46,6 +50,14 @@ def test_json_stays_json_at_any_depth(before, after, depth, ascii):
         return text
 
     assert mask(quoted(f"{before}\n{KEY}\n{after}")) == quoted(f"{before}\n{MASK}\n{after}")
+
+
+@given(
+    st.lists(st.from_regex(SHAPES, fullmatch=True) | st.text("a1-_/.: é😀", max_size=3), max_size=4)
+)
+def test_the_quick_search_misses_no_shape(pieces):
+    text = unescaped("".join(pieces))
+    assert set(KEY_SHAPE.findall(text)) <= set(in_text(text))
 
 
 def test_kinds_give_away_only_a_public_prefix():

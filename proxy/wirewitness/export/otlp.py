@@ -140,8 +140,8 @@ class _Trace:
     """Ids follow from the capture, so a second export gives the same spans and not new ones."""
 
     def __init__(self, capture: MaskedCapture) -> None:
-        self._capture, self._first = capture, capture.call(1)
         self._findings = FindingsByCall(capture)
+        self._capture, self._first = capture, capture.call(1)
         self._seed = repr((self._first.head.started, self._first.url, self._first.reply.id))
         ours = Resource.create({"service.name": "wirewitness"})
         self._resource = ours.merge(OTELResourceDetector().detect())

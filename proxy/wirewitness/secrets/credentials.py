@@ -85,6 +85,8 @@ KEY_SHAPE = re.compile(
     | (?:sk-(?:ant|proj|svcacct|or-v1)-|github_pat_)(?=[a-z_-]{0,40}[A-Z\d])[\w-]{20,}""",
     re.VERBOSE | re.ASCII,
 )
+_KEY_CHARACTERS_AS_X = re.sub(rb"[\w+/=.:-]", b"x", bytes(range(256)))
+_LONG_RUN = re.compile(b"x" * 19 + b"x*")  # A literal beginning is searched for quickly.
 
 # A quote inside a JSON string is escaped, so this matches fields and never the text of a prompt.
 # It starts at a name's closing quote, and looks back at its last letters: that is the fast way.
@@ -217,7 +219,8 @@ def mask_text(text: str) -> tuple[str, list[str]]:
 def in_text(text: str) -> list[str]:
     """Return what a text, such as a `.env` file, shows to be secret by its shape or by its name."""
     plain = unescaped(text)
-    values = [info.partition(":")[2] for info in _USER_INFO.findall(plain)]
+    user_infos = _USER_INFO.findall(plain) if "://" in plain else []
+    values = [info.partition(":")[2] for info in user_infos]
     for found in _SETTING_LINE.finditer(plain):
         if _NAME_AFTER_COLON.fullmatch(found[0]):
             continue
@@ -229,7 +232,19 @@ def in_text(text: str) -> list[str]:
         ):
             values.append(found[1])
     named = (value for value in values if _is_secret_value(value) and not _CODE.search(value))
-    return KEY_SHAPE.findall(plain) + list(named)
+    return _shaped_like_keys(plain) + list(named)
+
+
+def _shaped_like_keys(text: str) -> list[str]:
+    """Return what `KEY_SHAPE.findall` does, about ten times as fast.
+
+    Every shape but a private key's lies within one long run of certain characters. Such runs are
+    quick to find, and make up little of a text.
+    """
+    if "PRIVATE KEY-----" in text:
+        return KEY_SHAPE.findall(text)
+    runs = _LONG_RUN.finditer(text.encode("latin-1", "replace").translate(_KEY_CHARACTERS_AS_X))
+    return [key for run in runs for key in KEY_SHAPE.findall(text, run.start(), run.end())]
 
 
 def _is_literal(name: str, value: str) -> bool:
