@@ -12,8 +12,11 @@ from playwright.sync_api import expect
 
 from tests.captures import ENDING, SSE, URL, chunk, exchange, request, tool
 from tests.support import ROOT, WIREWITNESS
+from wirewitness import agents
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
+from wirewitness.viewer.application import application
+from wirewitness.viewer.library import Library
 
 
 @pytest.fixture
@@ -74,6 +77,29 @@ def test_a_page_opened_in_the_middle_of_a_reply_shows_all_of_it(page, serve, wri
     expect(page.locator("#row-31")).to_contain_text("in flight")
     send(writer, call, chunk(content="Done."), last=True)
     expect(page.locator("#row-31")).to_contain_text("Done.")
+
+
+def test_transcripts_are_searched_for_only_when_a_call_begins_or_ends(
+    writer, tmp_path, monkeypatch
+):
+    searches = []
+    monkeypatch.setattr(
+        agents, "find_transcripts", lambda **asked: searches.append(asked) or agents.FoundFiles([])
+    )
+    client = application(Library.of([tmp_path / "live"])).test_client()
+
+    def searches_after(*addresses):
+        assert {client.get(each).status_code for each in addresses} == {200}
+        return len(searches)
+
+    call = begin(writer, request("First?"))
+    for token in ("Let ", "me ", "think."):
+        send(writer, call, chunk(reasoning_content=token))
+        assert searches_after("/1/verdict", "/1/outline") == 1
+    send(writer, call, chunk(content="Done."), last=True)
+    assert searches_after("/1/verdict") == 2
+    writer.close()
+    assert searches_after("/all", "/1/index_row", "/1/audit", "/all", "/1/index_row") == 3
 
 
 def test_200_quick_parallel_cut_and_refused_calls_all_end_true(page, serve, writer, tmp_path):

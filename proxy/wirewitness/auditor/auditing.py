@@ -16,7 +16,7 @@ from wirewitness.auditor.passback import check_requests
 from wirewitness.auditor.report.wording import word
 from wirewitness.auditor.result import Audit
 from wirewitness.auditor.scope import Before, Copy, scope
-from wirewitness.auditor.sources import AuditSources, found_sources, named_sources
+from wirewitness.auditor.sources import AuditSources, TranscriptFinder, found_sources, named_sources
 from wirewitness.auditor.summary import Summary, outcomes_of
 from wirewitness.auditor.views import notes
 from wirewitness.auditor.views.cache import check_cache
@@ -55,10 +55,12 @@ def audit_run(
     accept: Iterable[str] = (),
     before: Before | None = None,
     steps: Sequence[Step] | None = None,
+    find: TranscriptFinder | None = None,
 ) -> Audit:
     """Audit against these files; without any, against those that the run noted or wrote.
 
-    A caller that has read the capture's `steps` can pass them, to save a second reading.
+    A caller that has read the capture's `steps` can pass them, to save a second reading. One that
+    audits a run again and again can pass a `find` that remembers its search.
     """
     accept = list(accept)
     accepting.parse(accept)
@@ -68,7 +70,7 @@ def audit_run(
     if paths:
         sources = named_sources(capture, steps, paths, agent)
     else:
-        sources = found_sources(capture, steps, agent, os.environ if env is None else env)
+        sources = found_sources(capture, steps, agent, os.environ if env is None else env, find)
     known = _known_agent(sources.transcripts)
     if known and steps and not _names_its_agent(capture, steps):
         steps = read_steps(capture, known)  # Only the transcript shows whose side calls these are.

@@ -1,6 +1,6 @@
 """The transcripts of an audit: those that the user names, or those that we find."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,8 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.files import changed_since, last_change
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, wire_of
+
+type TranscriptFinder = Callable[..., agents.FoundFiles]  # As `agents.find_transcripts` is.
 
 
 class AuditSources(NamedTuple):
@@ -53,13 +55,14 @@ def found_sources(
     steps: Sequence[Step],
     agent: str | None,
     env: Mapping[str, str],
+    find: TranscriptFinder | None = None,
 ) -> AuditSources:
     """Those that the run noted, or else the files that changed during it and hold its replies."""
     about, period = capture.about, period_of(steps, capture.about)
     wire = wire_of(steps)
     search = agents.FoundFiles([capture.path / path for path in about.transcripts])
     if steps and not search.paths:
-        search = agents.find_transcripts(
+        search = (find or agents.find_transcripts)(
             command=about.command,
             cwd=about.cwd,
             env=env,

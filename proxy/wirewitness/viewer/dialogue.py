@@ -4,8 +4,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from wirewitness import agents, auditor, stats
 from wirewitness.agents import Agent
@@ -79,17 +80,34 @@ class SavedDialogue(Dialogue):
         }
 
 
+class TranscriptSearch:
+    """This remembers the files in which a run was saved, because finding them may take seconds."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, agents.FoundFiles] | None = None
+
+    def find(self, state: object, **question: Any) -> agents.FoundFiles:
+        """Search only if the run's `state` is not what it was the last time."""
+        if not self._last or self._last[0] != state:
+            self._last = state, agents.find_transcripts(**question)
+        return self._last[1]
+
+
 class CaptureSnapshot(Dialogue):
     """This is a capture as it stood on opening. It is read only as far as a page needs."""
 
     def __init__(
-        self, capture: Capture, transcripts: Sequence[Path] = (), agent: Agent | None = None
+        self,
+        capture: Capture,
+        transcripts: Sequence[Path] = (),
+        agent: Agent | None = None,
+        search: TranscriptSearch | None = None,
     ) -> None:
-        """`agent` wrote the transcripts."""
+        """`agent` wrote the transcripts. Without any, `search` finds them."""
         self.capture, self.total = capture, len(capture)
         self.about = capture.noted if isinstance(capture, StoredCapture) else capture.about
         self.live = self.about.live
-        self._transcripts = transcripts
+        self._transcripts, self._search = transcripts, search or TranscriptSearch()
         self._audit: Audit | None = None
         self.corrected = False  # The audit has changed rounds that a page may already show.
         self._reading, self._auditing = threading.Lock(), threading.Lock()
@@ -102,7 +120,10 @@ class CaptureSnapshot(Dialogue):
         with self._auditing:
             if not self._audit:
                 steps = list(self.steps.values())
-                audit = auditor.audit_run(self.capture, self._transcripts, steps=steps)
+                # An agent may begin a file when a call begins or ends, but not with each token.
+                state = self.live, [step.exchange.ending for step in steps]
+                find = partial(self._search.find, state)
+                audit = auditor.audit_run(self.capture, self._transcripts, steps=steps, find=find)
                 if steps and audit.steps[0] is not steps[0] and not self._agent:
                     self._read_again(agents.named(audit.agent or ""))
                 self.corrected |= self._rounds.correct(audit.checks)

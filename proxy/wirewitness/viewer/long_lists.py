@@ -49,12 +49,14 @@ def thinking_bars(checks: Iterable[CallCheck], most: int, link: Linker) -> Marku
     for at, check in enumerate(checks):
         sent, kept = check.thinking_sent, check.thinking_kept
         lost = 0 if kept is None else max(sent - kept, 0)
-        saved = "" if kept is None else f", {kept:,} saved"
+        style, saved = (
+            ("not-compared", "not compared") if kept is None else ("kept", f"{kept:,} saved")
+        )
         place = f'x="{at}" width="0.8"'
         bars.append(
             f'<a href="{to_call(link, check.call)}" tabindex="-1">'
-            f"<title>Call {check.call}: {sent:,} sent{saved}</title>"
-            f'<rect class="kept" {place} y="{most - sent + lost}" height="{sent - lost}"/>'
+            f"<title>Call {check.call}: {sent:,} sent, {saved}</title>"
+            f'<rect class="{style}" {place} y="{most - sent + lost}" height="{sent - lost}"/>'
         )
         if lost:
             bars.append(f'<rect class="loss" {place} y="{most - sent}" height="{lost}"/>')

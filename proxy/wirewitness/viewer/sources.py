@@ -17,7 +17,7 @@ from wirewitness.basics.text import count
 from wirewitness.capture import open_capture
 from wirewitness.capture.folder.locks import is_locked
 from wirewitness.capture.folder.log import LOG
-from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue, SavedDialogue
+from wirewitness.viewer.dialogue import CaptureSnapshot, Dialogue, SavedDialogue, TranscriptSearch
 from wirewitness.viewer.feed import Feed
 from wirewitness.viewer.saved_rounds import split_conversations
 
@@ -135,6 +135,7 @@ class CaptureSource(DialogueSource[CaptureSnapshot]):
         super().__init__(path.parent if path.name == LOG else path)
         self._file = self.path / LOG if self.path.is_dir() else self.path
         self.transcripts, self._agent = transcripts, agent
+        self._search = TranscriptSearch()
         self.labels: dict[int, str] = {}  # Which trial each call is, in an experiment.
 
     @cached_property
@@ -146,7 +147,8 @@ class CaptureSource(DialogueSource[CaptureSnapshot]):
         return [self._file, *self.transcripts, *audited]
 
     def _read(self) -> CaptureSnapshot:
-        return CaptureSnapshot(open_capture(self.path), self.transcripts, agents.named(self._agent))
+        capture, agent = open_capture(self.path), agents.named(self._agent)
+        return CaptureSnapshot(capture, self.transcripts, agent, self._search)
 
     def _read_row(self) -> tuple[IndexRow, Sequence[Path]]:
         """An index may list hundreds of runs, so one that is not open is not kept in memory."""
