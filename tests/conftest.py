@@ -47,6 +47,7 @@ def pytest_runtest_makereport():
     report = yield
     if report.skipped and os.environ.get("CI") == "true":
         has_corpus = "WIREWITNESS_CORPUS" in os.environ or CORPUS.exists()
-        if has_corpus or NO_CORPUS not in report.longrepr[2]:
+        reason = report.longrepr[2]  # A slice of the corpus's files may leave no parameter at all.
+        if has_corpus or not (NO_CORPUS in reason or "empty parameter set" in reason):
             report.outcome = "failed"
     return report
