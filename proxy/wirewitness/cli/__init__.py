@@ -1,6 +1,8 @@
 """The command line. A command lives in the module of its name, imported only when it runs."""
 
+import atexit
 import errno
+import gc
 import importlib
 import io
 import os
@@ -49,6 +51,7 @@ class Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         """On Windows click expands wildcards and variables in arguments, as a Unix shell would."""
         kwargs.setdefault("windows_expand_args", _VERBATIM.isdisjoint(sys.argv[1:2]))
+        atexit.register(gc.freeze)  # Collecting garbage at exit takes a tenth of a short run.
         return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from wirewitness.auditor.facts import NOTES
 from wirewitness.auditor.report.groups import Group, safe
@@ -21,6 +20,8 @@ class Case(NamedTuple):
 
 
 def suite(name: str, cases: Iterable[Case]) -> str:
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring  # It is slow to import.
+
     root = Element("testsuite", name=_xml(name))
     for case in cases:
         element = SubElement(root, "testcase", classname=_xml(name), name=_xml(case.name))
