@@ -1,7 +1,7 @@
 import json
 
 from tests.captures import START, exchange, stored
-from tests.support import wirewitness
+from tests.support import ROOT, cli, wirewitness
 from wirewitness.capture import locate
 from wirewitness.capture.exchange import About
 from wirewitness.capture.store import Writer
@@ -38,3 +38,8 @@ def test_a_long_command_is_shortened_to_fit_the_terminal(monkeypatch):
     stored(locate.new_capture_path("python"), exchange(), command=("python", "word " * 30))
     monkeypatch.setenv("COLUMNS", "100")
     assert 90 < max(map(len, wirewitness("ls").stdout.splitlines())) <= 100
+
+
+def test_diff_alone_takes_the_newest_capture():
+    locate.remember(ROOT / "captures" / "coder-intact")
+    assert [call["call"] for call in json.loads(cli("diff", "--json").stdout)["calls"]] == [1, 2]

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.launch.agent import wait_for
-from tests.support import WIREWITNESS
+from tests.support import WIREWITNESS, posix_only
 from wirewitness.basics.errors import UserError
 from wirewitness.probe import Target, probe
 from wirewitness.probe.context import Markers
@@ -172,6 +172,7 @@ def test_a_second_probe_leaves_the_spares_of_a_running_one(tmp_path):
         assert (tmp_path / f"chat.json{SPARE}").read_bytes() == HISTORY
 
 
+@posix_only
 @pytest.mark.parametrize("seed", range(6))
 def test_a_probe_that_is_killed_at_any_moment_harms_no_file(seed, tmp_path, private_home):
     """The moment is drawn after one of the probe's stages. Any moment at all has to pass."""

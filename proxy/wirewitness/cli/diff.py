@@ -34,8 +34,8 @@ def command(first: str | None, second: str | None, full: bool, as_json: bool) ->
       wirewitness diff old-version new-version   two captures, call by call
       wirewitness diff agent-run:7               a call and the last good one before it
       wirewitness diff agent-run                 where each call breaks the cached prefix
+      wirewitness diff                           the same, for the newest capture
 
-    With no argument, it takes the newest capture.
     Exit status: 0 the requests are the same (or no cache breaks), 1 they differ, 2 bad input.
     """
     printer = Printer(full, paint)
