@@ -195,6 +195,12 @@ def test_the_one_file_leaves_out_a_secret_that_the_agent_cut_short(tmp_path):
     assert secret[:8] not in html
 
 
+def test_the_one_file_masks_a_key_that_only_a_raw_event_holds(tmp_path):
+    events = [f": {KEY}\n\n".encode(), chunk(content=f"glued{KEY[8:]}"), *ENDING]
+    html = one_file(open_capture(captures.stored(tmp_path / "keys", exchange(events))))
+    assert ("glued[masked" in html, "Ab3_" in html) == (True, False)
+
+
 def test_past_50_calls_no_link_of_the_one_file_leads_to_itself_or_nowhere(tmp_path):
     asked = (exchange(request=captures.request(f"Question {n}?")) for n in range(60))
     html = one_file(open_capture(captures.stored(tmp_path / "long", *asked)))

@@ -4,7 +4,7 @@ The capture is read once, unmasked, for the audit, the pages and the search for 
 the pages show is masked afterwards, so a message that every request repeats is masked only once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from wirewitness import stats
 from wirewitness.basics.errors import UserError
+from wirewitness.capture import Call
 from wirewitness.export import keys
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.side_job import SideJob
@@ -31,11 +32,11 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
         lengths.in_use(capture.source.about.credential_lengths),
         SideJob(stats.by_model, run.total) as statistics,  # Prices are slow to load and to apply.
     ):
-        run.read_all(capture.unmasked_calls())
+        run.read_all(capture.unmasked_calls(events=False))
         statistics.send(run.samples)
         statistics.close()
         capture.audit = run.audit
-        page = OneFile(run, capture, _PageMasks(capture), statistics.result)
+        page = OneFile(run, _PageMasks(capture), statistics.result)
         file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
 
 
@@ -45,6 +46,9 @@ class _PageMasks:
     def __init__(self, capture: MaskedCapture) -> None:
         self._capture, self._secrets = capture, capture.secrets
         self._masked_url = cache(credentials.mask_url if capture.masks else str)
+
+    def calls(self, numbers: Sequence[int]) -> Iterator[Call]:
+        return self._capture.searched_calls(numbers)
 
     def of_wire[T](self, value: T) -> T:
         """Mask what was recorded. Its keys are known by now, and it seldom holds one."""

@@ -30,18 +30,25 @@ class KeyGatherer:
         self._source, self._secrets = source, secrets
         self._signatures: set[str] = set()
 
-    def through(self, calls: Iterable[Call]) -> Iterator[Call]:
-        """Yield some calls of the source. After the last, the keys in their bodies are known."""
+    def through(self, calls: Iterable[Call], *, events: bool) -> Iterator[Call]:
+        """Yield some calls of the source. After the last, the keys in their bodies are known.
+
+        Without `events`, a complete reply of a model is searched only as it is decoded.
+        """
         requests = _NewBytes()
         with SideJob(key_scan.suspects, len(self._source)) as scan:
             for call in calls:
                 yield call
-                request = requests.of(call.request_body)
-                response = call.response_body
-                scan.send([CallTexts(call.number, request, response, _decoded(call, response))])
+                scan.send([_texts(call, requests.of(call.request_body), events)])
             suspects = scan.result()
         for number, shaped in suspects.items():
             self._examine(self._source.call(number), shaped)
+
+    def read_events(self, calls: Iterable[Call]) -> None:
+        """Learn the keys in the raw responses of a few calls."""
+        for call in calls:
+            for shaped in key_scan.suspects([_texts(call, b"", events=True)]).values():
+                self._examine(call, shaped)
 
     def _examine(self, call: Call, shaped: set[str]) -> None:
         if shaped:
@@ -85,10 +92,14 @@ class _NewBytes:
         return at
 
 
-def _decoded(call: Call, response: bytes) -> list[bytes]:
-    if call.dialect and not is_aws(response) and (reply := as_json(call.reply)):
-        return [reply]
-    return list(texts_of_reply(call))[1:]
+def _texts(call: Call, request: bytes, events: bool) -> CallTexts:
+    decoded = as_json(call.reply) if call.dialect else None
+    if decoded and not events and call.outcome == "complete":
+        return CallTexts(call.number, request, b"", [decoded])
+    if decoded and not is_aws(response := call.response_body):
+        return CallTexts(call.number, request, response, [decoded])
+    response, *joined = texts_of_reply(call)
+    return CallTexts(call.number, request, response, joined)
 
 
 def as_json(value: object) -> bytes | None:

@@ -46,11 +46,21 @@ class MaskedCapture(Capture):
                 pass
         return self._secrets
 
-    def unmasked_calls(self) -> Iterator[Call]:
-        """Yield the source's calls and gather their keys meanwhile, to save a second reading."""
+    def unmasked_calls(self, *, events: bool = True) -> Iterator[Call]:
+        """Yield the source's calls and gather their keys meanwhile, to save a second reading.
+
+        A format that shows the raw events of only a few calls need not have all `events` searched.
+        It gets those calls from `searched_calls`.
+        """
         calls = islice(self.source, self.only)
-        yield from self._gatherer.through(calls) if self.masks else calls
+        yield from self._gatherer.through(calls, events=events) if self.masks else calls
         self._gathered = True
+
+    def searched_calls(self, numbers: Sequence[int]) -> Iterator[Call]:
+        """Learn the keys in these calls' raw events now. The calls are masked as they are taken."""
+        if self.masks:
+            self._gatherer.read_events(map(self.source.call, numbers))
+        return map(self.call, numbers)
 
     @cached_property
     def audit(self) -> Audit:

@@ -8,12 +8,10 @@ same. The totals are the provider's, and the shares are estimates.
 from collections import defaultdict, deque
 from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import add
 from typing import NamedTuple
 
 from wirewitness.basics.jsonio import compact
 from wirewitness.conversation import Step
-from wirewitness.conversation.changes import shared_length
 from wirewitness.conversation.signs import DISTINCTIVE, answer_of, parts_of
 from wirewitness.diff.content import content_of
 from wirewitness.model import (
@@ -74,12 +72,15 @@ def tool_weight(tool: Tool) -> float:
     return size / _CHARACTERS_PER_TOKEN
 
 
-def weights_of(messages: Iterable[Message], summaries: Container[str] = ()) -> Weights:
-    weights = dict.fromkeys(CATEGORIES, 0.0)
+def weights_of(
+    messages: Iterable[Message], summaries: Container[str] = (), start: Weights = _NOTHING
+) -> Weights:
+    """Add the messages' weights to `start`."""
+    weights = list(start)
     for message in messages:
         for part in message.parts:
-            weights[category_of(message.role, part, summaries)] += weight_of(part)
-    return tuple(weights.values())
+            weights[CATEGORIES.index(category_of(message.role, part, summaries))] += weight_of(part)
+    return tuple(weights)
 
 
 class PromptFilling(NamedTuple):
@@ -168,13 +169,12 @@ class ThreadContext:
         self._setup, self._tools = Prompt(), 0.0
         self._summaries: set[str] = set()
 
-    def add(self, step: Step, history: list[Message]) -> None:
+    def add(self, step: Step, history: list[Message], shared: int) -> None:
+        """The first `shared` messages of the history are as they were in the call before."""
         self._summaries |= summaries_in(step)
-        shared = shared_length(self.history, history)
         del self._sums[shared + 1 :]
         for message in history[shared:]:
-            own = weights_of([message], self._summaries)
-            self._sums.append(tuple(map(add, self._sums[-1], own)))
+            self._sums.append(weights_of([message], self._summaries, self._sums[-1]))
         self._note_setup(step.prompt)
         weights = with_setup(self._sums[-1], self._setup.system, self._tools)
         last = self.fillings[-1] if self.fillings else None

@@ -21,7 +21,9 @@ NOTHING = Markup()
 
 def visible(text: str) -> str:
     """Return recorded text with its control characters spelled out."""
-    return text if text.isprintable() else printable(text.replace("\r\n", "\n"))
+    if text.isprintable() or text.replace("\n", " ").isprintable():  # It is the quicker test.
+        return text
+    return printable(text.replace("\r\n", "\n"))
 
 
 def escaped(text: Inner) -> str:

@@ -1,7 +1,7 @@
 """The lists that have an item for each call or each event, which a template would be slow to make.
 
-Templates know this module as `lists`. The drawings hold only numbers and our own addresses, so
-they are written as plain strings.
+Templates know this module as `lists`. Most are written as plain strings, in which all that is not
+a number or an address of our own passes through `escaped`.
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -16,7 +16,7 @@ from wirewitness.viewer import markup
 from wirewitness.viewer.breakdown import EventRow
 from wirewitness.viewer.charts import Chart, figure
 from wirewitness.viewer.context import PromptFilling
-from wirewitness.viewer.elements import Inner, joined, tag, trusted
+from wirewitness.viewer.elements import escaped, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation, to_call
 
 STATUSES = {"loss": "with a loss", "unchecked": "not checked", "side": "side call"}
@@ -99,23 +99,20 @@ def dot_drawer(link: Linker) -> Callable[[Chart], Markup]:
 
 def events(rows: Sequence[EventRow], call: int, lost: Container[int]) -> Markup:
     """`lost` has the indexes of the events that carried something that is missing."""
-    return joined(_event(row, call, row.number - 1 in lost) for row in rows)
+    return trusted("".join(_event(row, call, row.number - 1 in lost) for row in rows))
 
 
-def _event(row: EventRow, call: int, missing: bool) -> Markup:
+def _event(row: EventRow, call: int, missing: bool) -> str:
     time = "" if row.time is None else f"{row.time:.3f} s"
-    name: list[Inner] = [tag("u", row.name), " "] if row.name else []
-    return tag(
-        "div.event.missing" if missing else "div.event",
-        trusted(f"<small>{row.number}</small><small>{time}</small>"),
-        tag("span.kinds", *map(_delta, row.deltas)),
-        tag("pre.json", *name, markup.coloured(row.data)),
-        id=f"event-{call}-{row.number}",
-        data_at=row.number,
-        data_stop=True,
+    name = f"<u>{escaped(row.name)}</u> " if row.name else ""
+    return (
+        f'<div class="event{" missing" if missing else ""}" id="event-{call}-{row.number}"'
+        f' data-at="{row.number}" data-stop><small>{row.number}</small><small>{time}</small>'
+        f'<span class="kinds">{"".join(map(_delta, row.deltas))}</span>'
+        f'<pre class="json">{name}{markup.coloured(row.data)}</pre></div>'
     )
 
 
-def _delta(delta: Delta) -> Markup:
-    kind = delta.kind.replace("_", " ")
-    return tag(f"span.label.{delta.kind}", f"{kind} ", tag("code", one_line(delta.text, 40)))
+def _delta(delta: Delta) -> str:
+    kind, text = escaped(delta.kind), escaped(one_line(delta.text, 40))
+    return f'<span class="label {kind}">{kind.replace("_", " ")} <code>{text}</code></span>'

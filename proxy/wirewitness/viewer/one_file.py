@@ -1,14 +1,15 @@
 """A capture as one HTML file that opens offline, made from the templates of the served pages."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import Protocol
 
 from markupsafe import Markup
 
-from wirewitness.capture import Call, Capture
+from wirewitness.capture import Call
+from wirewitness.capture.listing import with_prompts
 from wirewitness.stats import ModelStats
 from wirewitness.viewer import breakdown, charts, findings, rendering
 from wirewitness.viewer.context_page import picture_of
@@ -18,7 +19,9 @@ DETAILED = 50  # This many calls get pages of their own; those with a loss come 
 
 
 class PageMasks(Protocol):
-    """Each method returns a value of any kind with the keys in its texts masked."""
+    """Each method returns something of the run with the keys in its texts masked."""
+
+    def calls(self, numbers: Sequence[int]) -> Iterator[Call]: ...
 
     def of_wire[T](self, value: T) -> T: ...
 
@@ -29,20 +32,13 @@ class OneFile:
     """This writes the audit, the conversation, the context, some calls and the statistics."""
 
     def __init__(
-        self,
-        run: CaptureSnapshot,
-        masked: Capture,
-        masks: PageMasks,
-        models: Callable[[], dict[str, ModelStats]],
+        self, run: CaptureSnapshot, masks: PageMasks, models: Callable[[], dict[str, ModelStats]]
     ) -> None:
-        """`masked` has the run's calls without their keys, for the pages that show their bytes.
-
-        `models` gives the run's statistics, and is asked last.
-        """
-        self._models = models
-        self._run, self._audit, self._masked, self._masks = run, run.audit, masked, masks
+        """`models` gives the run's statistics, and is asked last."""
+        self._run, self._audit, self._masks, self._models = run, run.audit, masks, models
         calls = [each.call for each in self._audit.losses] + list(range(1, run.total + 1))
         self._detailed = set(list(dict.fromkeys(calls))[:DETAILED])
+        self._detailed_calls = masks.calls(sorted(self._detailed))
         every = findings.ReportEntries(self._audit)
         self._entries = masks.of_audit(every.of(every.groups))
         losses = (card for it in self._entries if it.heading == "Losses" for card in it.cards)
@@ -94,7 +90,7 @@ class OneFile:
         pictures = (of_wire(picture_of(each, audit)) for each in run.threads)
         yield from self._section("context", pictures=pictures)
         setups: dict[str, int] = {}
-        for call in map(self._masked.call, sorted(self._detailed)):
+        for call in with_prompts(self._detailed_calls):
             first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), call.number)
             yield from self._call(call, same_as=first if first != call.number else None)
         models = of_wire(self._models())

@@ -102,8 +102,9 @@ def table(values: Mapping[str, Json] | Iterable[tuple[str, Json]], quoted: bool 
             shown = markup.pretty(value) if len(text) > 60 else markup.as_json(value)
         else:
             shown = value
-        rows += [tag("dt", name), tag("dd.long" if len(text) > 20 else "dd", shown)]
-    return tag("dl.fields", *rows) if rows else NOTHING
+        style = ' class="long"' if len(text) > 20 else ""
+        rows.append(f"<dt>{escaped(name)}</dt><dd{style}>{escaped(shown)}</dd>")
+    return trusted(f'<dl class="fields">{"".join(rows)}</dl>') if rows else NOTHING
 
 
 def fold(
@@ -306,11 +307,10 @@ def _size_of_change(use: ToolUse) -> Markup:
 
 
 def _result(part: ToolResult) -> Markup:
-    return tag(
-        "div.result.failed" if part.error else "div.result",
-        tag("h4", "Error " if part.error else "Result ", tag("small", _size(part.text))),
-        tag("pre.scroll", part.text) if part.text else None,
-    )
+    style, title = ("result failed", "Error") if part.error else ("result", "Result")
+    text = f'<pre class="scroll">{escaped(part.text)}</pre>' if part.text else ""
+    heading = f"<h4>{title} <small>{_size(part.text)}</small></h4>"
+    return trusted(f'<div class="{style}">{heading}{text}</div>')
 
 
 def _result_without_call(part: ToolResult) -> Markup:

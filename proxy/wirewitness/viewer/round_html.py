@@ -9,7 +9,7 @@ from wirewitness.basics.text import count
 from wirewitness.basics.units import moment, number, seconds
 from wirewitness.model import Reply, text_of
 from wirewitness.viewer import part_html
-from wirewitness.viewer.elements import Inner, joined, tag, trusted
+from wirewitness.viewer.elements import NOTHING, Inner, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation
 from wirewitness.viewer.part_html import chip, every, fold
 from wirewitness.viewer.rounds import Round, RoundMessage, injected
@@ -90,14 +90,17 @@ class RoundWriter:
         return fold("setup", "pen", "History edited", *inside, preview=", ".join(changes))
 
     def _answer(self, shown: Round) -> Markup:
-        call, inside = shown.number, [tag("div.chips.meta", *self._facts(shown))]
-        if reply := shown.reply:
-            inside.append(part_html.reply(reply, shown.results, results_due=not self.live))
+        call, reply, parts = shown.number, shown.reply, NOTHING
+        if reply:
+            parts = part_html.reply(reply, shown.results, results_due=not self.live)
             if not reply.parts and reply.error is None:
-                inside.append(tag("p.remark", self._why_empty(shown)))
+                parts += tag("p.remark", self._why_empty(shown))
         page = self.link("call", number=call) if self.recorded else in_conversation(self.link, call)
         badge = tag("a.number", str(call), href=page or None, title=shown.place, data_go=True)
-        return tag("article.answer", badge, tag("div.stack", *inside))
+        return trusted(
+            f'<article class="answer">{badge}<div class="stack">'
+            f'<div class="chips meta">{joined(self._facts(shown))}</div>{parts}</div></article>'
+        )
 
     def _why_empty(self, shown: Round) -> str:
         if shown.outcome == "in_flight":

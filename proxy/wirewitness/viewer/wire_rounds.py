@@ -1,7 +1,7 @@
 """The rounds of a capture. How its calls belong together is the conversation model's to say."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from wirewitness.agents import Agent
 from wirewitness.auditor import CallCheck
@@ -80,9 +80,9 @@ class WireRounds:
         new.follows = step.previous.number if step.previous else None
         new.started_by = step.started_by.number if step.started_by else None
         new.serves = step.serves.number if step.serves else None
-        for earlier in reversed(self.all[-RECENT:]):
-            if earlier.number in self.steps and self.steps[earlier.number].retried_by is step:
-                new.retry_of, earlier.retried_by = earlier.number, new.number
+        for attempt in islice(reversed(self.steps.values()), RECENT + 1):
+            if attempt.retried_by is step:
+                new.retry_of, self.round_of(attempt).retried_by = attempt.number, new.number
         now, before = step.prompt, step.previous.prompt if step.previous else None
         if not before or (now.system is not before.system and system_of(now) != system_of(before)):
             new.system = now.system
@@ -107,10 +107,11 @@ class WireRounds:
             new.inputs = results.file(step.prompt.messages, last)
             return
         history = self._reader.history(step)
-        thread = self.threads.setdefault(step.first.number, ThreadContext())
-        known = len(thread.history)
-        if step.previous and shared_length(thread.history, history) == known:
-            messages = _without_replies(history[known:], step)
+        if not (thread := self.threads.get(step.first.number)):
+            thread = self.threads[step.first.number] = ThreadContext()
+        shared = shared_length(thread.history, history)
+        if step.previous and shared == len(thread.history):
+            messages = _without_replies(history[shared:], step)
         else:
             messages = _only_new(step.prompt.messages, step)
             start = max(len(history) - len(step.prompt.messages), 0)
@@ -120,7 +121,7 @@ class WireRounds:
             else:
                 new.earlier = tuple(RoundMessage(each.role, each.parts) for each in history[:start])
         new.inputs = [*_with_summaries_apart(results.file(messages, last), summaries_in(step))]
-        thread.add(step, history)
+        thread.add(step, history, shared)
 
 
 def _without_replies(messages: Sequence[Message], step: Step) -> list[Message]:
