@@ -26,6 +26,7 @@ class TlsSession:
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.tls = context.wrap_bio(self.incoming, self.outgoing, not server_name, server_name)
         self.notified = False  # The other party has sent close_notify.
+        self._inside_record = False  # The last bytes that came were not a record's last.
 
     def shake(self, data: bytes) -> tuple[bytes, bool]:
         """Take the next bytes of the handshake. Return our answer, and whether that ends it."""
@@ -37,15 +38,18 @@ class TlsSession:
         return self.outgoing.read(), True
 
     def decrypt(self, data: bytes) -> bytes:
-        self.incoming.write(data)
-        pieces = []
+        """Return the plaintext that these bytes complete."""
+        incoming, pieces = self.incoming, []
+        incoming.write(data)
+        # Room for the largest record is slow to get, and a record is larger than its plaintext.
+        room = _RECORD_SIZE if self._inside_record else min(incoming.pending, _RECORD_SIZE)
         try:
-            while self.incoming.pending and not self.notified:
-                piece = self.tls.read(_RECORD_SIZE)
+            while incoming.pending and not self.notified:
+                piece = self.tls.read(room)
                 pieces.append(piece)
-                self.notified = not piece
+                self.notified, self._inside_record = not piece, False
         except ssl.SSLWantReadError:
-            pass  # The rest of a record is still to come.
+            self._inside_record = True
         except ssl.SSLZeroReturnError:
             self.notified = True
         if self.outgoing.pending:  # A key update or a renegotiation needs an answer.

@@ -21,6 +21,7 @@ _HEADER_LIMIT = 1 << 24
 _FRAME_HEAD = struct.Struct(">IBI")  # Of HTTP/2: the size and the kind, the flags, the stream.
 _STREAM_BITS = 0x7FFFFFFF
 _LAST, _COMPRESSED, _CLOSE = 0x80, 0x40, 0x08  # In the first byte of a WebSocket frame.
+_WHOLE_TEXT = _LAST | 0x01  # That byte in a text message of one frame, which is not compressed.
 _LENGTH_END = {126: 4, 127: 10}  # These two sizes announce a longer one, which ends at that byte.
 _MASK_SIZE = 4
 
@@ -149,7 +150,10 @@ class _Messages:
             payload = buffer[start : start + size]
             if masked:
                 payload = XorMaskerSimple(buffer[length_end:start]).process(payload)
-            self._frame(time, buffer[0], payload)
+            if buffer[0] == _WHOLE_TEXT:
+                self.deliver(time, bytes(payload))
+            else:
+                self._frame(time, buffer[0], payload)
             del buffer[: start + size]
 
     def _frame(self, time: float, flags: int, payload: bytearray) -> None:
