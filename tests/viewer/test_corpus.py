@@ -18,6 +18,7 @@ from wirewitness.conversation.signs import leaves
 from wirewitness.model import ToolResult
 from wirewitness.viewer import findings
 from wirewitness.viewer.application import application
+from wirewitness.viewer.context_page import picture_of
 from wirewitness.viewer.dialogue import CaptureSnapshot, SavedDialogue
 from wirewitness.viewer.library import Library
 
@@ -134,6 +135,13 @@ def test_a_result_that_a_sub_agent_inherits_is_not_its_parents():
         if call.name == "spawn_agent"
     ]
     assert ["task_name" in text for text in results] == [True, True, True]
+
+
+def test_no_message_has_more_tokens_than_the_prompts_that_had_it():
+    run = CaptureSnapshot(open_capture(corpus("cases/long/opencode-long-undo/wire.har")))
+    thread = run.threads[0]
+    largest = max(picture_of(thread, run.audit).lives, key=lambda each: each.life.weight)
+    assert 10_000 < largest.tokens < thread.fillings[largest.start].tokens
 
 
 def test_a_retry_does_not_repeat_the_question():

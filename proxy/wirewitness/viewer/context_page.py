@@ -70,7 +70,6 @@ def picture_of(
         largest = nlargest(LARGEST, thread.lives, key=lambda life: life.weight)
         lives = sorted(largest, key=lambda life: life.entered)
     peak = max(fillings, key=lambda filling: filling.tokens)
-    scale = median(filling.scale for filling in fillings)
     ticks = ticks_to(peak.tokens)
     return ThreadPicture(
         first=first.number,
@@ -83,7 +82,7 @@ def picture_of(
         fillings=fillings if len(fillings) <= _CHOOSABLE else [],
         axis=list(enumerate(numbers))[:: len(numbers) // 10 + 1],
         marks=[(bisect_left(numbers, mark.call), mark) for mark in _marks(thread, audit)],
-        lives=list(_on_chart(lives, thread.steps, scale)),
+        lives=list(_on_chart(lives, thread)),
         all_lives=len(thread.lives),
     )
 
@@ -103,9 +102,9 @@ def _bands(fillings: Sequence[PromptFilling], top: float) -> Iterator[tuple[str,
             yield category, "".join(bars)
 
 
-def _on_chart(
-    lives: Iterable[PartLife], steps: Sequence[Step], scale: float
-) -> Iterator[LifeOnChart]:
+def _on_chart(lives: Iterable[PartLife], thread: ThreadContext) -> Iterator[LifeOnChart]:
+    """A part's tokens are estimated from the calls that had it, so that it fits into their bars."""
+    steps, scales = thread.steps, [filling.scale for filling in thread.fillings]
     numbers = [step.number for step in steps]
     answered = [step.number for step in steps if step.outcome == "complete" or step.parts]
     for life in lives:
@@ -113,8 +112,9 @@ def _on_chart(
         before = bisect_left(answered, left)
         last = answered[before - 1] if before and answered[before - 1] >= life.entered else None
         changed = life.replaced[0][0] if life.replaced else left
-        places = (bisect_left(numbers, call) for call in (life.entered, changed, left))
-        yield LifeOnChart(life, round(life.weight * scale), last, *places)
+        start, whole_until, end = (bisect_left(numbers, it) for it in (life.entered, changed, left))
+        tokens = round(life.weight * median(scales[start:whole_until]))
+        yield LifeOnChart(life, tokens, last, start, whole_until, end)
 
 
 def _marks(thread: ThreadContext, audit: Audit) -> Iterator[ContextMark]:
