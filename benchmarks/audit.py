@@ -2,13 +2,16 @@
 
 Each side runs in a process of its own, and the best of three runs counts. The audit's time is
 that of `wirewitness.audit`: opening the capture, unpacking it, reading the transcripts, decoding
-and comparing. The other side is timed on bodies that are already in memory. `600 in one` is a
-single conversation whose requests grow to 1 MB; the others start a new one every 200 calls.
+and comparing. From 1,000 calls on, a second process decodes the replies: the CPU time and the
+memory are those of both. The other side is timed on bodies that are already in memory.
+`600 in one` is a single conversation whose requests grow to 1 MB; the others start a new one every
+200 calls.
 
     python -m benchmarks.audit
 """
 
 import json
+import os
 import resource
 import sys
 import tempfile
@@ -21,15 +24,16 @@ import wirewitness
 from benchmarks import traffic
 
 
-def audit(files: traffic.Traffic) -> tuple[float, float]:
+def audit(files: traffic.Traffic) -> tuple[float, float, float]:
     import wirewitness.auditor  # Imports are not timed on either side.
 
-    began = time.perf_counter()
+    began, worked = time.perf_counter(), sum(os.times()[:4])
     verdict = wirewitness.audit(files.capture, files.transcripts).verdict
     seconds = time.perf_counter() - began
     assert verdict == "intact", verdict
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = sum(resource.getrusage(each).ru_maxrss for each in processes)
+    return seconds, sum(os.times()[:4]) - worked, peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def loads(files: traffic.Traffic) -> tuple[float, float]:
@@ -48,16 +52,16 @@ def apart(work, *arguments):
 
 
 def main() -> None:
-    print("| calls | dialect | requests, MB | json.loads, s | audit, s | ms per MB | peak MB |")
+    print("| calls | dialect | requests, MB | json.loads, s | audit, s | its CPU, s | peak MB |")
     print("|---|---|--:|--:|--:|--:|--:|")
     rows = [(600, 600, dialect) for dialect in traffic.DIALECTS]
     for calls, length, dialect in [*rows, (600, 200, "openai-chat"), (6000, 200, "openai-chat")]:
         with tempfile.TemporaryDirectory() as folder:
             files = apart(traffic.write, Path(folder), calls, dialect, 7, length)
             baseline, size = min(apart(loads, files) for _ in range(3))
-            seconds, peak = min(apart(audit, files) for _ in range(3))
-        name = f"{calls:,}{' in one' * (calls == length)}"
-        figures = f"{size:,.0f} | {baseline:.2f} | {seconds:.2f} | {seconds / size * 1e3:.2f}"
+            seconds, cpu, peak = min(apart(audit, files) for _ in range(3))
+        name = f"{calls:,} in one" if calls == length else f"{calls:,}"
+        figures = f"{size:,.0f} | {baseline:.2f} | {seconds:.2f} | {cpu:.2f}"
         print(f"| {name} | {dialect} | {figures} | {peak:.0f} |", flush=True)
 
 

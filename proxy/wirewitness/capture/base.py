@@ -36,6 +36,10 @@ class Capture(ABC):
             raise UserError(f"There is no call {number} in {self.path}, which holds {size}.")
         return self._call(number)
 
+    def decoded(self) -> Iterator[Call]:
+        """Each call, for a reader that wants every reply. A large capture decodes them ahead."""
+        return iter(self)
+
     def updates(self) -> Iterator[Call]:
         """Each call whenever more of it is known, until the recorder stops."""
         return iter(self)

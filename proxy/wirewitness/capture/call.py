@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,8 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.headers import Headers, header
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture.compression import Decompressor
-from wirewitness.capture.exchange import Exchange, Read
+from wirewitness.capture.exchange import Ending, Exchange, Read
+from wirewitness.capture.folder.records import PackedReads
 from wirewitness.model import Prompt, Reply, Stream, Usage, to_json
 
 if TYPE_CHECKING:  # Listing captures decodes nothing, and starts sooner without the dialects.
@@ -42,9 +43,16 @@ class Call:
         """Both sides as stored, content encoding included."""
         if self._fetch_request is None:
             return self.head
-        if (request := self._fetch_request()) is None:
-            return replace(self.head, ending="damaged")
-        return replace(self.head, request=request)
+        return replace(self.head, request=self._stored_request or b"", ending=self.ending)
+
+    @cached_property
+    def _stored_request(self) -> bytes | None:
+        return self._fetch_request() if self._fetch_request else self.head.request
+
+    @property
+    def ending(self) -> Ending | None:
+        """How the call ended. Unlike `head`, this knows whether its request is damaged."""
+        return "damaged" if self._stored_request is None else self.head.ending
 
     @property
     def url(self) -> str:
@@ -68,11 +76,11 @@ class Call:
         likely = self._dialect_of_path
         if not likely or self.head.websocket or self.is_poll:
             return likely
-        reply = self._reply_by_path
-        if reply.usage != Usage() or any(part.kind != "unknown" for part in reply.parts):
+        reply = self.reply_by_path
+        if any(part.kind != "unknown" for part in reply.parts) or reply.usage != Usage():
             return likely
         # The response doesn't settle it, so the request has to, unless its upload broke off.
-        if self.request is None and self.exchange.ending != "complete":
+        if self.request is None and self.ending != "complete":
             return likely
         return dialects.recognise(self.url, self.request)
 
@@ -90,7 +98,8 @@ class Call:
         return self.head.method == "GET" and not self.head.websocket and bool(self._dialect_of_path)
 
     @cached_property
-    def _reply_by_path(self) -> Reply:
+    def reply_by_path(self) -> Reply:
+        """The response, read in the dialect that its URL suggests. That is nearly always right."""
         return self._reply_as(self._dialect_of_path)
 
     @cached_property
@@ -107,7 +116,7 @@ class Call:
     def request_body(self) -> bytes:
         """The request without its content encoding; empty if it unpacks past the limit."""
         with suppress(UserError):
-            return self._decoder(self.head.request_headers).feed(self.exchange.request)
+            return self._decoder(self.head.request_headers).feed(self._stored_request or b"")
         return b""
 
     @cached_property
@@ -131,7 +140,7 @@ class Call:
     def response_decoder(self) -> Decompressor:
         return self._decoder(self.head.response_headers)
 
-    def body_reads(self) -> tuple[Read, ...]:
+    def body_reads(self) -> Sequence[Read]:
         """The response read by read, content encoding removed."""
         if not self.response_header("content-encoding"):
             return self.head.reads
@@ -144,7 +153,10 @@ class Call:
     @property
     def response_body(self) -> bytes:
         """Content encoding removed. The messages of a WebSocket come one to a line."""
-        pieces = [read.data for read in self.body_reads()]
+        reads = self.body_reads()
+        if isinstance(reads, PackedReads) and not self.head.websocket:
+            return reads.joined()
+        pieces = [read.data for read in reads]
         return b"\n".join([*pieces, b""]) if self.head.websocket else b"".join(pieces)
 
     def reply_reader(self) -> ReplyReader | None:
@@ -168,7 +180,7 @@ class Call:
     @cached_property
     def reply(self) -> Reply:
         as_path_suggests = self.dialect is self._dialect_of_path
-        return self._reply_by_path if as_path_suggests else self._reply_as(self.dialect)
+        return self.reply_by_path if as_path_suggests else self._reply_as(self.dialect)
 
     def _reply_as(self, dialect: Dialect | None) -> Reply:
         from wirewitness.dialects import read_reply

@@ -1,6 +1,6 @@
 """A call as it crossed the wire, before any decoding. Every capture format yields these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -32,7 +32,7 @@ class Exchange:
     request: bytes = b""
     status: int | None = None
     response_headers: Headers = ()
-    reads: tuple[Read, ...] = ()  # On a WebSocket, one per message.
+    reads: Sequence[Read] = ()  # On a WebSocket, one per message.
     ended: float | None = None
     ending: Ending | None = None  # None while the call is in flight.
     websocket: bool = False

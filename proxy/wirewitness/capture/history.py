@@ -17,7 +17,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture.call import Call
 from wirewitness.dialects import Dialect
-from wirewitness.model import Message, Prompt
+from wirewitness.model import Message, Prompt, Tool
 
 CONVERSATIONS = 32  # How many are remembered at once.
 _BETWEEN_ITEMS = re.compile(rb"[\s,]*")
@@ -37,15 +37,15 @@ class _Request:
     bounds: list[int]
     messages: list[Message] = field(default_factory=list)
     settings: Prompt = field(default_factory=Prompt)  # What stands around the history.
-
-    @property
-    def opening(self) -> bytes:
-        """Everything up to the end of the first message."""
-        return self.body[: self.bounds[1]]
+    opening: bytes = b""  # Everything up to the end of the first message.
 
     @property
     def closing(self) -> bytes:
         return self.body[self.bounds[-1] :]
+
+    def has_the_settings_of(self, earlier: "_Request") -> bool:
+        opens_so = self.bounds[1] == len(earlier.opening) and self.body.startswith(earlier.opening)
+        return opens_so and self.closing == earlier.closing
 
     def take_shared(self, earlier: "_Request") -> None:
         """Take over the messages that `earlier` has at this index, as far as the bytes agree."""
@@ -60,7 +60,9 @@ class _Request:
                 agreed = end
             return end > agreed
 
-        shared = bisect_left(bounds, True, key=differs) - 1
+        # Nearly always they agree to the end.
+        agreeing = bisect_left(bounds, True, key=differs) if differs(bounds[-1]) else len(bounds)
+        shared = agreeing - 1
         self.messages += earlier.messages[first : first + shared]
         taken, shift = bounds[1 : shared + 1], at - bounds[0]
         self.bounds += [end + shift for end in taken] if shift else taken
@@ -75,6 +77,8 @@ class Prompts:
         `Message.cached` is always set.
         """
         self._cache_markers = cache_markers
+        self._system = ""
+        self._tools: tuple[Tool, ...] = ()
         self._recent: deque[_Request] = deque(maxlen=CONVERSATIONS)
         self._unanswered: dict[str | None, Parsed] = {}  # By the id of the reply to come.
 
@@ -94,8 +98,16 @@ class Prompts:
         with suppress(ValueError):  # A body of an unusual shape is parsed whole.
             if call.dialect:
                 return self._incremental(call, call.dialect)
-        prompt = call.prompt
+        prompt = self._shared(call.prompt)
         return Parsed(prompt, list(range(len(prompt.messages))))
+
+    def _shared(self, prompt: Prompt) -> Prompt:
+        """Thousands of calls repeat one system prompt and one list of tools: keep a single copy."""
+        if prompt.system != self._system:
+            self._system = prompt.system
+        if not _are_the_same(prompt.tools, self._tools):
+            self._tools = prompt.tools
+        return replace(prompt, system=self._system, tools=self._tools)
 
     def abridged(self, call: Call, skipped: int) -> Json:
         """Return the JSON of the call just read, perhaps with null for its first messages."""
@@ -117,8 +129,11 @@ class Prompts:
             item = fresh[len(request.messages)] = jsonio.loads(request.body[span])
             request.messages.append(dialect.message(item))
             request.bounds.append(span.stop)
-        same = earlier and (earlier.opening, earlier.closing) == (request.opening, request.closing)
-        request.settings = earlier.settings if earlier and same else _settings(request, dialect)
+        if earlier and request.has_the_settings_of(earlier):
+            request.opening, request.settings = earlier.opening, earlier.settings
+        else:
+            request.opening = request.body[: request.bounds[1]]
+            request.settings = self._shared(_settings(request, dialect))
         if earlier:
             self._recent.remove(earlier)
         self._recent.appendleft(request)
@@ -143,6 +158,11 @@ class Prompts:
                 return start, next(opens_so, None)
             start = span.stop
         raise ValueError("there is no history")
+
+
+def _are_the_same(tools: tuple[Tool, ...], others: tuple[Tool, ...]) -> bool:
+    """Equal tools may differ in their options, and in the order of their schemas' keys."""
+    return tools == others and repr(tools) == repr(others)
 
 
 def _has_its_reply(call: Call) -> bool:

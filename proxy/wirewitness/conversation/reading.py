@@ -24,7 +24,7 @@ _is_cached = attrgetter("cached")
 def read_steps(capture: Capture, agent: Agent | None = None) -> list[Step]:
     """Every model call of a capture. `agent` sent those whose headers and command name none."""
     reader = StepReader(agents.of_command(capture.about.command) or agent)
-    return [reader.add(call) for call in capture if call.dialect]
+    return [reader.add(call) for call in capture.decoded() if call.dialect]
 
 
 class StepReader:
@@ -33,17 +33,15 @@ class StepReader:
     def __init__(self, agent: Agent | None = None) -> None:
         self._agent = agent
         self._prompts = Prompts()
-        self._last_prompt = Prompt()
+        self._tools: tuple[Tool, ...] = ()
         self._tools_size = 0
         self._gateways = Gateways()
         self._sides: dict[int, Threads] = defaultdict(Threads)
 
     def add(self, call: Call) -> Step:
         prompt, fresh = self._prompts.read(call)
-        prompt = _sharing(prompt, self._last_prompt)
-        if prompt.tools is not self._last_prompt.tools:
-            self._tools_size = sum(map(_size, prompt.tools))
-        self._last_prompt = prompt
+        if prompt.tools is not self._tools:
+            self._tools, self._tools_size = prompt.tools, sum(map(_size, prompt.tools))
         agent = agents.of_request(call.head.request_headers) or self._agent
         step = _step(call, prompt, agent, self._tools_size)
         self._gateways.link(step)
@@ -65,14 +63,15 @@ def _step(call: Call, prompt: Prompt, agent: Agent | None, tools_size: int) -> S
     assert call.dialect
     headers, messages = call.head.request_headers, prompt.messages
     end = run_start(messages, len(messages), of_model=True)  # A prefill is no input.
+    outcome = call.outcome
     return Step(
         number=call.number,
-        exchange=replace(call.exchange, request=b"", reads=()),
+        exchange=replace(call.head, request=b"", reads=(), ending=call.ending),
         host=urlsplit(call.url).netloc.lower(),
         dialect=call.dialect,
         model=prompt.model or call.reply.model or "",
-        outcome=call.outcome,
-        undecoded=(call.outcome, call.exchange.ending, call.reply) == ("cut", "complete", Reply()),
+        outcome=outcome,
+        undecoded=outcome == "cut" and call.ending == "complete" and call.reply == Reply(),
         prompt=replace(prompt, messages=messages[run_start(messages, end, of_model=False) : end]),
         reply=call.reply,
         position=position_at(messages, end),
@@ -99,12 +98,3 @@ def _side(call: Call, prompt: Prompt, agent: Agent | None) -> str | None:
 
 def _size(tool: Tool) -> int:
     return len(tool.name) + len(tool.description) + len(jsonio.dumps(tool.schema))
-
-
-def _sharing(prompt: Prompt, earlier: Prompt) -> Prompt:
-    """Thousands of calls repeat one system prompt and one list of tools: keep a single copy."""
-    if prompt.tools is not earlier.tools and prompt.tools == earlier.tools:
-        prompt = replace(prompt, tools=earlier.tools)
-    if prompt.system is not earlier.system and prompt.system == earlier.system:
-        prompt = replace(prompt, system=earlier.system)
-    return prompt

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
@@ -18,6 +19,7 @@ _MAGIC = b"\x89WW"
 _FIELDS = struct.Struct("<3sBB?III")  # Magic, version, lane, first, calls, size, checksum.
 _HEADER_SIZE = _FIELDS.size + 4
 _SEARCH_STEP = 1 << 16
+_FETCH_STEP = 1 << 16
 _DISCARD_STEP = 1 << 15
 
 
@@ -55,12 +57,18 @@ class Batch(NamedTuple):
 
     def payload(self, file: BinaryIO, after: "Batch | None" = None) -> bytes | None:
         """What the batch holds; None if it, or its segment before it, is damaged."""
-        if not (self.first or after):
-            return None
+        payload = self.unchecked_payload(file)
+        return payload if self.is_sound(payload, after) else None
+
+    def unchecked_payload(self, file: BinaryIO) -> bytes:
         file.seek(self.offset + _HEADER_SIZE)
-        payload = file.read(self.size)
+        return file.read(self.size)
+
+    def is_sound(self, payload: bytes, after: "Batch | None" = None) -> bool:
+        if not (self.first or after):
+            return False
         start = after.checksum if after and not self.first else 0
-        return payload if zlib.crc32(payload, start) == self.checksum else None
+        return zlib.crc32(payload, start) == self.checksum
 
 
 def batches(file: BinaryIO, offset: int, end: int) -> Iterator[Batch]:
@@ -115,20 +123,35 @@ class Cursor:
         """Batches before `wanted_from` only fill the window, and read as empty."""
         self.path, self.lane, self.offset, self._wanted_from = path, lane, offset, wanted_from
         self._latest: Batch | None = None
+        self._fetched: deque[tuple[Batch, bytes]] = deque()
         self._zstd = zstd.ZstdDecompressor()
 
     def read(self, end: int) -> Iterator[tuple[Batch, bytes | None]]:
         """The lane's batches up to `end`, with their content, or None where it is lost."""
+        while self._fetched or self._fetch(end):
+            batch, payload = self._fetched.popleft()
+            self.offset = batch.end
+            if batch.lane == Lane.GARBAGE:
+                yield batch, None
+                continue
+            sound = batch.is_sound(payload, self._latest)
+            content = self._unpack(batch, payload) if sound else None
+            self._latest = None if content is None else batch
+            yield batch, content
+
+    def _fetch(self, end: int) -> bool:
+        """Take several batches from the file, still packed, to save opening it for each."""
         with self.path.open("rb") as file:
             for batch in batches(file, self.offset, end):
-                self.offset = batch.end
                 if batch.lane == Lane.GARBAGE:
-                    yield batch, None
+                    self._fetched.append((batch, b""))
                 elif batch.lane == self.lane:
-                    payload = batch.payload(file, self._latest)
-                    content = None if payload is None else self._unpack(batch, payload)
-                    self._latest = None if content is None else batch
-                    yield batch, content
+                    self._fetched.append((batch, batch.unchecked_payload(file)))
+                if self._fetched and batch.end > self.offset + _FETCH_STEP:
+                    break
+                if not self._fetched:
+                    self.offset = batch.end
+        return bool(self._fetched)
 
     def _unpack(self, batch: Batch, payload: bytes) -> bytes | None:
         if batch.first:

@@ -4,7 +4,8 @@ import io
 import struct
 from collections.abc import Container, Iterator, Sequence
 from enum import IntEnum
-from itertools import accumulate, pairwise, repeat
+from functools import cached_property
+from itertools import accumulate, chain, pairwise, repeat
 from operator import truediv
 from typing import Any, NamedTuple
 
@@ -61,14 +62,57 @@ def _columns(count: int) -> struct.Struct:
     return struct.Struct(f"<I{count - 1}q{count}I")
 
 
+def _read_count(record: LogRecord) -> int:
+    """How many reads a record has. A record too short for their columns is damage."""
+    count = int.from_bytes(record.data[:4], "little")
+    if not 0 < _columns_size(count) <= len(record.data):
+        raise ValueError("a record lacks the reads that it counts")
+    return count
+
+
+def _columns_size(count: int) -> int:
+    return 12 * count - 4
+
+
 def _unpack_reads(record: LogRecord) -> Iterator[Read]:
     """A capture has a read for every token, so no Python code runs for each."""
-    data = io.BytesIO(record.data)
-    columns = _columns(min(int.from_bytes(record.data[:4], "little"), len(record.data)))
+    data, columns = io.BytesIO(record.data), _columns(_read_count(record))
     count, *values = columns.unpack(data.read(columns.size))
     times = map(truediv, accumulate(values[: count - 1], initial=record.microseconds), repeat(1e6))
     pairs = zip(times, map(data.read, values[count - 1 :]), strict=True)
     return map(tuple.__new__, repeat(Read), pairs)
+
+
+class PackedReads(Sequence[Read]):
+    """A response's reads as they are stored. Most readers want only the body, and not each read."""
+
+    def __init__(self, records: Sequence[LogRecord], size: int) -> None:
+        self._records, self._size = tuple(records), size
+
+    def joined(self) -> bytes:
+        return b"".join([each.data[_columns_size(_read_count(each)) :] for each in self._records])
+
+    @cached_property
+    def _reads(self) -> tuple[Read, ...]:
+        return tuple(chain.from_iterable(map(_unpack_reads, self._records)))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Read]:
+        return iter(self._reads)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._reads[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | PackedReads) and self._reads == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(self._reads)
+
+    def __repr__(self) -> str:
+        return repr(self._reads)
 
 
 def unpack(content: bytes, calls: Container[int]) -> Iterator[LogRecord]:
@@ -90,7 +134,8 @@ class Assembly:
     def __init__(self) -> None:
         self.pieces: list[BodyExtent] = []
         self._fields: dict[str, Any] = {"method": "", "url": "", "started": 0.0}
-        self._reads: list[Read] = []
+        self._received: list[LogRecord] = []
+        self._read_count = 0
         self._size = 0
 
     @property
@@ -103,7 +148,8 @@ class Assembly:
             case RecordKind.RECEIVED:
                 self._size += len(record.data)
                 if self._size <= BODY_LIMIT:
-                    self._reads += _unpack_reads(record)
+                    self._read_count += _read_count(record)
+                    self._received.append(record)
             case RecordKind.SENT:
                 self.pieces.append(BodyExtent(*_PIECE.unpack(record.data)))
             case RecordKind.BEGIN:
@@ -113,7 +159,7 @@ class Assembly:
             case RecordKind.ANSWERED:
                 status, headers = jsonio.loads(record.data)
                 update(status=status, response_headers=_headers(headers))
-                self._reads.clear()
+                self._received, self._read_count = [], 0
             case RecordKind.MASKED:
                 update(masked=True)
             case RecordKind.INTERRUPT:
@@ -126,4 +172,4 @@ class Assembly:
         fields: dict[str, Any] = {"ending": otherwise, **self._fields}
         if self._size > BODY_LIMIT and fields["ending"]:
             fields["ending"] = "damaged"
-        return Exchange(**fields, reads=tuple(self._reads))
+        return Exchange(**fields, reads=PackedReads(self._received, self._read_count))

@@ -1,7 +1,7 @@
 """Taking credentials out of a call, so that what is left still decodes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from wirewitness import framing
@@ -36,9 +36,7 @@ def with_masked_reply(call: Call, secrets: Secrets) -> Call:
     return with_bodies(call, call.request_body, reads, interrupt)
 
 
-def with_bodies(
-    call: Call, request: bytes, reads: tuple[Read, ...], interrupt: Read | None
-) -> Call:
+def with_bodies(call: Call, request: bytes, reads: Sequence[Read], interrupt: Read | None) -> Call:
     """Return the call with masked bodies, which have no content encoding, in place of its own."""
     exchange = replace(call.exchange, request=request, reads=reads, interrupt=interrupt)
     return Call(call.number, replace(exchange, masked=True, decoded=True))

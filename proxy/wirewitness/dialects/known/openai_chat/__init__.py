@@ -49,9 +49,12 @@ class OpenAIChat(Dialect):
             ChoiceReader(fold).read(item)
             return
         content = item.get("content")
+        id, name = as_string(item.get("tool_call_id")), as_string(item.get("name"))
+        if isinstance(content, str):
+            fold.put(ToolResult(id, content, name))
+            return
         inner = Fold(by_model=False)
         ChoiceReader(inner).read_content(content if _is_content(content) else as_text(content))
-        id, name = as_string(item.get("tool_call_id")), as_string(item.get("name"))
         put_result(fold, ToolResult(id, "", name), inner)
 
     def system_item(self, body: Object) -> Json:

@@ -1,0 +1,17 @@
+"""The program that `ahead` starts. It writes the replies of the capture that its argument names."""
+
+import pickle
+import sys
+from itertools import batched
+from pathlib import Path
+
+from wirewitness.capture.folder.reader import StoredCapture
+
+_BATCH = 8  # A pipe holds several such batches, so neither process waits for the other.
+
+
+def main() -> None:
+    replies = (call.reply_by_path for call in StoredCapture(Path(sys.argv[1])))
+    for batch in batched(replies, _BATCH):
+        pickle.dump(batch, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
