@@ -41,6 +41,8 @@ def test_a_faithful_gateway(tmp_path):
     audit = both_legs(loop(tmp_path, GATEWAY), loop(tmp_path, ANTHROPIC)).audit()
     assert audit.verdict == "intact"
     assert [check.status for check in audit.checks] == ["intact", "side"] * 2
+    assert audit.headline.endswith("The gateway lost nothing in 2 calls.")
+    assert not any("side call" in finding.message for finding in audit.findings)
 
 
 def test_what_it_drops_from_a_reply_is_not_the_agents_loss(tmp_path):

@@ -183,6 +183,7 @@ def test_the_one_loss_is_real_and_is_the_gateways(recorded):
     (loss,) = findings(recorded, "loss")
     assert (loss["call"], loss["part"], loss["where"]) == (6, "text", "gateway")
     assert loss["cause"] == "unicode-line-split"
+    assert recorded.audit["headline"] == "the gateway lost text in 1 of 3 calls."
     near, far = recorded.turns[-1]
     assert as_provided(far)[1] == ANSWER
     assert (

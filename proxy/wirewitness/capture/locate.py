@@ -116,7 +116,8 @@ def named(name: str) -> Path:
 
 def name_of(path: Path) -> str:
     """The shortest way to give a capture to a command."""
-    return path.name if named(path.name).resolve() == path.resolve() else str(path)
+    is_enough = path.name and named(path.name).resolve() == path.resolve()
+    return path.name if is_enough else str(path)
 
 
 def captures_under(folder: Path) -> list[Path]:

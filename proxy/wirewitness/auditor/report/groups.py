@@ -85,12 +85,18 @@ class Group:
             if not alone and first.where == "next_request" and first.severity == "note":
                 words = f"left out or changed; {words}"
             return safe(f"{about}: {words or _clause(first.message)}")
-        if first.cause in _SHOWN_BY_EXAMPLE or (alone and first.cause != NOT_CHECKED):
+        by_example = first.cause in _SHOWN_BY_EXAMPLE and not self._is_gateways_model
+        if by_example or (alone and first.cause != NOT_CHECKED):
             words = _clause(first.message).removeprefix(f"call {first.call} ")
             if not alone:
                 words = f"in call {first.call}, {words}{self._total}"
             return safe(f"{self.where}: {words}")
         return safe(f"{self.where}: {first.explanation or _clause(first.message)}")
+
+    @property
+    def _is_gateways_model(self) -> bool:
+        """Its explanation names both models, so no example is needed."""
+        return (self.first.cause, self.first.where) == ("model-differs", "gateway")
 
     @property
     def _total(self) -> str:

@@ -25,6 +25,8 @@ def headline(summary: Summary) -> str:
         sentence = _intact(summary) if summary.verdict == "intact" else _doubt(summary)
     if summary.verdict == "intact" and summary.runs:
         sentence += _arrived(summary)
+    if summary.verdict == "intact":
+        sentence += _passed_on(summary)
     if refused := [fact.step for fact in summary.facts if fact.topic == "refused"]:
         calls = f"call {refused[0].number}" if len(refused) == 1 else count(len(refused), "call")
         error = phrases.quoted(refused[0].reply.error or "", 120)
@@ -41,6 +43,14 @@ def _arrived(summary: Summary) -> str:
     return f" {listed([count(*kind) for kind in kinds if kind[0]])} reached the model."
 
 
+def _passed_on(summary: Summary) -> str:
+    """Say that a gateway's two sides were compared, where the capture has both."""
+    served = sum(bool(each.step.upstream) for each in summary.outcomes)
+    if not served or any(fact.accepted for fact in summary.facts):
+        return ""
+    return f" The gateway lost nothing in {count(served, 'call')}."
+
+
 def _loss(summary: Summary) -> str:
     def who(fact: Fact) -> str:
         if fact.where == "gateway":
@@ -49,8 +59,10 @@ def _loss(summary: Summary) -> str:
 
     culprits = listed(sorted({who(fact) for fact in summary.losses}))
     parts = listed(list(dict.fromkeys(NOUNS[fact.part] for fact in summary.losses)))
-    calls = len({fact.step for fact in summary.losses})
-    return f"{culprits} lost {parts} in {calls:,} of {count(len(summary.outcomes), 'call')}."
+    # A client's call and the gateway's call that serves it count as one.
+    calls = len({fact.step.serves or fact.step for fact in summary.losses})
+    total = sum(not each.step.serves for each in summary.outcomes)
+    return f"{culprits} lost {parts} in {calls:,} of {count(total, 'call')}."
 
 
 def _intact(summary: Summary) -> str:
@@ -109,7 +121,7 @@ def advice(summary: Summary) -> Iterator[str]:
         which = "this run's file or folder" if summary.named else "what the agent saved"
         yield f"Name {which}: wirewitness audit {capture} TRANSCRIPT"
     elif not summary.checked and not summary.open:
-        yield f"See how the calls failed: wirewitness show {capture}"
+        yield f"See the calls: wirewitness show {capture}"
     if step := _short_thinker(summary):
         yield _request_facts(step)
         call = shlex.quote(f"{name}:{step.number}")

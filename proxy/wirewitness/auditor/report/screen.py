@@ -100,7 +100,7 @@ def _print_list(console: Console, title: str, groups: list[Group], verbose: bool
 
 
 def _counted(audit: Audit) -> str:
-    statuses = Counter(check.status for check in audit.checks)
+    statuses = Counter(check.status for check in audit.checks if not check.serves)
     benign = sum(finding.severity == "benign" for finding in audit.findings)
     others = benign - statuses["side"] - statuses["retried"]
     kinds = [

@@ -75,6 +75,10 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "{given} of {saved:character} is cut to {sent:,}, with a notice.",
         "cut with a notice",
     ),
+    "input-replaced": (
+        "{given} of {saved:character} has a part replaced by a notice.",
+        "cut with a notice",
+    ),
     "input-reworded": (
         "{given} has {saved:character} on disk, and is sent in another form, of {sent:,}.",
         "saved in one form and sent in another",
@@ -133,7 +137,7 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "replaced by a placeholder",
     ),
     "compaction": ("A compaction put a summary in place of {went}, {amount}.", "compaction"),
-    "rewind": ("The conversation went back, leaving {went}, {amount}.", "rewind"),
+    "rewind": ("The conversation went back, leaving out {went}, {amount}.", "rewind"),
     "cancellation": ("After a cancellation, {went} left the history, {amount}.", "cancellation"),
     "placeholder": ("A notice took the place of {went}, {amount}.", "replaced by a notice"),
     "trimmed": ("The history was shortened by {went}, {amount}, with no notice.", "shortened"),

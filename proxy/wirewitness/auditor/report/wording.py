@@ -69,7 +69,7 @@ def _set_aside(
     for outcome in outcomes:
         reason, step = phrases.reason(outcome), outcome.step
         severity: Severity
-        if outcome.status == "side":
+        if outcome.status == "side" and not step.serves:  # A gateway's call has been compared.
             severity, cause = "benign", None
             message = f"A side call ({reason}), no turn of the conversation."
             reason = f"a side call ({reason}), no turn of the conversation"
@@ -102,6 +102,7 @@ def _finding(fact: Fact, prompt: str | None, lacking: Sequence[Fact]) -> Finding
         message, gist = (fill(each, values) for each in SENTENCES[fact.topic])
     if dialect := fact.values.get("no_field"):
         message += f" The {dialect} API has no standard field for that."
+        gist += f"; the {dialect} API has no standard field for that"
     cause = fact.causes[0] if fact.causes else None
     if cause and (template := CAUSES.get((cause.name, cause.variant))):
         gist = fill(template, phrases.Phrases(fact, value=cause.value, payload=_payload(fact)))

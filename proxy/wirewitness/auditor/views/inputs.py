@@ -298,7 +298,8 @@ def _arrived(step: Step, part: str, sent: str, saved: str, **values: object) -> 
         case "cut" | "garbled" as how:
             fact = Fact(step, "loss", part, "request", f"input-{how}", values, layer="sending")
         case "announced":
-            fact = note(step, "context-edited", part, "request", "input-shortened", **values)
+            topic = "input-shortened" if len(sent) < len(saved) else "input-replaced"
+            fact = note(step, "context-edited", part, "request", topic, **values)
         case "reworded":
             fact = Fact(step, "benign", part, "request", "input-reworded", values)
         case "whole":

@@ -46,7 +46,12 @@ def _marks(audit: Audit) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
     for check in audit.checks:
         if check.prompt:
             above[check.call].append(output.styled(f"    > {safe(check.prompt)}", fg="cyan"))
+    other_models = set()  # Each is marked once, since every row names its model.
     for finding in audit.findings:
+        if finding.cause == "model-differs" and finding.where == "gateway":
+            if finding.explanation in other_models:
+                continue
+            other_models.add(finding.explanation)
         if finding.severity == "loss":
             mark = output.styled(f"    ! {safe(finding.message)}", fg="red")
             below[finding.next_call or finding.call].append(mark)
