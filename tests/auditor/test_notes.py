@@ -143,3 +143,11 @@ def test_the_report_of_a_long_run_fits_a_screen(tmp_path):
     text = printed(run.audit())
     assert text.count("\n") < 50
     assert 'after "Question 1"' in text
+
+
+def test_the_check_of_a_cancelled_reply_counts_only_the_thinking_that_was_saved(tmp_path):
+    run = Run(tmp_path).ask("Count them.")
+    thought, cut = Thinking("First the jars, and then the tins."), lambda frames: frames[:6]
+    run.reply(thought, save=[Thinking("First the")], send=None, reads=cut, ending="client closed")
+    audit = run.ask("Stop.").reply(Text("Stopped.")).audit()
+    assert (audit.verdict, audit.checks[0].thinking_kept) == ("intact", len("First the"))

@@ -72,7 +72,8 @@ def outcomes_of(
     lossy = {fact.step for fact in losses}
     kept_thinking = {
         fact.step: len(getattr(fact.comparison and fact.comparison.difference.kept, "text", ""))
-        for fact in losses
+        for fact in facts
+        if fact.severity == "loss" or fact.topic == "saved-until-cut"
         if fact.part in ("thinking", "reply") and fact.where in ("disk", "events")
     }
     outcomes = []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from wirewitness import cache
 from wirewitness.auditor.facts import Fact, note
 from wirewitness.capture import Capture
+from wirewitness.capture.history import Prompts
 from wirewitness.conversation import Step
 
 # Finding a reason takes two whole requests. So it is done for the dearest misses, until their
@@ -21,6 +22,7 @@ def check_cache(steps: Sequence[Step], capture: Capture) -> Iterator[Fact]:
             misses.append((tokens, earlier, step))
     misses.sort(key=lambda miss: -miss[0])
     read = 0
+    prompts = Prompts(cache_markers=True)  # It parses a history that several requests share once.
     for tokens, earlier, step in misses:
         if read >= EXPLAINED_TOKENS:
             if not step.summary:
@@ -29,6 +31,8 @@ def check_cache(steps: Sequence[Step], capture: Capture) -> Iterator[Fact]:
                 )
             continue
         read += step.reply.usage.prompt_tokens or 0
-        if found := cache.explain(capture.call(earlier.number), capture.call(step.number)):
+        before, call = (capture.call(each.number) for each in (earlier, step))
+        before.prompt, call.prompt = prompts.as_sent(before).prompt, prompts.as_sent(call).prompt
+        if found := cache.explain(before, call):
             values = {"found": found, "tokens": found.tokens, "cost": found.cost}
             yield note(step, "cache-broken", "request", "request", "cache-broken", **values)
