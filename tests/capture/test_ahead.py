@@ -33,6 +33,13 @@ def test_the_replies_are_those_that_each_call_decodes(capture):
     assert [call.reply for call in calls] == [call.reply for call in capture]
 
 
+def test_the_times_are_those_that_each_call_works_out(capture):
+    calls = list(capture.decoded(timed=True))
+    assert all("first_token" in vars(call) for call in calls)
+    times = [[(it.first_token, it.duration) for it in each] for each in (calls, capture)]
+    assert times[0] == times[1]
+
+
 @pytest.mark.parametrize("failure", ["no interpreter", "it ends at once", "it prints something"])
 def test_calls_decode_themselves_where_the_process_fails(capture, monkeypatch, failure):
     if failure == "no interpreter":

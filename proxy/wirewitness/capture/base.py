@@ -36,8 +36,11 @@ class Capture(ABC):
             raise UserError(f"There is no call {number} in {self.path}, which holds {size}.")
         return self._call(number)
 
-    def decoded(self) -> Iterator[Call]:
-        """Each call, for a reader that wants every reply. A large capture decodes them ahead."""
+    def decoded(self, *, timed: bool = False) -> Iterator[Call]:
+        """Each call, for a reader that wants every reply. A large capture decodes them ahead.
+
+        `timed` is for a reader that also wants every `first_token` and `duration`.
+        """
         return iter(self)
 
     def updates(self) -> Iterator[Call]:

@@ -213,13 +213,13 @@ class Call:
             return "complete"
         return "cut" if self.head.ending else "in_flight"
 
-    @property
+    @cached_property
     def duration(self) -> float | None:
         """Seconds from the start of the request to the last read, or else to the end."""
         last = self.head.reads[-1].time if self.head.reads else self.head.ended
         return None if last is None else last - self.head.started
 
-    @property
+    @cached_property
     def first_token(self) -> float | None:
         """Seconds to the first piece of the reply. None where a file has lost the reads' times."""
         head = self.head

@@ -150,7 +150,7 @@ def _requests(capture: Capture, places: Sequence[_CallPlace]) -> Iterator[_ReadA
 
 def _places(capture: Capture) -> Iterator[_CallPlace]:
     reader, histories = _reader(capture), dict[Step, list[Message]]()
-    for call in capture:
+    for call in capture.decoded():
         if not call.dialect:
             yield _CallPlace(call.number, None, ReplySizes.of(call))
             continue

@@ -32,7 +32,7 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
         lengths.in_use(capture.source.about.credential_lengths),
         SideJob(stats.by_model, run.total) as statistics,  # Prices are slow to load and to apply.
     ):
-        run.read_all(capture.unmasked_calls(events=False))
+        run.read_all(capture.unmasked_calls(events=False, timed=True))
         statistics.send(run.samples)
         statistics.close()
         capture.audit = run.audit

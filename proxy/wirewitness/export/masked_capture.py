@@ -46,13 +46,13 @@ class MaskedCapture(Capture):
                 pass
         return self._secrets
 
-    def unmasked_calls(self, *, events: bool = True) -> Iterator[Call]:
+    def unmasked_calls(self, *, events: bool = True, timed: bool = False) -> Iterator[Call]:
         """Yield the source's calls and gather their keys meanwhile, to save a second reading.
 
         A format that shows the raw events of only a few calls need not have all `events` searched.
-        It gets those calls from `searched_calls`.
+        It gets those calls from `searched_calls`. `timed` is as for `Capture.decoded`.
         """
-        calls = islice(self.source, self.only)
+        calls = islice(self.source, self.only) if self.only else self.source.decoded(timed=timed)
         yield from self._gatherer.through(calls, events=events) if self.masks else calls
         self._gathered = True
 

@@ -1,7 +1,7 @@
 """HTML elements, made in Python.
 
 Whole pages are templates. What a long run repeats thousands of times is made here, which takes a
-fifth of the time. As in a template, every string is escaped unless it is Markup already.
+fraction of the time. As in a template, every string is escaped unless it is Markup already.
 """
 
 from collections.abc import Callable, Iterable, Mapping

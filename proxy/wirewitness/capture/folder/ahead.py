@@ -22,22 +22,26 @@ FEWEST_CALLS = 1000  # Fewer replies are decoded in the time that Python takes t
 
 _PROGRAM = "from wirewitness.capture.folder import decoder; decoder.main()"
 
+type DecodedReply = tuple[Reply, tuple[float | None, float | None] | None]  # With its times.
+
 
 def is_worthwhile(calls: int) -> bool:
     return calls >= FEWEST_CALLS and (os.cpu_count() or 1) > 1
 
 
-def with_replies(capture: Capture) -> Iterator[Call]:
-    with closing(_replies(capture.path)) as replies:
+def with_replies(capture: Capture, timed: bool) -> Iterator[Call]:
+    with closing(_replies(capture.path, timed)) as replies:
         for call in capture:
-            if reply := next(replies, None):
-                call.reply_by_path = reply
+            if decoded := next(replies, None):
+                call.reply_by_path, times = decoded
+                if times:
+                    call.first_token, call.duration = times
             yield call
 
 
-def _replies(path: Path) -> Generator[Reply]:
+def _replies(path: Path, timed: bool) -> Generator[DecodedReply]:
     # With -P, a folder named like one of our modules cannot stand in for it.
-    command = [sys.executable, "-P", "-c", _PROGRAM, str(path)]
+    command = [sys.executable, "-P", "-c", _PROGRAM, str(path), "timed" if timed else "plain"]
     nothing = subprocess.DEVNULL
     with (
         suppress(OSError, EOFError, pickle.UnpicklingError),

@@ -11,7 +11,11 @@ _BATCH = 8  # A pipe holds several such batches, so neither process waits for th
 
 
 def main() -> None:
-    replies = (call.reply_by_path for call in StoredCapture(Path(sys.argv[1])))
+    capture, timed = StoredCapture(Path(sys.argv[1])), sys.argv[2] == "timed"
+    replies = (
+        (call.reply_by_path, (call.first_token, call.duration) if timed else None)
+        for call in capture
+    )
     for batch in batched(replies, _BATCH):
         pickle.dump(batch, sys.stdout.buffer)
         sys.stdout.buffer.flush()

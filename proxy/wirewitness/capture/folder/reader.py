@@ -51,13 +51,13 @@ class StoredCapture(Capture):
         for before, last in pairwise((0, *self._index.before, len(self))):
             yield from self._calls(range(before + 1, last + 1))
 
-    def decoded(self) -> Iterator[Call]:
+    def decoded(self, *, timed: bool = False) -> Iterator[Call]:
         from wirewitness.capture.folder import ahead  # Listing captures starts sooner without it.
 
         # Another process would see more of a live capture than this one did.
         if self._live or not ahead.is_worthwhile(len(self)):
             return iter(self)
-        return ahead.with_replies(self)
+        return ahead.with_replies(self, timed)
 
     def _call(self, number: int) -> Call:
         return next(self._calls(range(number, number + 1)))
