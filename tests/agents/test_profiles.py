@@ -53,6 +53,7 @@ def test_a_users_profile_replaces_ours(keep):
 MISTAKES = {
     "save = []": "Did you mean 'saves'",
     'saves = "~/x"': "saves must be a list",
+    "[side_calls]\nkind = 'title'": "side_calls must be a list.*double brackets",
     'saves = ["x/*.json"]': "must begin with",
     'saves = ["~/x/**.json"]': "must stand alone",
     'format = "claude"': "Did you mean 'claude-code'",
@@ -69,6 +70,14 @@ MISTAKES = {
 def test_a_mistake_names_the_file_and_the_cause(keep, content, message):
     keep("diary.toml", content.encode())
     with pytest.raises(UserError, match=rf"(?s)diary\.toml.*{message}"):
+        agents.all_agents()
+
+
+@pytest.mark.parametrize("name", ["diary.toml", "missing"])
+def test_the_variable_must_name_a_folder(keep, tmp_path, monkeypatch, name):
+    keep("diary.toml", b"")
+    monkeypatch.setenv("WIREWITNESS_PROFILES", str(tmp_path / name))
+    with pytest.raises(UserError, match=rf"WIREWITNESS_PROFILES names .*{name}, which is not a"):
         agents.all_agents()
 
 

@@ -87,7 +87,13 @@ def _agent_in(profile: Path) -> Agent:
 
 def _own_folder() -> Path:
     if chosen := os.environ.get("WIREWITNESS_PROFILES"):
-        return Path(chosen).expanduser()
+        folder = Path(chosen).expanduser()
+        if not folder.is_dir():
+            raise UserError(
+                f"WIREWITNESS_PROFILES names {folder}, which is not a folder.",
+                "Set it to the folder that holds your profiles, or unset it.",
+            )
+        return folder
     return platformdirs.user_config_path("wirewitness", appauthor=False) / "agents"
 
 

@@ -47,7 +47,10 @@ class TomlTable:
             if key not in keys:
                 raise self.error(f"there is no key {key!r}. {choices(key, keys)}")
             if type(item) not in keys[key]:
-                raise self.error(f"{key} must be {' or '.join(_TYPES[it] for it in keys[key])}.")
+                problem = f"{key} must be {' or '.join(_TYPES[it] for it in keys[key])}."
+                if isinstance(item, dict) and list in keys[key]:
+                    problem += " For a list of tables, write the heading in double brackets."
+                raise self.error(problem)
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.where}: {problem}")
