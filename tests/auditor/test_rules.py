@@ -236,8 +236,24 @@ def test_advice_is_cited_in_the_note(tmp_path):
     assert "https://" in note.explanation
 
 
-def test_rules_name_only_providers_and_dialects_that_exist():
-    hosts = {name for rule in all_rules() for name in (*rule.hosts_of, *rule.not_hosts_of)}
-    spoken = {name for rule in all_rules() for name in rule.dialects or ()}
-    assert hosts <= {provider.name for provider in providers.PROVIDERS}
-    assert spoken <= {dialect.name for dialect in dialects.all_dialects()}
+KINDS = {"thinking", "text", "refusal", "tool_call", "server_tool", "opaque"}
+OTHER_PARTS = {"signed", "summary", "phase", "compaction", "fallback"}
+
+
+def test_no_rule_has_a_mistake_that_would_silence_it():
+    known = {
+        "parts": KINDS | OTHER_PARTS,
+        "hosts_of": {provider.name for provider in providers.PROVIDERS},
+        "not_hosts_of": {provider.name for provider in providers.PROVIDERS},
+        "dialects": {dialect.name for dialect in dialects.all_dialects()},
+    }
+    for rule in all_rules():
+        where = f"In rules.toml, the rule that says {rule.says!r}"
+        for key, names in known.items():
+            given = getattr(rule, key) or []
+            assert isinstance(given, list), f"{where}: {key} must be a list."
+            for name in given:
+                assert name in names, f"{where}: {key} has {name!r}. Choose from {sorted(names)}."
+        selects = rule.hosts_of or rule.models is not None or rule.fields is not None
+        assert selects, f"{where} needs hosts_of, models or fields."
+        assert rule.later in (None, "tool turns", "all"), f"{where}: later is {rule.later!r}."
