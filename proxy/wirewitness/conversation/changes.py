@@ -1,4 +1,4 @@
-"""What a request adds, drops and rewrites against the one before it.
+"""This module finds what a request adds, drops and rewrites against the one before it.
 
 Nearly every request is the last one, its reply and something new, and that costs one pass over
 shared objects. Where two histories part earlier, the rest of each is cut into pieces and matched
@@ -22,17 +22,17 @@ type DroppedPart = Literal["start", "middle", "end", "all"]
 
 @dataclass(frozen=True, slots=True)
 class HistoryChanges:
+    """These are the differences between a request's history and the previous one's."""
+
     added: tuple[Message, ...] = ()  # What is new, but for the model's own replies.
     dropped: tuple[Message, ...] = ()  # Each is a whole reply, or one part of another message.
     rewritten: tuple[tuple[ToolResult, ToolResult], ...] = ()  # As they were, and as they are.
-    span: DroppedPart | None = (
-        None  # Where the dropped pieces stood among the replies that are kept.
-    )
+    span: DroppedPart | None = None  # Where the dropped pieces stood among the kept replies.
     replaced: bool = False  # Something new stands where a dropped piece stood.
 
 
 def shared_length(old: Sequence[Message], new: Sequence[Message]) -> int:
-    """How many messages at the start say the same, whichever of them carry cache markers."""
+    """Count the messages at the start that say the same, whichever of them carry cache markers."""
     for index in compress(count(), map(is_not, old, new)):
         if old[index].parts != new[index].parts:
             return index
@@ -40,13 +40,17 @@ def shared_length(old: Sequence[Message], new: Sequence[Message]) -> int:
 
 
 def run_start(messages: Sequence[Message], end: int, *, of_model: bool) -> int:
-    """Step back from `end` over the model's messages, or over everyone else's."""
+    """Return the index at which the series of messages that ends before `end` begins.
+
+    With `of_model` that is a series of the model's messages, and otherwise of everyone else's.
+    """
     while end and (messages[end - 1].role == "assistant") == of_model:
         end -= 1
     return end
 
 
 def additions(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Return the messages that are not the model's own."""
     return tuple(message for message in messages if message.role != "assistant")
 
 
@@ -54,7 +58,7 @@ def compare_histories(
     old: Sequence[Message], new: Sequence[Message], shared: int
 ) -> HistoryChanges:
     """Compare two histories of which the first `shared` messages are the same."""
-    is_window = _is_window(old, new, shared)
+    is_window = _is_sliding_window(old, new, shared)
     shared = run_start(old, shared, of_model=True)
     before, after = _pieces(old[shared:]), _pieces(new[shared:])
     origins = _match(before, after)
@@ -86,8 +90,11 @@ def compare_histories(
     )
 
 
-def _is_window(old: Sequence[Message], new: Sequence[Message], shared: int) -> bool:
-    """Whether the new history begins with the old one's end. Words that repeat can hide that."""
+def _is_sliding_window(old: Sequence[Message], new: Sequence[Message], shared: int) -> bool:
+    """Tell whether the new history begins with the old one's end, as a sliding window does.
+
+    This needs a test of its own, because repeated messages make the two seem to share a start.
+    """
     overlaps = range(max(shared, 2), min(len(old) - 1, len(new)) + 1)
     return any(
         all(old[at - overlap].parts == new[at].parts for at in range(overlap))
@@ -96,6 +103,7 @@ def _is_window(old: Sequence[Message], new: Sequence[Message], shared: int) -> b
 
 
 def _pieces(messages: Sequence[Message]) -> list[Message]:
+    """Cut a history into pieces: each whole reply, and each part of any other message."""
     pieces: list[Message] = []
     for of_model, run in groupby(messages, lambda message: message.role == "assistant"):
         if of_model:
@@ -106,7 +114,7 @@ def _pieces(messages: Sequence[Message]) -> list[Message]:
 
 
 def _matters(piece: Message) -> bool:
-    """A reply that is only thinking is left out by most agents, and rightly."""
+    """Tell whether a piece is missed if it goes. Agents rightly drop a reply of only thinking."""
     return any(part.kind not in ("thinking", "opaque", "unknown") for part in piece.parts)
 
 
@@ -131,7 +139,11 @@ def _content_keys(piece: Message) -> list[Hashable]:
 
 
 def _match(before: list[Message], after: list[Message]) -> dict[int, int]:
-    """For each piece that was there before, its old index. The strictest test goes first."""
+    """Map the index of each piece in `after` that is not new to its index in `before`.
+
+    Three passes match by ids and content together, by an id alone, and by content alone. Each sees
+    only what the earlier ones left, and pieces that share a key match in their order.
+    """
     origins: dict[int, int] = {}
     tests: list[Callable[[Message], list[Hashable]]] = [_exact_keys, _id_keys, _content_keys]
     for keys_of in tests:
@@ -155,7 +167,7 @@ def _match(before: list[Message], after: list[Message]) -> dict[int, int]:
 def _match_results_by_place(
     before: list[Message], after: list[Message], origins: dict[int, int]
 ) -> None:
-    """An old result that has changed, and has no id, is known by the piece that it follows."""
+    """Add to `origins` each changed result that has no id, going by the piece that it follows."""
     taken = set(origins.values())
     for index in range(1, run_start(after, len(after), of_model=False)):
         if index in origins or index - 1 not in origins:
@@ -169,13 +181,14 @@ def _match_results_by_place(
 
 
 def _span(reply_before: bool, reply_after: bool) -> DroppedPart:
+    """Say where the dropped pieces stood, given whether a reply is kept before and after them."""
     if reply_before:
         return "middle" if reply_after else "end"
     return "start" if reply_after else "all"
 
 
 def _is_replaced(gone: set[int], after: list[Message], origins: dict[int, int]) -> bool:
-    """Whether a new piece fills a gap. Those at the very end are the new question."""
+    """Tell whether a new piece fills a gap. Those at the very end are only the new question."""
     end = max(run_start(after, len(after), of_model=False), max(origins, default=0))
     last_kept = -1
     for index in range(end):

@@ -1,4 +1,7 @@
-"""Which of a client's calls a gateway's call passes on, where one capture has both sides."""
+"""Where a capture has both sides of a gateway, this links each far call to its near one.
+
+The near call is the client's call to the gateway. The far call is the gateway's to the provider.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,6 +34,7 @@ class Gateways:
         self._waiting: list[Step] = []
 
     def link(self, far: Step) -> None:
+        """Find the waiting call that this one passes on, by the first of `_TESTS` that fits."""
         started = far.exchange.started
         self._waiting = [step for step in self._waiting if _end(step) >= started]
         candidates = [near for near in self._waiting if _could_be_gateway(near, far)]
@@ -49,6 +53,7 @@ def _end(step: Step) -> float:
 
 
 def _could_be_gateway(near: Step, far: Step) -> bool:
+    """Tell whether the hosts differ, and either the senders differ or the near host is local."""
     if near.host == far.host:
         return False
     programs = {header(step.exchange.request_headers, "user-agent") for step in (near, far)}
@@ -111,14 +116,14 @@ def _both_agree(near: Step, far: Step) -> bool:
 
 
 def _same_request(near: Step, far: Step) -> bool:
-    """Whatever became of the reply: one model is asked one question, and answers in time."""
+    """Tell whether both ask one model the same, and the far call ends first. Replies may differ."""
     same_model = near.model.rpartition("/")[2] == far.model.rpartition("/")[2]
     same_setting = same_model and near.prompt.system == far.prompt.system and _is_local(near)
     return same_setting and _question(near) == _question(far) and _end(far) <= _end(near)
 
 
 def _same_error(near: Step, far: Step) -> bool:
-    """The provider refuses a request that the gateway has spoilt, and the gateway says so."""
+    """Tell whether the provider refused the far call, and the gateway passed that error on."""
     if far.outcome != "error" or near.outcome != "error" or _end(far) > _end(near):
         return False
     quoted = (far.reply.error or "") in (near.reply.error or "")

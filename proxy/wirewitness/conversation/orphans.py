@@ -1,4 +1,4 @@
-"""Tool calls that a request leaves without a result, and results that answer no call."""
+"""An orphan is a tool call that a request leaves without a result, or a result with no call."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,10 @@ from wirewitness.model import Message, ToolCall, ToolResult, Unknown
 
 
 def find_orphans(messages: Sequence[Message], *, by_name: bool) -> list[ToolCall | ToolResult]:
-    """In a stretch of history that begins with a reply, or at the very start."""
+    """Return the orphans in a stretch of history that begins with a reply, or at the very start.
+
+    `by_name` is for dialects that pair a result with its call by the tool's name, not by an id.
+    """
     waiting: list[ToolCall] = []
     strays: list[ToolResult] = []
     parts = parts_of(messages)

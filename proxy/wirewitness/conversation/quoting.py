@@ -1,4 +1,4 @@
-"""Which of many questions a request may quote, without trying each of them."""
+"""This index finds which of many questions a request may quote, without trying each of them."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ class Questions:
             self._filed[rarest].append(question)
 
     def candidates(self, text: str) -> Iterator[str]:
-        """The questions that may be in a text. Those without a word, such as "?", always may."""
+        """Yield the questions that may be in a text. One with no word, such as "?", always may."""
         for word in [*_words(text), ""]:
             yield from self._filed.get(word, ())
 

@@ -1,4 +1,9 @@
-"""Which recorded reply an item of a request's history is."""
+"""This module recognises the recorded replies in a request's history.
+
+An agent may have damaged the reply that it sends back, so no one value can be relied on. We try a
+unique id, then the same content in the same position, then the position alone, and last the same
+content elsewhere.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +26,7 @@ from wirewitness.model import Message, Part, ToolResult
 
 
 class Replies:
-    """The replies so far, each under its ids, its contents and its position.
+    """This indexes the replies so far by their ids, their contents and their positions.
 
     Only the latest reply is kept under a key that several share, so every look-up is one step.
     The two sides of a gateway hold the same replies, and each has its own instance.
@@ -33,7 +38,7 @@ class Replies:
         self._by_content_at: dict[tuple[Sign, Position], Step] = {}
         self._by_position: dict[Position, Step] = {}
         self._by_response_id: dict[str, Step] = {}
-        self._bearers: dict[Sign, int] = defaultdict(int)
+        self._replies_with_id: dict[Sign, int] = defaultdict(int)
 
     def add(self, step: Step) -> None:
         if step.reply.id and step.prompt.purpose != "poll":  # That only repeats a reply.
@@ -42,26 +47,29 @@ class Replies:
             return
         for sign in set(identifiers(step.parts)):
             self._by_id[sign] = step
-            self._bearers[sign] += 1
+            self._replies_with_id[sign] += 1
         for sign in contents(step.parts):
             self._by_content[sign] = step
             self._by_content_at[sign, step.position] = step
         self._by_position[step.position] = step
 
     def held(self, step: Step) -> Step | None:
-        """The reply that a request names, where the server holds the history."""
+        """Return the reply that a request names by id, where the server holds the history."""
         return self._by_response_id.get(step.prompt.continues or "")
 
     def sent_back(
         self, step: Step, messages: Sequence[Message], fresh: Sequence[int]
     ) -> list[SentBack]:
-        """The last reply in a history, and each earlier one that has `fresh` messages."""
+        """Return the last reply in a history, and each earlier one that has `fresh` messages.
+
+        `fresh` has the indexes of the messages that no earlier request had in their place.
+        """
         if not step.prompt.continues and (missing := self._missing(messages)):
             return [missing, *self._walk_back(messages[: missing.source.position[0]], fresh)]
         return list(self._walk_back(messages, fresh))
 
     def _missing(self, messages: Sequence[Message]) -> SentBack | None:
-        """A reply that is absent from where it should stand, before the results of its calls."""
+        """Find a reply that is absent from its place before the results of its tool calls."""
         first_input = run_start(messages, len(messages), of_model=False)
         for index in range(first_input + 1, len(messages)):
             if source := self._by_position.get(position_at(messages, index)):
@@ -71,7 +79,13 @@ class Replies:
         return None
 
     def _walk_back(self, messages: Sequence[Message], fresh: Sequence[int]) -> Iterator[SentBack]:
-        """From the end of a history, one reply at a time with the inputs that follow it."""
+        """Yield the last reply and each changed one, going back from the end of a history.
+
+        Each round steps over one reply and the inputs after it, and the walk ends at the first
+        fresh message. A reply is in the running tool loop if results follow it and every later
+        reply, and the user has not spoken since. Words that come along with the last results do not
+        end the loop for the last reply.
+        """
         changed, first_changed = set(fresh), min(fresh, default=len(messages))
         end, is_last, in_loop = len(messages), True, True
         while end and (is_last or end > first_changed):
@@ -97,20 +111,20 @@ class Replies:
         messages: Sequence[Message],
         index: int,
     ) -> Step | None:
-        """The reply that stands at this index, by the first of four tests that finds one."""
+        """Find the recorded reply that stands at this index: by an id, or else by `_alike`."""
         position = position_at(messages, index)
         ids = identifiers([*parts, *results])
         # Tool-call ids go first, as an agent may put a signature on the wrong reply.
         for sign in sorted(ids, key=lambda sign: sign[0] != "id"):
-            if self._bearers.get(sign) == 1 and is_unique(sign[1]):
+            if self._replies_with_id.get(sign) == 1 and is_unique(sign[1]):
                 return self._by_id[sign]
         alike = self._alike(parts, position, messages[0].parts)
-        return next((source for source in alike if not self._is_another(parts, source)), None)
+        return next((source for source in alike if not self._is_lookalike(parts, source)), None)
 
     def _alike(
         self, parts: Sequence[Part], position: Position, opening: Sequence[Part]
     ) -> Iterator[Step]:
-        """The replies that say the same in this place, stand in it, or say the same elsewhere."""
+        """Yield the replies that say the same in this place, stand in it, or say it elsewhere."""
         said = contents(parts)
         for sign in said:
             if source := self._by_content_at.get((sign, position)):
@@ -124,11 +138,12 @@ class Replies:
             if source and (len(sign[1]) >= DISTINCTIVE or _is_near(source.position, position)):
                 yield source
 
-    def _is_another(self, parts: Sequence[Part], source: Step) -> bool:
-        """Whether these parts are a reply from before the recording, such as a twin sub-agent's.
+    def _is_lookalike(self, parts: Sequence[Part], source: Step) -> bool:
+        """Tell whether these parts are an unrecorded reply, which only looks like `source`.
 
-        An agent may rename a call, and a bug may damage a text or put another reply's in its place.
-        Neither makes up both new ids and words that no recorded reply has.
+        It may be a twin sub-agent's, from before the recording. An agent may rename a call, and a
+        bug may damage a text or put another reply's in its place. But neither makes up both new ids
+        and words that no recorded reply has.
         """
         ids = [call.id for call in tool_calls(parts) if call.id and is_unique(call.id)]
         own_ids = [call.id for call in tool_calls(source.parts) if call.id]
@@ -143,7 +158,10 @@ class Replies:
 
 
 def _is_near(one: Position, other: Position) -> bool:
-    """An agent may drop old messages or reword the last one, and rarely does both at once."""
+    """Tell whether two positions share their index, or the message before them.
+
+    An agent may drop old messages or reword the last one, but rarely does both at once.
+    """
     return one[0] == other[0] or one[1] == other[1]
 
 

@@ -1,4 +1,4 @@
-"""Signs: the values by which a reply is recognised in a request, a file or another call."""
+"""A sign is a value by which a reply is recognised in a request, a file or another call."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -47,14 +47,14 @@ def parts_of(messages: Iterable[Message]) -> tuple[Part, ...]:
 
 
 def texts_in(part: Part) -> list[str]:
-    """What a part of a request gives the model to read."""
+    """Return the texts that a part of a request gives the model to read."""
     if isinstance(part, Unknown):
         return list(leaves(part.raw))
     return [part.text] if isinstance(part, Text | ToolResult) else []
 
 
 def size_of(messages: Iterable[Message]) -> int:
-    """How many characters the model reads. Providers leave earlier thinking out of the count."""
+    """Count the characters that the model reads. Providers leave earlier thinking uncounted."""
     size = 0
     for part in parts_of(messages):
         if isinstance(part, Text | ToolResult):
@@ -65,14 +65,14 @@ def size_of(messages: Iterable[Message]) -> int:
 
 
 def has_content(parts: Iterable[Part]) -> bool:
-    """Whether there is anything but blank text."""
+    """Tell whether there is anything but blank text."""
     return any(
         not isinstance(part, Text | Thinking | Refusal) or part.text.strip() for part in parts
     )
 
 
 def identifiers(parts: Iterable[Part]) -> list[Sign]:
-    """The values that a provider makes anew for each reply: tool-call ids and signatures."""
+    """Return the signs that a provider makes anew for each reply: tool-call ids and signatures."""
     signs = []
     for part in parts:
         if isinstance(part, ToolCall | ToolResult) and part.id:
@@ -83,26 +83,26 @@ def identifiers(parts: Iterable[Part]) -> list[Sign]:
 
 
 def contents(parts: Sequence[Part]) -> list[Sign]:
-    """What the model said, which another reply may say too."""
+    """Return the signs of what the model said, which another reply may say too."""
     texts = [("thinking", thinking_of(parts).strip()), ("text", answer_of(parts).strip())]
     calls = [("call", _spelling(call)) for call in tool_calls(parts)]
     return [sign for sign in texts if sign[1]] + calls
 
 
 def _spelling(call: ToolCall) -> str:
-    """The same for two calls that differ only in the order of their arguments."""
+    """Spell a tool call so that the order of its arguments makes no difference."""
     if isinstance(call.arguments, dict):
         return f"{call.name} {sorted(call.arguments.items())}"
     return f"{call.name} {call.raw or call.arguments}"
 
 
 def is_unique(identifier: str) -> bool:
-    """Some servers count from "call_0" in every reply, and such an id proves nothing."""
+    """Tell whether an id looks random. Some servers count from "call_0" in every reply."""
     return len(identifier) >= _SHORTEST_RANDOM_ID and not _COUNTER.fullmatch(identifier)
 
 
 def resembles(original: str, copy: str) -> bool:
-    """Whether a bug could have made the one text of the other, with no words of its own.
+    """Tell whether a bug that adds no words of its own could have made `copy` of `original`.
 
     Only ASCII letters and digits are compared, since bugs of encoding and white space leave those
     alone. The copy may be a piece of the original, hold the whole of it, or be the original with
@@ -119,7 +119,7 @@ def resembles(original: str, copy: str) -> bool:
 
 
 def leaves(value: Json) -> Iterator[str]:
-    """Every string and number in a value, as text."""
+    """Yield every string and number in a value, as text."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):

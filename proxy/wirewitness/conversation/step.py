@@ -1,4 +1,4 @@
-"""A call as a step of a conversation."""
+"""A step is a call together with its links to the other calls of its conversation."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ type Position = tuple[int, int]  # How many messages come before a reply, and th
 
 @dataclass(frozen=True, slots=True)
 class SentBack:
-    """An earlier reply as a later request carries it."""
+    """This is an earlier reply as a later request carries it, with its tools' results."""
 
     source: "Step"
     parts: tuple[Part, ...]
@@ -28,7 +28,14 @@ class SentBack:
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """One call. It holds neither body and no repeated history, so a long run fits in memory."""
+    """A step is one call, linked to its neighbours.
+
+    Two links lead back. `follows` is the call whose reply this request goes on from, and `previous`
+    is the last request of the conversation. They differ after a failure or a rewind: if call 2
+    fails and call 3 repeats it, call 3 follows call 1, and its previous is call 2.
+
+    A step holds neither body and no repeated history, so a long run fits in memory.
+    """
 
     number: int
     exchange: Exchange
@@ -48,15 +55,15 @@ class Step:
 
     # The rest is set as the calls are linked, and never changed by anyone else.
     follows: "Step | None" = None  # The latest reply that this request goes on from.
-    followers: list["Step"] = field(default_factory=list)
+    followers: list["Step"] = field(default_factory=list)  # The calls that follow this one.
     previous: "Step | None" = None  # The last request of its conversation, whatever came of it.
-    root: "Step | None" = None
+    root: "Step | None" = None  # The conversation's first call, unless this is it. See `first`.
     sent_back: list[SentBack] = field(default_factory=list)  # The replies that are new or changed.
     changes: HistoryChanges = field(default_factory=HistoryChanges)  # Against `previous`.
     opening: tuple[Part, ...] = ()  # The request's first message.
     orphans: tuple[ToolCall | ToolResult, ...] = ()  # Calls with no result, results with no call.
     earlier_replies: frozenset[Sign] = frozenset()  # In a first request: what its history holds.
-    retried_by: "Step | None" = None
+    retried_by: "Step | None" = None  # The call that asks again for what this one did not deliver.
     summary: "Step | None" = None  # The compaction that came between `previous` and this call.
     compacted: tuple[str, ...] = ()  # After a compaction, each text and payload that is left.
     started_by: "Step | None" = None  # The reply whose tool call began this sub-agent.
@@ -68,12 +75,12 @@ class Step:
 
     @property
     def first(self) -> "Step":
-        """The first call of its conversation, which stands for the whole."""
+        """Return the first call of the conversation, which also serves as its key."""
         return self.root or self
 
     @property
     def last_success(self) -> "Step | None":
-        """The last call of its conversation that succeeded. That one filled the prompt cache."""
+        """Return the conversation's last earlier call that succeeded, and filled the cache."""
         earlier = self.previous
         while earlier and earlier.outcome != "complete":
             earlier = earlier.previous
@@ -85,12 +92,12 @@ class Step:
 
     @property
     def hops(self) -> int:
-        """How many gateways the request has passed. Calls link only to others as far along."""
+        """Count the gateways that the request has passed. Only calls with equal counts link."""
         return self.serves.hops + 1 if self.serves else 0
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """The reply's parts. One that the provider took back is owed to nobody, and is blank."""
+        """Return the reply's parts, with a blank for each one that the provider took back."""
         parts, withdrawn = self.reply.parts, self.reply.withdrawn
         if not withdrawn:
             return parts
@@ -98,48 +105,48 @@ class Step:
 
     @property
     def inputs(self) -> tuple[Part, ...]:
-        """What the user, the tools and the agent have said since the last reply."""
+        """Return what the user, the tools and the agent have said since the last reply."""
         return parts_of(self.prompt.messages)
 
     @property
     def asked(self) -> str:
-        """The text of the user's messages since the last reply, the agent's reminders included."""
+        """Return the text of the user's messages since the last reply, with any reminders."""
         messages = self.prompt.messages
         return "\n".join(text_of(message.parts) for message in messages if message.role == "user")
 
     @property
     def added_texts(self) -> list[str]:
-        """The system prompt, and each text that is new in this request."""
+        """Return the system prompt, and each text that is new in this request."""
         return [self.prompt.system, *(text_of(each.parts) for each in self.changes.added)]
 
     @property
     def whole(self) -> bool:
-        """Whether the model finished a usable reply."""
+        """Tell whether the model finished a usable reply."""
         malformed = "malformed" in (self.reply.stop_reason or "").lower()
         return self.outcome == "complete" and not malformed and not self.exchange.interrupted
 
     @property
     def stopped_by_client(self) -> bool:
-        """Whether the client hung up on the reply, or asked the server to break it off."""
+        """Tell whether the client hung up on the reply, or asked the server to break it off."""
         hung_up = self.outcome == "cut" and self.exchange.ending == "client closed"
         return hung_up or self.exchange.interrupted
 
     @property
     def should_be_saved(self) -> bool:
-        """Whether the reply is a turn of the conversation, of which we have all that came."""
+        """Tell whether the reply is a turn of the conversation, and we recorded all that came."""
         recorded = self.whole or self.exchange.ending not in (None, "recorder stopped")
         is_turn = not (self.side or self.serves or self.retried_by)
         return recorded and is_turn and has_content(self.parts)
 
 
 def position_at(messages: Sequence[Message], index: int) -> Position:
-    """The position of the reply that stands, or will stand, at this index of a history."""
+    """Return the position of the reply that stands, or will stand, at this index of a history."""
     parts = messages[index - 1].parts if index else ()
     return index, hash(tuple(getattr(part, "text", part.kind) for part in parts))
 
 
 def wire_of(steps: Iterable[Step]) -> list[WireCall]:
-    """What each call gave the model and got back, for reading a transcript of unknown format.
+    """Return each call's inputs and reply, from which an unknown transcript format is learned.
 
     The far side of a gateway is left out, since the agent never saw it.
     """

@@ -1,4 +1,13 @@
-"""Which conversation a call belongs to, and how its request differs from the last one there."""
+"""This module finds each call's conversation, and what its request changes there.
+
+Requests seldom name their conversation, so it is inferred in three moves. First the replies in the
+request's history are recognised (`replies.py`), and the latest of them is the one that it
+`follows`. Next comes the `previous` request: a failed attempt that this one repeats, or else the
+last request of the conversation that it follows or names. A request that follows nothing may still
+go on from an unfinished first call, or from a history that has become a summary; otherwise it
+begins a conversation. Last, its history is compared with the previous one (`changes.py`), and if
+something was dropped we look for the compaction that explains it.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -33,7 +42,7 @@ RECENT = 64
 
 
 class Threads:
-    """Links each new step to the earlier ones on its side of any gateway."""
+    """This links each new step to the earlier ones on its side of any gateway."""
 
     def __init__(self) -> None:
         self._replies = Replies()
@@ -44,7 +53,10 @@ class Threads:
         self._sizes: dict[Step, int] = {}  # How many characters that history has.
 
     def link(self, step: Step, messages: Sequence[Message], fresh: Sequence[int]) -> None:
-        """`fresh` has the indexes of the messages that no earlier request had in their place."""
+        """Set a new step's links to earlier steps, and remember it for later ones.
+
+        `fresh` has the indexes of the messages that no earlier request had in their place.
+        """
         held = self._replies.held(step)
         step.opening = messages[0].parts if messages else ()
         if not step.prompt.purpose:
@@ -63,12 +75,13 @@ class Threads:
         self._replies.add(step)
 
     def history(self, step: Step) -> list[Message]:
-        """What the model saw in the latest call of a step's conversation."""
+        """Return what the model saw in the latest call of a step's conversation."""
         return list(self._history.get(step.first, ()))
 
     def _failed_attempt(self, step: Step) -> Step | None:
+        """Find the recent call that this one retries, if there is one."""
         failed = (each for each in self._recent if not (each.retried_by or each.followers))
-        return next((each for each in failed if _repeats(step, each)), None)
+        return next((each for each in failed if _is_retry_of(step, each)), None)
 
     def _join(
         self, step: Step, attempt: Step | None, messages: Sequence[Message], held: Step | None
@@ -87,25 +100,25 @@ class Threads:
             payloads = [part.data for part in parts_of(messages) if isinstance(part, Opaque)]
             step.compacted = (step.prompt.system, *texts, *payloads)
         if not step.previous:
-            step.started_by = self._starter(step)
+            step.started_by = self._parent_of_subagent(step)
         step.subagent = step.subagent or step.first.started_by is not None
         self._latest[step.first] = step
         if step.thread:
             self._by_name[step.thread] = step
 
     def _previous(self, step: Step, messages: Sequence[Message]) -> Step | None:
-        """The last request of the conversation that this one goes on with, if there is one."""
+        """Find the last request of the conversation that this one goes on with, if any."""
         if step.follows and step.follows.thread == step.thread:
             return self._latest.get(step.follows.first)
         named = self._by_name.get(step.thread or "")
-        if named and (step.follows or _has_like_setting(step, named)):
+        if named and (step.follows or _shares_system_or_tools(step, named)):
             return named
         if step.follows:
             return None
         return self._unfinished_opening(step) or self._before_compaction(step, messages)
 
     def _before_compaction(self, step: Step, messages: Sequence[Message]) -> Step | None:
-        """The last request of a conversation whose whole history has become a summary."""
+        """Find the last request of a conversation whose whole history has become a summary."""
         if not (summary := self._summary_in(messages)):
             return None
         is_marked = summary.side == COMPACTION
@@ -114,12 +127,12 @@ class Threads:
                 continue
             if is_marked:
                 return each
-            if _has_like_setting(step, each):
+            if _shares_system_or_tools(step, each):
                 return None if _quotes_both(step, each, summary) else each
         return None
 
     def _unfinished_opening(self, step: Step) -> Step | None:
-        """A first call that got no finished reply, and whose question this request begins with."""
+        """Find a first call with no finished reply, whose question this request begins with."""
         last = next((each for each in self._recent if not each.side), None)
         if not last or last.follows or last.thread != step.thread:
             return None
@@ -129,14 +142,14 @@ class Threads:
         return last if shared and last.inputs[:shared] == step.inputs[:shared] else None
 
     def _compaction(self, step: Step, messages: Sequence[Message], since: int) -> Step | None:
-        """The call for a summary: one that the agent marks, or one whose answer is now quoted."""
+        """Find the call for a summary: one that the agent marks, or whose answer is now quoted."""
         for each in self._recent:
             if each.number > since and each.side == COMPACTION and each.whole:
                 return each
         return self._summary_in(step.changes.added) or self._summary_as_reply(step, messages, since)
 
     def _summary_as_reply(self, step: Step, messages: Sequence[Message], since: int) -> Step | None:
-        """A call on its own, just before this one, whose answer now stands among the replies."""
+        """Find a lone call after call `since`, whose answer now stands among the replies."""
         said = {text_of(each.parts).strip() for each in messages if each.role == "assistant"}
         for each in self._recent:
             is_alone = not (each.follows or each.side or each.subagent or tool_calls(each.parts))
@@ -147,7 +160,7 @@ class Threads:
         return None
 
     def _summary_in(self, messages: Sequence[Message]) -> Step | None:
-        """A recent call whose answer is given to the model as if the user had said it."""
+        """Find a recent call whose answer is given to the model as if the user had said it."""
         text = text_of(parts_of(additions(messages)))
         for each in self._recent:
             if each.followers or each.subagent or tool_calls(each.parts):
@@ -160,8 +173,11 @@ class Threads:
                 return each
         return None
 
-    def _starter(self, step: Step) -> Step | None:
-        """A sub-agent's first question is an argument of a tool call that has no result yet."""
+    def _parent_of_subagent(self, step: Step) -> Step | None:
+        """Find the reply whose tool call started this sub-agent.
+
+        A sub-agent's first question is an argument of a tool call that has no result yet.
+        """
         asked = step.asked
         for each in self._recent:
             if each.side or (each.followers and not step.subagent):
@@ -176,7 +192,7 @@ class Threads:
         """Set what the request changes, its size and its orphans, and remember its history."""
         previous, old = step.previous, self._history.get(step.first, [])
         if step.prompt.continues and not (held and held.prompt.purpose):
-            history, unchanged = _go_on_at_the_server(step, old, messages, held)
+            history, unchanged = _history_at_the_server(step, old, messages, held)
         else:
             history, unchanged = list(messages), shared_length(old, messages)
             step.changes = _changes(step, old, history, unchanged)
@@ -192,7 +208,10 @@ class Threads:
 def _new_orphans(
     step: Step, history: Sequence[Message], unchanged: int, held: Step | None
 ) -> list[ToolCall | ToolResult]:
-    """Those from the last reply that is unchanged on. Of a server's history we know only `held`."""
+    """Find the orphans that this request brings, by searching from its last unchanged reply.
+
+    Where the server keeps the history, we know of it only the reply `held`.
+    """
     if not step.prompt.continues or (held and held.prompt.purpose):
         start = run_start(history, run_start(history, unchanged, of_model=False), of_model=True)
     elif held and held.whole:
@@ -203,7 +222,7 @@ def _new_orphans(
 
 
 def _replies_in(history: Sequence[Message]) -> frozenset[Sign]:
-    """The signs of each reply, and of each of its parts alone, since agents split replies."""
+    """Return the signs of each reply, and of each part alone, since agents split replies."""
     replies = [message.parts for message in history if message.role == "assistant"]
     by_part = [sign for parts in replies for part in parts for sign in contents([part])]
     return frozenset(by_part).union(*map(identifiers, replies), *map(contents, replies))
@@ -213,10 +232,14 @@ def _all_new(history: Sequence[Message]) -> HistoryChanges:
     return HistoryChanges(additions(history))
 
 
-def _go_on_at_the_server(
+def _history_at_the_server(
     step: Step, history: list[Message], messages: Sequence[Message], held: Step | None
 ) -> tuple[list[Message], int]:
-    """The history that the server has, as far as we saw it, and how much of that is not new."""
+    """Set the changes of a request that names an earlier reply in place of sending a history.
+
+    Return the history that the server has, as far as we saw it, and how many of its messages were
+    there before.
+    """
     step.changes = _all_new(messages)
     if skipped := _skipped(step.previous, held):
         step.changes = HistoryChanges(step.changes.added, dropped=skipped, span="end")
@@ -226,7 +249,7 @@ def _go_on_at_the_server(
 
 
 def _skipped(last: Step | None, held: Step | None) -> tuple[Message, ...]:
-    """The replies that are left behind when a request names an older one than the last."""
+    """Return the replies that are left behind when a request names an older one than the last."""
     replies = []
     while last and held and last.number > held.number:
         if last.whole and has_content(last.parts):
@@ -236,6 +259,7 @@ def _skipped(last: Step | None, held: Step | None) -> tuple[Message, ...]:
 
 
 def _changes(step: Step, old: list[Message], new: list[Message], shared: int) -> HistoryChanges:
+    """Compare a request's history with the previous request's history and its reply."""
     if not step.previous:
         return _all_new(new)
     last = next((each for each in step.sent_back if each.source is step.previous), None)
@@ -249,43 +273,49 @@ def _changes(step: Step, old: list[Message], new: list[Message], shared: int) ->
 
 
 def _quotes_both(step: Step, earlier: Step, later: Step) -> bool:
-    """Some apps send their whole history as one text, in which the last answer is no summary."""
+    """Tell whether a request quotes the earlier call's answer, and then the later one's.
+
+    Some apps send their whole history as one text, and then the last answer is no summary.
+    """
     before, _, _ = step.asked.rpartition(answer_of(later.parts).strip())
     answer = answer_of(earlier.parts).strip()
     return len(answer) >= DISTINCTIVE and answer in before
 
 
-def _setting(step: Step) -> tuple[object, ...]:
+def _host_system_and_tools(step: Step) -> tuple[object, ...]:
     return step.host, step.prompt.system, step.prompt.tools
 
 
-def _has_like_setting(step: Step, other: Step) -> bool:
-    """One agent may change its system prompt or its tools, and seldom both at once."""
+def _shares_system_or_tools(step: Step, other: Step) -> bool:
+    """Tell whether two requests share their system prompt or their tools.
+
+    One agent may change either of them, but seldom both at once.
+    """
     one, two = step.prompt, other.prompt
     return one.system == two.system or (bool(one.tools) and one.tools == two.tools)
 
 
 def _refuses(step: Step) -> bool:
-    """A refusal that makes the agent ask again is still an answer that the user should see."""
+    """Tell whether the model refused. The user should see that, even if the agent asks again."""
     return any(isinstance(part, Refusal) for part in step.parts)
 
 
 def _is_unusable(step: Step) -> bool:
-    """A whole reply after which agents ask again: it has no text, or a call that doesn't parse."""
+    """Tell whether agents would ask again: the reply has no answer, or a malformed tool call."""
     calls = tool_calls(step.parts)
     broken = any(call.arguments is None and (call.raw or "").startswith("{") for call in calls)
     return broken or not (calls or text_of(step.parts).strip())
 
 
-def _repeats(step: Step, attempt: Step) -> bool:
-    """Whether a request asks again for what an earlier call failed to deliver."""
+def _is_retry_of(step: Step, attempt: Step) -> bool:
+    """Tell whether a request asks again for what an earlier call failed to deliver."""
     if attempt.side != step.side or attempt.thread != step.thread:
         return False
     if attempt.whole and not _is_unusable(attempt):
         return False
     over = attempt.exchange.ended is not None and attempt.exchange.ended <= step.exchange.started
     # We may see a client hang up only after it has asked again.
-    same_request = _setting(step) == _setting(attempt)
+    same_request = _host_system_and_tools(step) == _host_system_and_tools(attempt)
     if not over and (attempt.whole or not same_request):
         return False
     if step.position[1] == attempt.position[1]:
