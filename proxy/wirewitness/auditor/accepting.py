@@ -1,4 +1,4 @@
-"""Known losses that a user lets pass, so that CI fails only on new ones."""
+"""A user can let known losses pass, so that CI fails only on new ones."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,7 +13,10 @@ PLACES = get_args(Where.__value__)
 
 
 def parse(accept: Iterable[str]) -> list[set[str]]:
-    """Each entry is a part, a cause or a place, or several joined by ":", such as "opaque:disk"."""
+    """Turn each value of `--accept` into a set of words, all of which a loss has to fit.
+
+    A value is a part, a cause or a place, or several joined by ":", such as "opaque:disk".
+    """
     entries = [
         set(each.strip().split(":")) for entry in accept for each in entry.lower().split(",")
     ]
@@ -26,7 +29,7 @@ def parse(accept: Iterable[str]) -> list[set[str]]:
 
 
 def covers(entries: list[set[str]], words: Iterable[str | None]) -> bool:
-    """Whether a loss that goes by these words, its part, place and causes, is let pass."""
+    """Tell whether a loss is let pass, given the words for its part, place and causes."""
     known = set(words)
     return any(entry <= known for entry in entries)
 

@@ -1,4 +1,4 @@
-"""Tool arguments compared as values, with exact numbers."""
+"""This module compares tool arguments as values, with exact numbers."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -12,7 +12,7 @@ _EMPTY: tuple[Json, ...] = (None, "", [])
 
 
 class ArgumentChange(NamedTuple):
-    """One value that differs. An absent value is None."""
+    """This is one value that differs. An absent value is None."""
 
     path: str
     wire: Json
@@ -36,14 +36,14 @@ def _equal(wire: Json, kept: Json) -> bool:
 
 
 def exact(value: Json) -> Json:
-    """A number as a decimal, so that 1.0 equals 1 and no digit is rounded away."""
+    """Turn a float into a decimal, so that 1.0 equals 1 and no digit is rounded away."""
     if isinstance(value, float):
         return Decimal(value.literal if isinstance(value, Precise) else repr(value))
     return value
 
 
 def rounded(change: ArgumentChange) -> bool:
-    """Whether a 64-bit float on the way gives the kept number, in its shortest or exact form."""
+    """Tell whether passing the wire's number through a 64-bit float gives the kept one."""
     if not all(type(value) in (int, float, Precise) and abs(value) < 1e308 for value in change[1:]):
         return False
     through = float(change.wire)
@@ -51,7 +51,7 @@ def rounded(change: ArgumentChange) -> bool:
 
 
 def cut_short(change: ArgumentChange) -> bool:
-    """Whether a value is gone, or only the beginning of a text or a list is left."""
+    """Tell whether a value is gone, or only the beginning of a text or a list is left."""
     wire, kept = change.wire, change.kept
     shorter = (
         isinstance(wire, str | list) and type(kept) is type(wire) and wire[: len(kept)] == kept
@@ -60,7 +60,7 @@ def cut_short(change: ArgumentChange) -> bool:
 
 
 def written(call: ToolCall) -> str:
-    """The arguments as text: as they came, where they came as text."""
+    """Return the arguments as text: as they came, if they came as text."""
     if call.raw is not None:
         return call.raw
     return jsonio.dumps(call.arguments).decode()

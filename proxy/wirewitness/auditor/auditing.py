@@ -1,4 +1,4 @@
-"""An audit from start to end. `_audit` names each step, and each step runs once."""
+"""This module runs an audit from start to end. `_audit` names each stage, and runs it once."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -41,7 +41,7 @@ def audit(
 ) -> Audit:
     """Audit against transcripts that are read already. `wire_only` asks only what needs none."""
     steps = read_steps(capture, _known_agent(transcripts))
-    return _audit_without_keys(
+    return _audit_and_hide_keys(
         capture, steps, None if wire_only else AuditSources(transcripts), accept
     )
 
@@ -74,7 +74,7 @@ def audit_run(
     known = _known_agent(sources.transcripts)
     if known and steps and not _names_its_agent(capture, steps):
         steps = read_steps(capture, known)  # Only the transcript shows whose side calls these are.
-    return _audit_without_keys(capture, steps, sources._replace(before=before), accept)
+    return _audit_and_hide_keys(capture, steps, sources._replace(before=before), accept)
 
 
 def _known_agent(transcripts: Sequence[Transcript]) -> agents.Agent | None:
@@ -82,19 +82,20 @@ def _known_agent(transcripts: Sequence[Transcript]) -> agents.Agent | None:
 
 
 def _names_its_agent(capture: Capture, steps: Sequence[Step]) -> bool:
+    """Tell whether the capture's command or its first request shows which agent ran."""
     headers = steps[0].exchange.request_headers
     return bool(agents.of_command(capture.about.command) or agents.of_request(headers))
 
 
-def _audit_without_keys(
+def _audit_and_hide_keys(
     capture: Capture, steps: Sequence[Step], sources: AuditSources | None, accept: Iterable[str]
 ) -> Audit:
-    """Audit, and then hide in all the evidence each key that some of it has shown."""
-    with lengths.in_use(capture.about.credential_lengths), comparing.gathering_keys() as met:
+    """Audit, and then mask in every finding's evidence the API keys that the comparisons met."""
+    with lengths.in_use(capture.about.credential_lengths), comparing.gathering_keys() as keys_met:
         result = _audit(capture, steps, sources, accept)
-    if not met:
+    if not keys_met:
         return result
-    keys, findings = Secrets(met), []
+    keys, findings = Secrets(keys_met), []
     for finding in result.findings:
         if evidence := finding.evidence:
             wire, kept = (comparing.starred(text, keys) for text in (evidence.wire, evidence.kept))
@@ -107,15 +108,25 @@ def _audit_without_keys(
 def _audit(
     capture: Capture, steps: Sequence[Step], sources: AuditSources | None, accept: Iterable[str]
 ) -> Audit:
+    """Find this run's saved turns, pair them with the calls, judge the pairs, and word the result.
+
+    `sources` is None where only the wire is audited.
+    """
     accepted = accepting.parse(accept)
     sources_given = sources or AuditSources(())
-    own = [step for step in steps if not step.serves and step.exchange.ending != "damaged"]
+    # A gateway's calls are left out, since the agent never saw them.
+    agent_steps = [step for step in steps if not step.serves and step.exchange.ending != "damaged"]
 
     # Scope: which saved turns are this run's.
-    copies, extents = scope(own, sources_given.transcripts, capture.about, sources_given.before)
+    copies, extents = scope(
+        agent_steps, sources_given.transcripts, capture.about, sources_given.before
+    )
 
     # Pair and judge: which turn is which call's, and what each copy holds of each reply.
-    runs = [SavedRun(own, copy, pair(own, copy.threads), capture.about.live) for copy in copies]
+    runs = [
+        SavedRun(agent_steps, copy, pair(agent_steps, copy.threads), capture.about.live)
+        for copy in copies
+    ]
     judged = {run: judge_replies(run) for run in runs}
     runs = [run for run in runs if _is_about_this_run(run, judged[run])]
     files = [run for run in runs if run.copy.where == "disk"]
@@ -127,7 +138,7 @@ def _audit(
     # Judge the rest: what the model was given, what was sent back, and what else went wrong.
     main = main_run(files)
     inputs, doubts = agree_on_inputs(files)
-    facts += [*inputs, *_on_requests(own, main, on_disk)]
+    facts += [*inputs, *_facts_about_requests(agent_steps, main, on_disk)]
     facts += check_gateways(steps)
     facts += _notes(capture, steps, main, on_disk)
 
@@ -157,13 +168,16 @@ def _audit(
 
 
 def _is_about_this_run(run: SavedRun, judgements: Mapping[Step, Judgement]) -> bool:
+    """Tell whether a copy shows anything of this run, or may do so where it cannot be read."""
     unreadable = run.damaged or any(each.unopened for each in run.copy.transcripts)
     return bool(run.pairing.pairs or unreadable or any(j.facts for j in judgements.values()))
 
 
-def _on_requests(
+def _facts_about_requests(
     steps: Sequence[Step], run: SavedRun | None, on_disk: Mapping[Step, Judgement]
 ) -> Iterator[Fact]:
+    """Yield the facts about what requests carry: earlier replies, summaries and the history."""
+
     def saved_whole(step: Step, kind: str) -> bool:
         found = on_disk.get(step)
         if not found or found.aside or not found.run.turns_of(step):
@@ -195,6 +209,7 @@ def _notes(
 
 
 def _why_unjudged(sources: AuditSources | None) -> Aside | None:
+    """Give the reason for a reply that no copy judged, or None if only the wire is audited."""
     if sources is None:
         return None
     named = sources.named and sources.transcripts

@@ -1,4 +1,17 @@
-"""One reply against another view of it, part by part."""
+"""This module compares a reply with another view of it, part by part.
+
+Agents split and join blocks freely, so all the thinking is compared as one text, and so are the
+answer and any refusal. Signatures and tool calls are matched one by one. Each difference has one of
+these natures, of which the last four lose something:
+
+harmless    only white space, a masked key, mended JSON or added arguments differ
+rewritten   the agent's profile says that it always makes this change
+added       all of it is there, with more around it
+missing     none of it is there
+altered     something else stands in its place
+moved       a signed or encrypted block has changed its place among the others
+unlabelled  a text has lost its phase, or a tool call its id
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +35,7 @@ type Ruling = tuple[Nature, HarmlessReason | None, str]
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """Thinking, text and refusals are each compared as a whole; other parts one by one."""
+    """This is one way in which another view departs from a reply on the wire."""
 
     nature: Nature
     indexes: tuple[int, ...]  # Of the wire's parts.
@@ -37,6 +50,7 @@ class Difference:
 
 
 def content(part: Part | None) -> str:
+    """Return the text by which a part is compared, which is empty for kinds that have none."""
     match part:
         case Thinking() | Text() | Refusal():
             return part.text
@@ -49,7 +63,7 @@ def content(part: Part | None) -> str:
 
 
 def unmasked(one: str, other: str) -> tuple[str, str]:
-    """Two texts, each with the other's words where the recorder has masked a key."""
+    """Return both texts, each with the other's words where the recorder has masked a key."""
     if has_mask(one):
         one = comparing.unmask(one, other)
     if has_mask(other):
@@ -60,6 +74,7 @@ def unmasked(one: str, other: str) -> tuple[str, str]:
 def compare(
     wire: Sequence[Part], kept: Sequence[Part], excuse: Excuse | None = None
 ) -> list[Difference]:
+    """List the differences. `excuse` may name one as a change that the agent always makes."""
     if len(wire) == len(kept) and all(map(_identical, wire, kept)):
         return []
     found = [*_texts(wire, kept), *_payloads(wire, kept), *_calls(wire, kept)]
@@ -118,7 +133,7 @@ def _judge(blocks: list[str], saved: list[str]) -> tuple[Nature, HarmlessReason 
 
 
 def _refusal_apart(wire: Sequence[Part], kept: Sequence[Part]) -> Sequence[Part]:
-    """A refusal that is kept as ordinary text is kept."""
+    """Return `kept` with the refusal as a part of its own, if it was kept as ordinary text."""
     refusal = "".join(part.text for part in wire if isinstance(part, Refusal)).strip()
     if not refusal or any(isinstance(part, Refusal) for part in kept):
         return kept
@@ -132,19 +147,21 @@ def _refusal_apart(wire: Sequence[Part], kept: Sequence[Part]) -> Sequence[Part]
 
 
 def _payloads(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
+    """Yield the differences in signatures and encrypted reasoning."""
     sent = {i: part for i, part in enumerate(wire) if isinstance(part, Opaque) and part.data}
     saved = [part for part in kept if isinstance(part, Opaque) and part.data]
-    strangers = [part for part in saved if not any(_holds(part, o) for o in sent.values())]
+    unmatched = [part for part in saved if not any(_holds(part, o) for o in sent.values())]
     for index, part in sent.items():
         twin = next((other for other in saved if _holds(other, part)), None)
         if not twin:
-            other = strangers.pop(0) if strangers else None
+            other = unmatched.pop(0) if unmatched else None
             yield Difference("altered" if other else "missing", (index,), part, other)
         elif other := _swapped(wire, part, kept):
             yield Difference("altered", (index,), part, other)
 
 
 def _holds(kept: Opaque, wire: Opaque) -> bool:
+    """Tell whether a kept value is the wire's, perhaps inside JSON or in another spelling."""
     nested = kept.data.startswith(("{", "[")) and wire.data in kept.data
     return (
         kept.data in (wire.data, *wire.alternatives)
@@ -154,7 +171,7 @@ def _holds(kept: Opaque, wire: Opaque) -> bool:
 
 
 def _swapped(wire: Sequence[Part], signature: Opaque, kept: Sequence[Part]) -> Opaque | None:
-    """Another block's signature, where it stands on the thinking that this one signs."""
+    """Return another block's signature, if it stands on the thinking that this one signs."""
     sent, saved = signatures(wire), signatures(kept)
     for text, own in sent.items():
         other = saved.get(text)
@@ -164,7 +181,7 @@ def _swapped(wire: Sequence[Part], signature: Opaque, kept: Sequence[Part]) -> O
 
 
 def signatures(parts: Sequence[Part]) -> dict[str, Opaque]:
-    """Each signed thinking text with its signature."""
+    """Map each signed thinking text to its signature."""
     return {
         block.text: signature
         for block, signature in pairwise(parts)
@@ -173,7 +190,7 @@ def signatures(parts: Sequence[Part]) -> dict[str, Opaque]:
 
 
 def pair_calls(wire: Sequence[Part], kept: Sequence[Part]) -> dict[int, ToolCall]:
-    """For each of the wire's tool calls, the one that stands for it: by id, content or order."""
+    """Map the index of each tool call on the wire to the kept one: by id, content or order."""
     tests: list[Callable[[ToolCall, ToolCall], object]] = [
         lambda a, b: a.id == b.id and a.arguments == b.arguments and a.name == b.name,
         lambda a, b: a.id and a.id == b.id,
@@ -205,6 +222,7 @@ def _calls(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
 
 
 def _judge_call(wire: ToolCall, kept: ToolCall) -> Ruling | None:
+    """Return the nature, reason and detail of a tool call's change, or None if it has none."""
     if wire.name != kept.name:
         return "altered", None, ""
     if wire.raw is not None and wire.raw == kept.raw:
@@ -239,7 +257,7 @@ def _only_masked(wire: str, kept: str) -> bool:
 def disordered(
     dialect: Dialect, wire: Sequence[Part], kept: Sequence[Part], *, with_order: bool = True
 ) -> list[Difference]:
-    """Order and labels matter in the dialects whose replies are lists of blocks."""
+    """List the changes of order and labels, in dialects whose replies are lists of blocks."""
     if not dialect.ordered_blocks or wire == kept:
         return []
     moved = list(_moved(wire, kept)) if with_order else []
@@ -247,7 +265,7 @@ def disordered(
 
 
 def _moved(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
-    """A signed or encrypted block that no longer stands where it did among the others."""
+    """Yield the first signed or encrypted block that has changed its place among the others."""
     sent, saved = _standing(wire), _standing(kept)
     if sent.keys() == saved.keys() and len(tool_calls(wire)) == len(tool_calls(kept)):
         for index, part in enumerate(wire):
@@ -257,7 +275,7 @@ def _moved(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
 
 
 def _standing(parts: Sequence[Part]) -> dict[str, tuple[int, int]]:
-    """For each payload, how many payloads and how many tool calls come before it."""
+    """Map each opaque value to the number of such values, and of tool calls, before it."""
     standing, calls = dict[str, tuple[int, int]](), 0
     for part in parts:
         if isinstance(part, ToolCall):
@@ -268,7 +286,7 @@ def _standing(parts: Sequence[Part]) -> dict[str, tuple[int, int]]:
 
 
 def _unlabelled(wire: Sequence[Part], kept: Sequence[Part]) -> Iterator[Difference]:
-    """Text that is kept without its `phase`."""
+    """Yield a difference for each text that is kept without its `phase`."""
     phases = {part.phase for part in kept if isinstance(part, Text)}
     for index, part in enumerate(wire):
         if (

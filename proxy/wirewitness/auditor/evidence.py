@@ -1,4 +1,4 @@
-"""The evidence of a difference: one value from each side, as it stands there, without keys."""
+"""The evidence of a difference is one value from each side, with keys masked."""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -21,7 +21,7 @@ _LONGEST_ALIGNED = 20_000  # Aligning takes the square of this. A longer differe
 
 
 def evidence_of(comparison: Mismatch, wire: WireReply) -> tuple[Evidence, Place | None]:
-    """The evidence, and the place of the saved value that it quotes."""
+    """Return the evidence, and the place of the saved value that it quotes."""
     difference = comparison.difference
     deltas = sorted(wire.deltas(difference.indexes), key=lambda delta: delta.part)
     if isinstance(difference.wire, ToolCall | Opaque):
@@ -33,7 +33,7 @@ def evidence_of(comparison: Mismatch, wire: WireReply) -> tuple[Evidence, Place 
 
 
 def edits(difference: Difference) -> list[arguments.ArgumentChange]:
-    """The arguments that a call has lost or changed, where both sides are objects."""
+    """List the arguments that a call has lost or changed, where both sides are objects."""
     wire, kept = difference.wire, difference.kept
     if not (isinstance(wire, ToolCall) and isinstance(kept, ToolCall) and kept.arguments):
         return []
@@ -42,7 +42,10 @@ def edits(difference: Difference) -> list[arguments.ArgumentChange]:
 
 
 def _of_value(comparison: Mismatch, deltas: Sequence[Delta]) -> Evidence:
-    """Of a tool call, the first argument that differs: their order and spelling don't matter."""
+    """Make the evidence for a signature or a tool call.
+
+    Of a tool call it shows the first argument that differs, as order and spelling don't matter.
+    """
     difference = comparison.difference
     sent, kept = content(difference.wire), content(difference.kept)
     if changed := edits(difference):
@@ -59,7 +62,10 @@ def _of_value(comparison: Mismatch, deltas: Sequence[Delta]) -> Evidence:
 def _of_text(
     comparison: Mismatch, wire: WireReply, deltas: Sequence[Delta]
 ) -> tuple[Evidence, int | None]:
-    """A kind of text is compared as a whole. Of several blocks, the one that differs is shown."""
+    """Make the evidence for a text, and return it with the index of the kept part that it quotes.
+
+    A kind of text is compared as a whole. Of several blocks, the one that differs is shown.
+    """
     difference = comparison.difference
     kind = difference.kept.kind if difference.kept else None
     saved = {at: content(part) for at, part in enumerate(comparison.kept) if part.kind == kind}
@@ -82,13 +88,14 @@ def _without_keys(comparison: Mismatch, sent: str, kept: str) -> tuple[str, str]
 
 
 def _block_at(offset: int, blocks: Iterable[str]) -> tuple[int, int, int]:
-    """The number, start and end of the block that holds an offset of their joined text."""
+    """Return the number, start and end of the block that holds an offset of their joined text."""
     ends = list(accumulate(map(len, blocks)))
     number = next((number for number, end in enumerate(ends) if end > offset), len(ends) - 1)
     return number, ends[number - 1] if number else 0, ends[number]
 
 
 def _frames(deltas: Sequence[Delta], missing: Spans) -> tuple[int, ...]:
+    """Return the indexes of the streamed events that carried the missing spans."""
     frames, at, spans = dict[int, None](), 0, list(reversed(missing))
     for delta in deltas:
         while spans and spans[-1][1] <= at:
@@ -100,7 +107,7 @@ def _frames(deltas: Sequence[Delta], missing: Spans) -> tuple[int, ...]:
 
 
 def _missing(sent: str, kept: str, offset: int) -> Spans:
-    """The spans of `sent` that `kept` lacks. Letters that agree by chance don't break a span."""
+    """Return the spans of `sent` that `kept` lacks, joined across letters that agree by chance."""
     if kept and sent.endswith(kept) and len(kept) < len(sent):
         return ((0, len(sent) - len(kept)),)
     tail = Postfix.similarity(sent[offset:], kept[offset:])

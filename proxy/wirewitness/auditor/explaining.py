@@ -1,4 +1,4 @@
-"""From a difference to its cause and its evidence. Only calls that need a cause are read again."""
+"""This stage adds causes and evidence to differences, reading only the calls that need it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,10 @@ from wirewitness.capture import Capture
 
 
 def explain(facts: Sequence[Fact], capture: Capture) -> Iterator[Fact]:
+    """Yield the facts, each suspect difference with its evidence and the known bugs that fit it.
+
+    A difference that might have been meant becomes a loss if a known bug explains it.
+    """
     suspects: dict[int, list[Fact]] = defaultdict(list)
     for fact in facts:
         if fact.comparison and (fact.severity == "loss" or fact.comparison.loss_if_caused):

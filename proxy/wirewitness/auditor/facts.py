@@ -1,4 +1,4 @@
-"""What the steps of an audit hand on: data, with no sentence in it. `report/` words it."""
+"""The stages of an audit hand on facts, which are data with no sentence. `report/` words them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ NOT_CHECKED = "not-checked"  # The cause of the note that stands for a call whic
 
 
 class Cause(NamedTuple):
-    """A fingerprint that fits, or the kind of a note."""
+    """A cause is a known bug that explains a loss, or the kind of a note."""
 
     name: str
     variant: str = ""  # Which form of the bug, where it has several.
@@ -31,7 +31,7 @@ class Cause(NamedTuple):
 
 
 class Mismatch(NamedTuple):
-    """A part of a reply that another view holds differently."""
+    """This is a difference, together with all that the other view holds of the reply."""
 
     difference: Difference
     kept: Sequence[Part]  # All that the other view holds of the reply.
@@ -41,7 +41,10 @@ class Mismatch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """A finding before it is worded. `topic` names its sentences, and `values` fill them in."""
+    """A fact is a finding before it is worded.
+
+    `topic` is the key of its sentences in `report/sentences.py`, and `values` fill them in.
+    """
 
     step: Step
     severity: Severity
@@ -61,7 +64,7 @@ class Fact:
 
 
 class Aside(NamedTuple):
-    """Why a call is not compared, or not wholly."""
+    """An aside says why a call is set aside: it is not compared, or not wholly."""
 
     status: Status
     topic: str
@@ -73,7 +76,7 @@ def note(step: Step, cause: str, part: str, where: Where, topic: str, **values: 
 
 
 def differing(step: Step, where: Where, comparison: Mismatch, topic: str, **values: Any) -> Fact:
-    """The fact of a difference, with the severity that its nature gives it."""
+    """Make the fact for a difference, with the severity that its nature gives it."""
     difference = comparison.difference
     severity: Severity = "loss" if difference.loses else "note"
     causes = (Cause("rewritten"),) if difference.nature == "rewritten" else ()

@@ -1,4 +1,4 @@
-"""Differences between two texts that lose nothing."""
+"""These tests recognise the differences between two texts that lose nothing."""
 
 import base64
 import binascii
@@ -6,7 +6,11 @@ from collections.abc import Iterable
 
 
 def regrouped(wire: Iterable[str], kept: Iterable[str]) -> bool:
-    """Whether two lists of blocks differ only in where they split, and in white space there."""
+    """Tell whether two lists of blocks differ only in where they split, and in white space there.
+
+    The lists are consumed from their ends. The shorter last block has to end the longer one, whose
+    remainder goes back on its list.
+    """
     left, right = _stripped(wire), _stripped(kept)
     while left and right:
         if len(left[-1]) < len(right[-1]):
@@ -24,7 +28,7 @@ def _stripped(blocks: Iterable[str]) -> list[str]:
 
 
 def surrounded(wire: Iterable[str], kept: str) -> bool:
-    """Whether every block is there, whole and in order, with something added around them."""
+    """Tell whether every block is there, whole and in order, with something added around them."""
     at = 0
     for block in _stripped(wire):
         if (found := kept.find(block, at)) < 0:
@@ -34,7 +38,7 @@ def surrounded(wire: Iterable[str], kept: str) -> bool:
 
 
 def same_bytes(wire: str, kept: str) -> bool:
-    """Whether two payloads are spellings of the same base64."""
+    """Tell whether two payloads are spellings of the same base64."""
     try:
         decoded = {
             base64.b64decode(data.rstrip("=") + "=" * (-len(data.rstrip("=")) % 4), "-_", True)

@@ -1,4 +1,4 @@
-"""Which saved turn is which call's reply.
+"""This module decides which saved turn is which call's reply.
 
 Exact tests run in a fixed order, from the strongest proof to the weakest, and each sees only what
 the earlier ones left. A turn proves one call, so two identical replies need two records.
@@ -38,12 +38,14 @@ from wirewitness.conversation.signs import (
 )
 from wirewitness.model import Part, ToolCall, text_of
 
-_JUST_THEN = 0.5  # Seconds around a call in which a saved turn can hardly be another run's.
+_SECONDS_AROUND_CALL = (
+    0.5  # Seconds around a call in which a saved turn can hardly be another run's.
+)
 
 
 @dataclass(eq=False)
 class SavedReply:
-    """An assistant turn in its place in a thread."""
+    """This is an assistant turn, linked to its question and to the replies beside it."""
 
     turn: Turn
     thread: SavedThread
@@ -62,39 +64,45 @@ class SavedReply:
 
 
 class Pair(NamedTuple):
+    """This holds the saved turns of one call, and the kind of proof that paired them."""
+
     records: list[SavedReply]  # One reply may be saved in several pieces.
     basis: Basis
 
 
 class Pairing(NamedTuple):
     pairs: dict[Step, Pair]
-    strangers: set[SavedReply]  # The turns of no call.
+    strangers: set[SavedReply]  # The turns that were paired with no call.
 
 
 type Test = Callable[[Step, SavedReply], bool]
 
 
 def pair(steps: Sequence[Step], threads: Sequence[SavedThread]) -> Pairing:
-    """Turns of the conversation go first; a failed attempt gets only what plainly is its own."""
-    board = _Board(steps, [reply for thread in threads for reply in _replies(thread)])
+    """Pair calls with saved replies, by running the tests above in their order.
+
+    Calls that should be saved go first. A failed attempt or a side call gets a turn only by an id
+    or by its whole content.
+    """
+    matcher = _Matcher(steps, [reply for thread in threads for reply in _replies(thread)])
     to_find = [step for step in steps if step.should_be_saved]
     others = [step for step in steps if not step.should_be_saved and has_content(step.parts)]
 
-    board.by_id([*to_find, *others], _response_id)
-    board.by_id([*to_find, *others], _call_ids)
-    board.leave_other_runs(to_find)
-    board.in_order(to_find, lambda parts: (*identifiers(parts), *contents(parts)))
-    board.in_order(to_find, lambda parts: tuple(contents(parts)))
-    board.by_id([*to_find, *others], _signatures)
-    board.in_place(to_find, _shares_a_part, "content")
-    board.in_order(others, lambda parts: tuple(contents(parts)))
-    board.only_candidate(to_find)
-    board.join_pieces()
-    board.in_place(to_find, _is_damaged_copy, "content")
-    board.leave_inherited_turns()
-    board.in_place(to_find, board.is_in_this_run, "position")
-    board.join_pieces()
-    return Pairing(board.pairs, set(board.free))
+    matcher.by_id([*to_find, *others], _response_id)
+    matcher.by_id([*to_find, *others], _call_ids)
+    matcher.exclude_other_runs(to_find)
+    matcher.in_order(to_find, lambda parts: (*identifiers(parts), *contents(parts)))
+    matcher.in_order(to_find, lambda parts: tuple(contents(parts)))
+    matcher.by_id([*to_find, *others], _signatures)
+    matcher.in_place(to_find, _shares_a_part, "content")
+    matcher.in_order(others, lambda parts: tuple(contents(parts)))
+    matcher.only_candidate(to_find)
+    matcher.join_pieces()
+    matcher.in_place(to_find, _is_damaged_copy, "content")
+    matcher.exclude_inherited_turns()
+    matcher.in_place(to_find, matcher.is_in_this_run, "position")
+    matcher.join_pieces()
+    return Pairing(matcher.pairs, set(matcher.free))
 
 
 def _replies(thread: SavedThread) -> Iterator[SavedReply]:
@@ -129,7 +137,7 @@ def _shares_a_part(step: Step, saved: SavedReply) -> bool:
 
 
 def _is_damaged_copy(step: Step, saved: SavedReply) -> bool:
-    """Whether each saved part is what some bug might leave of one of the reply's."""
+    """Tell whether each saved part is what some bug might leave of one of the reply's."""
     sent = [content(part) for part in step.parts]
     sent += [text for _, text in contents(step.parts)]
     sent.append("".join(content(part) for part in step.parts if part.kind != "opaque"))
@@ -138,7 +146,7 @@ def _is_damaged_copy(step: Step, saved: SavedReply) -> bool:
 
 
 def _is_piece(step: Step, saved: SavedReply) -> bool:
-    """Whether it has one of the reply's ids, or says nothing that the reply doesn't."""
+    """Tell whether a turn has one of the reply's ids, or says nothing that the reply doesn't."""
     turn = saved.turn
     if turn.response_id and turn.response_id == step.reply.id:
         return True
@@ -148,33 +156,35 @@ def _is_piece(step: Step, saved: SavedReply) -> bool:
     return all(any(content(part).strip() in whole for whole in sent) for part in turn.parts)
 
 
-class _Board:
-    """The pairs made so far, and the turns that are still free."""
+class _Matcher:
+    """This holds the pairs made so far and the turns that are still free. Its methods add pairs."""
 
     def __init__(self, steps: Sequence[Step], saved: list[SavedReply]) -> None:
         self.pairs: dict[Step, Pair] = {}
         self.free = dict.fromkeys(saved)
         self._steps = steps
-        self._named: set[SavedThread] = set()  # The threads that hold one of this run's ids.
-        self._foreign: set[SavedThread] = set()
-        self._inherited: set[SavedReply] = set()
+        self._threads_with_our_ids: set[SavedThread] = (
+            set()
+        )  # The threads that hold one of this run's ids.
+        self._foreign: set[SavedThread] = set()  # The threads of other runs.
+        self._inherited: set[SavedReply] = set()  # The turns that a fork copied from its parent.
 
-    def _take(self, step: Step, saved: SavedReply, basis: Basis) -> None:
+    def _add_pair(self, step: Step, saved: SavedReply, basis: Basis) -> None:
         shared = set(identifiers(step.parts)).intersection(identifiers(saved.turn.parts))
         if basis == "id" or any(is_unique(value) for _, value in shared):
             basis = "id"
-            self._named.add(saved.thread)
+            self._threads_with_our_ids.add(saved.thread)
         self.pairs[step] = Pair([saved], basis)
         del self.free[saved]
 
-    def _waiting(self, steps: Iterable[Step]) -> list[Step]:
+    def _unpaired(self, steps: Iterable[Step]) -> list[Step]:
         return [step for step in steps if step not in self.pairs] if self.free else []
 
     def by_id(
         self, steps: Sequence[Step], ids_of: Callable[[str | None, Sequence[Part]], list[str]]
     ) -> None:
         """Pair by an id that only one reply has."""
-        if not (waiting := self._waiting(steps)):
+        if not (waiting := self._unpaired(steps)):
             return
         owners: dict[str, int] = defaultdict(int)
         for step in steps:
@@ -191,11 +201,14 @@ class _Board:
             if found:
                 # A turn may be saved twice, as begun and as finished.
                 said = contents(step.parts) if len(found) > 1 else None
-                self._take(step, next((s for s in found if s.said == said), found[0]), "id")
+                self._add_pair(step, next((s for s in found if s.said == said), found[0]), "id")
 
-    def leave_other_runs(self, steps: Sequence[Step]) -> None:
-        """A thread that makes this run's tool calls under other ids is another run of its task."""
-        unnamed = [saved for saved in self.free if saved.thread not in self._named]
+    def exclude_other_runs(self, steps: Sequence[Step]) -> None:
+        """Rule out the threads that make this run's tool calls under other ids.
+
+        Such a thread is another run of the same task.
+        """
+        unnamed = [saved for saved in self.free if saved.thread not in self._threads_with_our_ids]
         if not unnamed:
             return
         callers = {s: step for step in steps for s in contents(step.parts) if s[0] == "call"}
@@ -205,8 +218,11 @@ class _Board:
                 (foreign if _has_other_call_ids(step, saved) else own).add(saved.thread)
         self._foreign = foreign - own
 
-    def leave_inherited_turns(self) -> None:
-        """A fork's file may begin with a copy of its parent's turns, which are no other call's."""
+    def exclude_inherited_turns(self) -> None:
+        """Rule out the turns that repeat a paired turn of another thread.
+
+        A fork's file may begin with a copy of its parent's turns, which are no other call's.
+        """
         paired = (saved for each in self.pairs.values() for saved in each.records)
         if self.free:
             threads = {tuple(saved.said): saved.thread for saved in paired if saved.said}
@@ -215,9 +231,9 @@ class _Board:
                     self._inherited.add(saved)
 
     def in_order(self, steps: Sequence[Step], key: Callable[[Sequence[Part]], Hashable]) -> None:
-        """Where as many calls as turns have one key, the first goes with the first, and so on."""
+        """Pair first with first, and so on, wherever equally many calls and turns share a key."""
         calls: dict[Hashable, list[Step]] = defaultdict(list)
-        for step in self._waiting(steps):
+        for step in self._unpaired(steps):
             calls[key(step.parts)].append(step)
         turns: dict[Hashable, list[SavedReply]] = defaultdict(list)
         if not calls:
@@ -227,13 +243,13 @@ class _Board:
         for said, group in calls.items():
             if said and len(group) == len(turns[said]):
                 for step, saved in zip(group, turns[said], strict=True):
-                    if self._may_be(step, saved) and self._fits_question(step, saved):
-                        self._take(step, saved, "content")
+                    if self._may_pair(step, saved) and self._fits_question(step, saved):
+                        self._add_pair(step, saved, "content")
 
     def only_candidate(self, steps: Sequence[Step]) -> None:
         """Pair by a distinctive part that one call and one turn have, wherever the turn stands."""
         calls: dict[Sign, list[Step]] = defaultdict(list)
-        for step in self._waiting(steps):
+        for step in self._unpaired(steps):
             for sign in contents(step.parts):
                 calls[sign].append(step)
         turns: dict[Sign, list[SavedReply]] = defaultdict(list)
@@ -245,12 +261,17 @@ class _Board:
         for sign, (step, *rivals) in calls.items():
             if len(sign[1]) >= DISTINCTIVE and not rivals and len(turns[sign]) == 1:
                 saved = turns[sign][0]
-                if step not in self.pairs and saved in self.free and self._may_be(step, saved):
-                    self._take(step, saved, "content")
+                if step not in self.pairs and saved in self.free and self._may_pair(step, saved):
+                    self._add_pair(step, saved, "content")
 
     def in_place(self, steps: Sequence[Step], test: Test, basis: Basis) -> None:
-        """Try the turns in each call's place. A new pair gives its neighbours a place in turn."""
-        waiting = self._waiting(steps)
+        """Pair each call with a turn that stands where its reply should, and passes `test`.
+
+        A reply should stand beside the turn of a neighbouring call, or after its own question. Each
+        new pair gives its neighbours such a place, so they are tried next, and the pairing spreads
+        along the conversation in both directions.
+        """
+        waiting = self._unpaired(steps)
         if not waiting:
             return
         to_find, by_question = set(waiting), _ByQuestion(self.free)
@@ -261,13 +282,13 @@ class _Board:
                 if step in self.pairs:
                     continue
                 for saved in self._in_place_of(step, by_question):
-                    if saved in self.free and self._may_be(step, saved) and test(step, saved):
-                        self._take(step, saved, basis)
+                    if saved in self.free and self._may_pair(step, saved) and test(step, saved):
+                        self._add_pair(step, saved, basis)
                         stack += [s for s in (step.follows, *step.followers) if s and s in to_find]
                         break
 
     def _in_place_of(self, step: Step, by_question: "_ByQuestion") -> Iterator[SavedReply]:
-        """The turns beside those of a call's neighbours, and then those after its question."""
+        """Yield the turns beside those of a call's neighbours, then those after its question."""
         beside = [
             self.pairs[each].records[0].before for each in step.followers if each in self.pairs
         ]
@@ -285,7 +306,7 @@ class _Board:
 
     @cached_property
     def _last_question(self) -> dict[Step, str]:
-        """What the user said last before each call. Some agents put it into a tool's result."""
+        """Map each call to what the user said last before it."""
         questions: dict[Step, str] = {}
         for step in self._steps:
             questions[step] = step.asked or (
@@ -294,23 +315,30 @@ class _Board:
         return questions
 
     def _fits_question(self, step: Step, saved: SavedReply) -> bool:
+        """Tell whether the request quotes the question that was saved before the turn, if any.
+
+        Some agents put the user's words into a tool's result.
+        """
         if not saved.asked:
             return True
         texts = [self._last_question[step], *(result.text for result in tool_results(step.inputs))]
         return any(words in text for text, words in (unmasked(t, saved.asked) for t in texts))
 
     def is_in_this_run(self, step: Step, saved: SavedReply) -> bool:
-        """Another run's answer to the same question would stand in the same place."""
+        """Tell whether something other than its content ties a turn to this run.
+
+        Its place is not enough, since another run's answer to the question would stand there too.
+        """
         neighbours = (each for each in (step.follows, *step.followers) if each in self.pairs)
         beside_a_pair = any(
             self.pairs[each].records[0].thread is saved.thread for each in neighbours if each
         )
         named = step.thread is not None and step.thread == saved.turn.thread
-        proved = saved.thread.proved or saved.thread in self._named
+        proved = saved.thread.proved or saved.thread in self._threads_with_our_ids
         return beside_a_pair or named or (proved and bool(saved.asked))
 
-    def _may_be(self, step: Step, saved: SavedReply) -> bool:
-        """Whether nothing shows the turn to be another call's."""
+    def _may_pair(self, step: Step, saved: SavedReply) -> bool:
+        """Tell whether the turn may be this call's, in that nothing shows it to be another's."""
         turn = saved.turn
         other_thread = step.thread and turn.thread and step.thread != turn.thread
         if _names_another_reply(step, saved) or saved in self._inherited:
@@ -322,8 +350,8 @@ class _Board:
         return not _has_other_call_ids(step, saved)
 
     def _ends_another_loop(self, step: Step, saved: SavedReply) -> bool:
-        """Another run may come to the same answer by way of other tool calls."""
-        if saved.thread.proved or saved.thread in self._named or saved.asked:
+        """Tell whether the turn is another run's answer, reached by way of other tool calls."""
+        if saved.thread.proved or saved.thread in self._threads_with_our_ids or saved.asked:
             return False
         if not (step.follows and saved.before and saved.before in self.free):
             return False
@@ -352,7 +380,7 @@ class _Board:
 
 
 class _ByQuestion:
-    """The turns that are still free, under the questions that they answer."""
+    """This indexes the free turns by the questions that they answer."""
 
     def __init__(self, free: dict[SavedReply, None]) -> None:
         self._free = free
@@ -367,7 +395,7 @@ class _ByQuestion:
         self._questions = Questions(self._answers)
 
     def answers_to(self, text: str) -> Iterator[SavedReply]:
-        """The turns after any question that the text may quote, each question's in order."""
+        """Yield the turns after any question that the text may quote, each question's in order."""
         for question in self._questions.candidates(text):
             answers = self._answers[question]
             while answers and answers[0] not in self._free:
@@ -375,24 +403,33 @@ class _ByQuestion:
             yield from answers
 
     def openings(self, thread: str | None) -> list[SavedReply]:
-        """The first turns of the threads that show no question, and of the one with this name."""
+        """Return the first turns of the threads that show no question, and of the named thread."""
         return [*self._unasked, *self._firsts[thread]]
 
 
 def _names_another_reply(step: Step, saved: SavedReply) -> bool:
-    """An agent may add a prefix to the id of a reply that was cut."""
+    """Tell whether the turn has another response id than the call's.
+
+    Only the id's last part is compared, as an agent may add a prefix for a reply that was cut.
+    """
     own, id = saved.turn.response_id, step.reply.id
     return bool(own and id and id.rpartition("_")[2] not in own)
 
 
 def _has_other_call_ids(step: Step, saved: SavedReply) -> bool:
-    """Another run of one task says the same under other ids.
+    """Tell whether the turn's tool calls have unrelated ids, as those of another run would.
 
-    An agent that renames a call sends it back under the new id. Others add a prefix to the id, or
-    cut it to a provider's limit. Where it makes ids of its own, the turn's time vouches for it.
+    Three things excuse a changed id. An agent that renames a call sends it back under the new id.
+    Others add a prefix to the id, or cut it to a provider's limit. And where an agent makes ids of
+    its own, the turn's time or the name of its thread vouches for it.
     """
     began, time = step.exchange.started, saved.turn.time
-    if time and began - _JUST_THEN <= time <= (step.exchange.ended or began) + _JUST_THEN:
+    if (
+        time
+        and began - _SECONDS_AROUND_CALL
+        <= time
+        <= (step.exchange.ended or began) + _SECONDS_AROUND_CALL
+    ):
         return False
     pairs = pair_calls(step.parts, saved.turn.parts)
     sent_back = [

@@ -58,7 +58,7 @@ def check_requests(
             if not source.whole or (source.host, source.model) != (step.host, step.model):
                 continue  # Another model or provider cannot read the reasoning.
             if step.prompt.continues:
-                if step.prompt.continues not in warm_ups and _leads_astray(step, returned):
+                if step.prompt.continues not in warm_ups and _names_the_wrong_reply(step, returned):
                     values = {"named": step.prompt.continues}
                     yield Fact(
                         source, "loss", "reply", "next_request", "astray", values, later=step
@@ -76,7 +76,7 @@ def _check(
     wire, back = _since_compaction(returned.source.parts, returned.parts)
     wire, back = _without_stored(returned.source, wire, back)
     compared = compare(wire, back, agent.harmless if agent else None)
-    found = [_strict(difference, wire, back) for difference in compared]
+    found = [_strict_about_signed(difference, wire, back) for difference in compared]
     for difference in found + disordered(step.dialect, wire, back):
         if difference.nature not in ("harmless", "rewritten"):
             yield _fact_of(difference, step, replace(returned, parts=tuple(back)), saved_whole)
@@ -124,6 +124,7 @@ def _without_stored(
 def _fact_of(
     difference: Difference, step: Step, returned: SentBack, saved_whole: SavedWhole
 ) -> Fact:
+    """Make the fact for a difference, which a refusal or a provider's rule turns into a loss."""
     source = returned.source
     rule = _rule_or_advice(difference, returned, _provider_call(source), _provider_call(step))
     demanded = rule is not None and not rule.advice
@@ -173,6 +174,7 @@ def _rule_or_advice(
 
 
 def _switched_off(source: Step, request: Step) -> bool:
+    """Tell whether thinking has been turned off since the reply, so that none of it is owed."""
     return request.prompt.thinking_mode == "off" and source.prompt.thinking_mode != "off"
 
 
@@ -191,7 +193,9 @@ def _names_of(difference: Difference, wire: Sequence[Part], back: Sequence[Part]
     return names
 
 
-def _strict(difference: Difference, wire: Sequence[Part], back: Sequence[Part]) -> Difference:
+def _strict_about_signed(
+    difference: Difference, wire: Sequence[Part], back: Sequence[Part]
+) -> Difference:
     """Count even a trim of signed thinking as a change: the signature covers every character."""
     signed, returned = signatures(wire), signatures(back)
     if isinstance(difference.wire, Thinking) and not difference.loses and returned:
@@ -211,8 +215,11 @@ def _may_be_edited(difference: Difference) -> bool:
     return isinstance(wire, Text) and difference.nature == "altered"
 
 
-def _own_rule(step: Step, returned: SentBack, name: str) -> Rule | None:
-    """Find a rule about where reasoning goes. None binds a gateway's client: it may move it."""
+def _placement_rule(step: Step, returned: SentBack, name: str) -> Rule | None:
+    """Find a rule about where reasoning goes in a request.
+
+    No such rule binds a gateway's client, because the gateway may move the reasoning.
+    """
     source = returned.source
     if source.upstream or _switched_off(source, step):
         return None
@@ -224,7 +231,7 @@ def _in_wrong_field(step: Step, returned: SentBack) -> Iterator[Fact]:
     sent, back = _thinking_fields(returned.source.parts), _thinking_fields(returned.parts)
     if not back or not back.keys().isdisjoint([*sent, *_MIRRORED]):
         return
-    rule = _own_rule(step, returned, "thinking")
+    rule = _placement_rule(step, returned, "thinking")
     if rule and rule.field in sent:
         values = {"found": next(iter(back)), "field": rule.field}
         fact = Fact(returned.source, "loss", "thinking", "next_request", "wrong-field", values)
@@ -242,7 +249,7 @@ def _off_its_call(step: Step, returned: SentBack) -> Iterator[Fact]:
     index = _signature_of_first_call(wire)
     if index is None or _signature_of_first_call(back) is not None or step.dialect.ordered_blocks:
         return
-    rule = _own_rule(step, returned, "opaque")
+    rule = _placement_rule(step, returned, "opaque")
     if rule and rule.on_its_call:
         causes = (Cause("blocks-merged-moved-or-filtered", "off-its-call"),)
         fact = Fact(returned.source, "loss", "opaque", "next_request", "off-its-call", {}, causes)
@@ -320,7 +327,7 @@ def _read_again(block: ServerTool) -> Iterator[str]:
         yield from filter(None, (as_text(dig(each, "encrypted_content")) for each in content))
 
 
-def _leads_astray(step: Step, returned: SentBack) -> bool:
+def _names_the_wrong_reply(step: Step, returned: SentBack) -> bool:
     """Tell whether a request answers one reply's tool calls, and names another as the last."""
     named, own = step.prompt.continues or "", returned.source.reply.id or ""
     same_make = named.partition("_")[0] == own.partition("_")[0]  # It is no conversation's id.

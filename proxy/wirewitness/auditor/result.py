@@ -1,4 +1,4 @@
-"""What an audit gives: a verdict, findings, and what became of each call."""
+"""An audit gives a verdict, findings, and what became of each call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -29,7 +29,7 @@ PARTS = (
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """One value as the wire and another view have it. Keys are starred; nothing is rebuilt."""
+    """This is one value as the wire and another view have it, unchanged but for masked keys."""
 
     wire: str
     kept: str
@@ -45,6 +45,8 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A finding is a loss, a note or a harmless difference, in words."""
+
     call: int
     severity: Severity
     part: str  # One of PARTS.
@@ -68,7 +70,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class CallCheck:
-    """What became of one call."""
+    """This says what became of one call."""
 
     call: int
     status: Status
@@ -105,12 +107,12 @@ class Audit:
 
     @property
     def losses(self) -> tuple[Finding, ...]:
-        """The findings that make the verdict "loss"."""
+        """Return the findings that make the verdict "loss"."""
         return tuple(f for f in self.findings if f.severity == "loss" and not f.accepted)
 
     @property
     def notes(self) -> tuple[Finding, ...]:
-        """What is worth knowing, and never changes the verdict."""
+        """Return the findings that are worth knowing, and never change the verdict."""
         return tuple(finding for finding in self.findings if finding.severity == "note")
 
     @property

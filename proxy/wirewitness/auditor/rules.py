@@ -19,6 +19,8 @@ from wirewitness.model import Opaque, Prompt, Thinking, thinking_of
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
+    """A rule is one entry of rules.toml, whose first lines explain these fields."""
+
     provider: str
     parts: Sequence[str]
     says: str
@@ -56,6 +58,7 @@ class Rule:
         return pattern is not None and any(re.search(pattern, name) for name in _fields(step))
 
     def holds_in(self, request: Prompt) -> bool:
+        """Tell whether a later request has the settings under which the rule applies."""
         if self.unless_set and _setting(request, self.unless_set) is not None:
             return False
         return all(_setting(request, path) == value for path, value in (self.when or {}).items())

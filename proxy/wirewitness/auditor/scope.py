@@ -1,9 +1,10 @@
-"""The only answer to "which records are this run's?".
+"""This module alone decides which saved turns belong to the recorded run.
 
 A transcript may hold earlier runs and later ones. Three things tell them apart, in this order:
 
-1. The times of its turns, where it has them and they are by the capture's clock.
-2. An extent that `run` noted in the capture, having seen the file before and after the agent ran.
+1. The times of its turns, where it has them and they agree with the capture's clock.
+2. Its extent, which is the range of turns that the run added. `wirewitness run` notes that in the
+   capture, having seen the file before and after the agent ran.
 3. Its order. A log in which the run's first question is asked again may hold the run twice. Its
    last stretch then counts as one more copy of the conversation, which has to agree with the whole.
 """
@@ -38,7 +39,7 @@ type Before = Mapping[Path, tuple[int, float]]  # Each file's size and time, bef
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SavedThread:
-    """One conversation in one transcript."""
+    """This is one conversation in one transcript."""
 
     name: str
     transcript: Transcript
@@ -49,7 +50,10 @@ class SavedThread:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Copy:
-    """One record of the run: an agent's files, its events, or a place in an unknown format."""
+    """A copy is one saved version of the run.
+
+    It is an agent's files, its printed events, or one set of records in an unknown format.
+    """
 
     agent: Agent | None
     where: Where
@@ -58,7 +62,7 @@ class Copy:
 
 
 class Period(NamedTuple):
-    """When the run's turns can have been stamped."""
+    """These times bound the timestamps that the run's turns can have."""
 
     since: float  # For a reply.
     asked_since: float  # For a question.
@@ -72,7 +76,7 @@ class Scope(NamedTuple):
 
 
 def look_at(paths: Iterable[Path]) -> Before:
-    """What `run` remembers of the named files and folders before it starts the agent."""
+    """Return the size and time of each file under these paths, for `run` to compare afterwards."""
     found = {}
     for path in paths:
         for file in (path, *path.glob("**/*")):
@@ -99,7 +103,10 @@ def period_of(steps: Sequence[Step], about: About) -> Period:
 def scope(
     steps: Sequence[Step], transcripts: Sequence[Transcript], about: About, before: Before | None
 ) -> Scope:
-    """`before` is given by a run that has just ended, so that nothing later is in its files."""
+    """Group the transcripts into copies, and cut each down to the turns of this run.
+
+    `before` is given by a run that has just ended, so that nothing later is in its files.
+    """
     groups: dict[tuple[bool, Where, str, str], list[Transcript]] = defaultdict(list)
     for each in transcripts:
         groups[not agents.named(each.agent), each.view, each.agent, each.copy].append(each)
@@ -107,7 +114,7 @@ def scope(
     period, names = period_of(steps, about), {step.thread for step in steps}
     ids = _wire_ids(steps)
     for (_, where, name, _), group in sorted(groups.items()):
-        timed = _is_by_our_clock(group, ids, period)
+        timed = _has_trusted_times(group, ids, period)
         whole: list[SavedThread] = []
         last_run: list[SavedThread] = []  # The same, but for logs that may hold the run twice.
         in_doubt = False
@@ -119,7 +126,7 @@ def scope(
                 if before is None:
                     extent = _noted_extent(transcript, about)
                 else:
-                    extent = _seen_extent(transcript, steps, before)
+                    extent = _added_extent(transcript, steps, before)
                     result.extents.append(_to_note(transcript, extent))
                 threads = list(_by_index(transcript, extent, names))
                 start = _last_start(transcript.turns, steps) if extent is None else 0
@@ -140,8 +147,11 @@ def _agent_of(name: str, group: Sequence[Transcript]) -> Agent | None:
     return agent.working_in(folders) if agent else None
 
 
-def _is_by_our_clock(group: Sequence[Transcript], ids: set[str], period: Period) -> bool:
-    """Times are believed, unless all lie outside a run that an id shows the file to be of."""
+def _has_trusted_times(group: Sequence[Transcript], ids: set[str], period: Period) -> bool:
+    """Tell whether a copy's timestamps can be trusted.
+
+    They can, unless all lie outside the run although an id shows that the copy holds the run.
+    """
     turns = [turn for transcript in group for turn in transcript.turns if turn.time]
     if any(period.asked_since <= (turn.time or 0) <= period.until + PREPARING for turn in turns):
         return True
@@ -167,7 +177,10 @@ def _threads(turns: Iterable[Turn]) -> dict[str, list[Turn]]:
 def _by_time(
     transcript: Transcript, period: Period, names: set[str | None], ids: set[str], about: About
 ) -> Iterator[SavedThread]:
-    """The run ends where the next question is asked, so a reply that is written late belongs."""
+    """Split each thread by its timestamps into the turns before the run and those of the run.
+
+    The run ends where the next question is asked, so a reply that is written late still belongs.
+    """
     for name, turns in _threads(transcript.turns).items():
         start, end = 0, len(turns)
         time = next((turn.time for turn in turns if turn.time), period.since)
@@ -188,9 +201,10 @@ def _by_time(
 
 
 def _first_with_an_id(turns: Sequence[Turn], ids: set[str]) -> int | None:
-    """Where we don't know when the recording began, an id shows an early reply to be the run's.
+    """Return the index of the first reply that has one of the run's ids.
 
-    Where we do know, such a reply is that of an earlier playback.
+    This is only for captures that don't say when the recording began. Where they do, an earlier
+    reply with such an id is that of an earlier playback.
     """
     replies = (at for at, turn in enumerate(turns) if turn.role == "assistant")
     return next((at for at in replies if not ids.isdisjoint(_saved_ids(turns[at]))), None)
@@ -199,9 +213,10 @@ def _first_with_an_id(turns: Sequence[Turn], ids: set[str]) -> int | None:
 def _reply_under_way(
     turns: Sequence[Turn], start: int, period: Period, ids: set[str]
 ) -> int | None:
-    """An agent that was running before the recorder may have stamped a reply and be asking for it.
+    """Return the index of a reply that was stamped before the recording, but fetched during it.
 
-    That is its last reply before the recording, if no question came between it and the first call.
+    An agent that was already running may do that. It can only be the last reply before the
+    recording, and only if no question came between it and the first call.
     """
     last = next((at for at in reversed(range(start)) if turns[at].role == "assistant"), None)
     if last is None:
@@ -221,7 +236,10 @@ def _back_to(reply: int | None, turns: Sequence[Turn], start: int) -> int:
 
 
 def _begins_a_run(turn: Turn, own: Sequence[Turn], named: bool) -> bool:
-    """Of a turn that was saved after the run had ended. `own` are the run's turns before it."""
+    """Tell whether a turn that was saved after the run had ended is the start of a later run.
+
+    `own` are this run's turns before it, and `named` says that a request named their thread.
+    """
     if not own and not named:
         return True
     # A writer that lags stamps the question late too, and then the thread has no reply yet.
@@ -231,6 +249,7 @@ def _begins_a_run(turn: Turn, own: Sequence[Turn], named: bool) -> bool:
 def _by_index(
     transcript: Transcript, extent: range | None, names: set[str | None], *, proved: bool = True
 ) -> Iterator[SavedThread]:
+    """Split a transcript into threads, taking the turns in `extent` as the run's, or else all."""
     turns = transcript.turns
     earlier = _threads(turns[: extent.start]) if extent is not None else {}
     own = turns if extent is None else turns[extent.start : extent.stop]
@@ -240,7 +259,11 @@ def _by_index(
 
 
 def _last_start(turns: Sequence[Turn], steps: Sequence[Step]) -> int:
-    """Where the last run that begins like this one begins; 0 unless an earlier one does too."""
+    """Return the index at which this run starts if the log repeats its opening, and otherwise 0.
+
+    The opening is the run's first question or, if no turn has that, its first reply. If the run
+    itself has it n times and the log more often, the run starts at the nth from the end.
+    """
     replies = [step for step in steps if step.should_be_saved]
     if not replies:
         return 0
@@ -265,8 +288,8 @@ def _is_saying(turn: Turn, answer: Sequence[object]) -> bool:
     return turn.role == "assistant" and not set(contents(turn.parts)).isdisjoint(answer)
 
 
-def _seen_extent(transcript: Transcript, steps: Sequence[Step], before: Before) -> range:
-    """The turns that a run has just added to a transcript."""
+def _added_extent(transcript: Transcript, steps: Sequence[Step], before: Before) -> range:
+    """Return the range of turns that a run has just added, going by the file's earlier state."""
     turns, start = transcript.turns, _last_start(transcript.turns, steps)
     paths = {turn.place.path for turn in turns}
     with suppress(OSError):
@@ -291,7 +314,7 @@ def _to_note(transcript: Transcript, extent: range) -> Json:
 
 
 def _noted_extent(transcript: Transcript, about: About) -> range | None:
-    """What the run noted, if the file still begins with the turns that it had then."""
+    """Return the extent that the run noted, if the file still begins with the turns it had then."""
     for noted in about.extents:
         start, stop = noted["turns"]
         if noted["file"] == transcript.path.name and noted["digest"] == _digest(

@@ -1,4 +1,4 @@
-"""The transcripts of an audit: those that the user names, or those that we find."""
+"""This module gets an audit's transcripts: those that the user names, or those that we find."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ type TranscriptFinder = Callable[..., agents.FoundFiles]  # As `agents.find_tran
 
 
 class AuditSources(NamedTuple):
-    """The transcripts of an audit, and how they were come by."""
+    """These are the transcripts of an audit, and how we came by them."""
 
     transcripts: Sequence[Transcript]
     named: bool = True  # The user named them. Those that we found may be of other runs.
@@ -34,7 +34,7 @@ def named_sources(
 
 
 def _files_of_the_run(capture: Capture, files: list[Path]) -> list[Path]:
-    """A folder may have a file for each run, and one that this run did not write is not its own.
+    """Pick the files that this run wrote, from a folder that may have one for each run.
 
     A file that was last written after the run may be a later run's, or this one's that was resumed.
     Where the run noted which files it judged, that decides.
@@ -57,7 +57,7 @@ def found_sources(
     env: Mapping[str, str],
     find: TranscriptFinder | None = None,
 ) -> AuditSources:
-    """Those that the run noted, or else the files that changed during it and hold its replies."""
+    """Read the files that the run noted, or else the changed files that hold its replies."""
     about, period = capture.about, period_of(steps, capture.about)
     wire = wire_of(steps)
     search = agents.FoundFiles([capture.path / path for path in about.transcripts])

@@ -1,4 +1,8 @@
-"""Fingerprints. A cause is named only when replaying that bug on the wire gives the kept text."""
+"""This package names the known bug behind a difference.
+
+A bug is a fingerprint of a difference if replaying it on the wire gives the kept text. Only a
+length cap, an altered signature and some split characters are inferred from what is left.
+"""
 
 from wirewitness.auditor.causes.explaining import explain
 from wirewitness.auditor.causes.wire import WireReply

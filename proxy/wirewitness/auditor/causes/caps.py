@@ -1,4 +1,4 @@
-"""Length caps: a text cut at a size, measured in the three units that programs count in."""
+"""This module recognises a text that was cut at a size in characters, UTF-16 units or bytes."""
 
 import re
 from collections import Counter
@@ -20,12 +20,18 @@ class Size(NamedTuple):
 
     @property
     def round(self) -> bool:
+        """Tell whether a programmer would choose this number as a limit."""
         n = self.number
         return n % 50 == 0 or (n >= 32 and n.bit_count() == 1) or n in (80, 120, 255, 65535)
 
 
 def sizes(wire: str, kept: str) -> list[Size]:
-    """Every cap that makes `kept` of `wire`: a head, perhaps a marker, perhaps a tail."""
+    """List every cap that makes `kept` of `wire`.
+
+    A capped text is the original's head, then perhaps a marker such as "[truncated]", then perhaps
+    its tail. The limit may count the head alone, the head and the tail, or all that is kept, so
+    each of those is measured.
+    """
     head = Prefix.similarity(wire, kept)
     tail = Postfix.similarity(wire[head:], kept[head:])
     if not head or head + tail >= len(wire):
@@ -47,7 +53,10 @@ def sizes(wire: str, kept: str) -> list[Size]:
 
 
 def _measures(text: str, following: str = "x") -> list[Size]:
-    """A cut inside the following character drops that character too."""
+    """List the limits, in each unit, at which a cut leaves exactly this text.
+
+    A cut inside the following character drops that character too, so several limits may fit.
+    """
     units, size = len(_encode(text, "utf-16-le")) // 2, len(_encode(text, "utf-8"))
     return [
         Size(len(text), "characters"),
@@ -64,6 +73,6 @@ def _encode(text: str, encoding: str) -> bytes:
 
 
 def shared(pairs: Iterable[tuple[str, str]]) -> frozenset[Size]:
-    """The sizes at which two different texts were cut."""
+    """Return the sizes at which two different texts were cut."""
     seen = Counter(size for wire, kept in set(pairs) for size in set(sizes(wire, kept)))
     return frozenset(size for size, times in seen.items() if times > 1)

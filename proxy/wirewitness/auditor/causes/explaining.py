@@ -1,4 +1,4 @@
-"""Which fingerprints fit a difference, by the kind of part."""
+"""This module tries on a difference the known bugs that can affect its kind of part."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _PLACEHOLDER = re.compile(r"[A-Za-z]?[a-z_ -]+|[A-Z_]+")
 
 
 def explain(found: Difference, kept: Sequence[Part], wire: WireReply) -> list[Cause]:
-    """Every fingerprint that fits, the most particular first."""
+    """List every known bug that fits, the most particular first."""
     first: dict[str, Cause] = {}
     for cause in _causes(found, kept, wire):
         first.setdefault(cause.name, cause)
@@ -69,13 +69,13 @@ def _text_causes(found: Difference, kept: Sequence[Part], wire: WireReply) -> It
 
 
 def _is_between_thinking(found: Difference, parts: Sequence[Part]) -> bool:
-    """Text that thinking follows is lost where only the blocks after the last thinking are kept."""
+    """Tell whether thinking follows a text. Some agents keep only what comes after it."""
     later = parts[found.indexes[-1] + 1 :]
     return isinstance(found.wire, Text) and any(isinstance(part, Thinking) for part in later)
 
 
 def _only_field(found: Difference, wire: WireReply) -> str | None:
-    """The one field that carried all of a part. Nobody ignores the field of the answer itself."""
+    """Return the one field that carried all of a part. Nobody ignores the answer's own field."""
     names = {getattr(wire.parts[i], "field", None) or found.wire.kind for i in found.indexes}
     if len(names) > 1 or isinstance(found.wire, Text):
         return None
@@ -84,7 +84,7 @@ def _only_field(found: Difference, wire: WireReply) -> str | None:
 
 
 def _in_each_block(sent: dict[int, str], saved: list[str], wire: WireReply) -> Iterator[Cause]:
-    """A bug that explains every block that has changed, each taken by itself."""
+    """Yield the bugs that explain every changed block, each block taken by itself."""
     changed = [
         (index, text) for index, text in zip(sent, saved, strict=True) if sent[index] != text
     ]
@@ -125,12 +125,14 @@ def _calls_merged(call: ToolCall, kept: Sequence[Part], wire: WireReply) -> Iter
         merged = {join(d.text for d in wire.deltas(group)), join(content(calls[i]) for i in group)}
         if len(group) > 1 and not merged.isdisjoint(map(content, tool_calls(kept))):
             yield Cause("parallel-calls-merged", value=str(len(group)))
-    if len(calls) > 1 and _go_to_last_opened(calls, kept, wire):
+    if len(calls) > 1 and _deltas_went_to_last_call(calls, kept, wire):
         yield Cause("parallel-calls-merged", value=str(len(calls)))
 
 
-def _go_to_last_opened(calls: dict[int, ToolCall], kept: Sequence[Part], wire: WireReply) -> bool:
-    """Whether the kept calls are what comes of adding each piece to the call that began last."""
+def _deltas_went_to_last_call(
+    calls: dict[int, ToolCall], kept: Sequence[Part], wire: WireReply
+) -> bool:
+    """Tell whether adding each delta to the tool call that began last gives the kept calls."""
     pieces: dict[int, list[str]] = {index: [] for index in calls}
     opened = [index for index in calls if index in wire.openings]
     for delta in wire.deltas(list(calls)):
@@ -165,6 +167,7 @@ def _arguments_changed(
 
 
 def _spells(text: str, call: ToolCall) -> bool:
+    """Tell whether a text is the JSON of a call's arguments."""
     try:
         return text == call.raw or not any(arguments.changes(jsonio.loads(text), call.arguments))
     except ValueError:

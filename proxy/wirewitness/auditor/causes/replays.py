@@ -1,4 +1,4 @@
-"""Bugs in the handling of a stream, each replayed on the recorded deltas."""
+"""This module replays known bugs in the handling of a stream on the recorded deltas."""
 
 import math
 import re
@@ -37,7 +37,12 @@ _MISREADINGS: list[tuple[Cause, Callable[[bytes], str]]] = [
 def fitting(
     wire: WireReply, indexes: Sequence[int], saved: str, equal: Callable[[str], bool] | None = None
 ) -> Iterator[Cause]:
-    """The bugs that make `saved` of these parts, or else a text that `equal` takes for it."""
+    """Yield the bugs that turn the parts at these indexes into `saved`.
+
+    Each bug is applied to the deltas, and fits if it leaves `saved` or a text that `equal` accepts.
+    A masked key hides how its characters were spread over the deltas, so then two spreads are
+    tried. Split characters, caps and an early stop are recognised from `saved` itself.
+    """
     deltas = wire.deltas(indexes)
     if not deltas:
         return
@@ -50,7 +55,7 @@ def fitting(
         for cause, text in _replays(wire, indexes, shared, saved):
             if text != whole and (_is_same(text, saved) or (equal and equal(text))):
                 yield cause
-    if "\ufffd" in saved and _cut_characters(*restored, wire.call.response_body):
+    if "\ufffd" in saved and _has_split_characters(*restored, wire.call.response_body):
         yield Cause("utf-8-split", "inferred")
     for size in sorted(caps.sizes(*restored), key=lambda size: not size.round):
         if size.round or size in wire.shared_caps:
@@ -119,7 +124,10 @@ def _adding(wire: WireReply, deltas: list[Delta], saved: str) -> Iterator[Replay
 
 
 def _separator(pieces: list[str], saved: str) -> str:
-    """What would stand between the deltas. Masks change lengths, so then it is looked for."""
+    """Guess what was put between the deltas, from the extra length of `saved`.
+
+    Masks change lengths, so with one we search between two deltas that have none.
+    """
     if any(map(has_mask, pieces)):
         a, b = next((pair for pair in pairwise(pieces) if not has_mask("".join(pair))), ("", ""))
         found = re.search(f"{re.escape(a)}(.{{0,16}}?){re.escape(b)}", saved, re.DOTALL)
@@ -131,7 +139,7 @@ def _separator(pieces: list[str], saved: str) -> str:
 
 
 def _left_out(pieces: list[str], saved: str) -> int:
-    """How many of the last deltas `saved` lacks, if it is exactly the ones before them."""
+    """Count the last deltas that `saved` lacks, if it is exactly the ones before them."""
     whole, saved = join(pieces), saved.strip()
     indent = len(whole) - len(whole.lstrip())
     size = len(hide_in_both(whole, saved)[1] if has_mask(whole) else saved)
@@ -141,8 +149,13 @@ def _left_out(pieces: list[str], saved: str) -> int:
     return next((len(pieces) - n for n in ends if _is_same(join(pieces[:n]), saved)), 0)
 
 
-def _cut_characters(wire: str, saved: str, body: bytes) -> bool:
-    """Whether `saved` has two to four U+FFFD for some characters that were sent unescaped."""
+def _has_split_characters(wire: str, saved: str, body: bytes) -> bool:
+    """Tell whether `saved` has two to four U+FFFD for some characters that were sent unescaped.
+
+    That is what decoding each network read alone does to a character that spans two reads. We go
+    through the wire's characters, and keep in `reached` every offset of `saved` that they can lead
+    to.
+    """
     wire, saved, reached = wire.strip(), saved.strip(), {0}
     for character in wire:
         raw = character.encode("utf-8", "surrogatepass")

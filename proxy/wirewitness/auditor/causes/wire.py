@@ -1,4 +1,4 @@
-"""A reply with the evidence of how it arrived: its deltas, events and reads."""
+"""`WireReply` is a reply with the evidence of how it arrived: its deltas, events and reads."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -28,13 +28,13 @@ class WireReply:
 
     @cached_property
     def mixed(self) -> set[int]:
-        """The frames that carry more than one kind of part."""
+        """Return the frames that carry more than one kind of part."""
         frames = groupby(self.stream.deltas, lambda delta: delta.frame)
         return {frame for frame, deltas in frames if len({d.kind for d in deltas}) > 1}
 
     @cached_property
     def straddling(self) -> set[int]:
-        """The frames whose line is split between two reads."""
+        """Return the frames whose line is split between two reads."""
         if self.call.head.websocket:
             return set()
         ends = list(accumulate(len(read.data) for read in self.call.body_reads()))
@@ -48,7 +48,7 @@ class WireReply:
 
     @cached_property
     def openings(self) -> dict[int, int]:
-        """For each tool call that has an id, the first frame that names it."""
+        """Map each tool call that has an id to the first frame that names it."""
         found = {}
         for index, part in enumerate(self.parts):
             if isinstance(part, ToolCall) and part.id:
@@ -57,7 +57,7 @@ class WireReply:
         return found
 
     def closes(self, index: int) -> bool:
-        """Whether a frame also ends the reply, or is a last one with no blank line after it."""
+        """Tell whether a frame also ends the reply, or is the last with no blank line after it."""
         frame = self.stream.frames[index]
         unterminated = not self.call.response_body[: frame.end].endswith((b"\n\n", b"\n\r\n"))
         last = index == len(self.stream.frames) - 1
@@ -69,10 +69,11 @@ class WireReply:
         return [delta for delta in self.stream.deltas if delta.part in indexes and delta.text]
 
     def with_masked_shares(self, deltas: Sequence[Delta], *, ends: bool) -> list[Delta]:
-        """The deltas with a mask wherever one may have lost its share of a key.
+        """Return the deltas, with a mask put into each one that may have carried a piece of a key.
 
-        The recorder gives the mask to a key's first delta. The events after it are left with an
-        empty text. The next delta that has a text may lack the key's end: `ends` takes it so.
+        The recorder gives the mask to a key's first delta, and leaves the events after it with an
+        empty text. The next delta that has a text may have begun with the key's end. With `ends`,
+        we assume that it did.
         """
         restored: list[Delta] = []
         in_key = False
@@ -94,7 +95,7 @@ class WireReply:
         return {delta.frame for delta in self.stream.deltas if delta.text}
 
     def misread(self, decode: Callable[[bytes], str], indexes: Sequence[int]) -> str:
-        """These parts' text, were each read turned into characters in this way."""
+        """Return the text that these parts would have if each read were decoded in this way."""
         reader = self.call.reply_reader()
         assert reader
         for read in self.call.body_reads():

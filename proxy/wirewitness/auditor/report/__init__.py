@@ -1,4 +1,4 @@
-"""Every sentence of an audit, and the reports that are made of them."""
+"""This package holds every sentence of an audit, and the reports that are made of them."""
 
 from typing import TextIO
 

@@ -1,4 +1,4 @@
-"""The sentence for a part that another view holds differently."""
+"""This module words a part that another view holds differently."""
 
 from wirewitness.auditor.compare import Difference, content
 from wirewitness.auditor.evidence import edits
@@ -8,7 +8,10 @@ from wirewitness.model import Opaque, ToolCall
 
 
 def describe(difference: Difference, holder: str) -> str:
-    """`holder` is who has the other text, with a verb: "pi saved", "call 3 sends back"."""
+    """Say what the model sent, and what is kept of it.
+
+    `holder` is who has the other text, with a verb: "pi saved", "call 3 sends back".
+    """
     part = difference.wire
     size = count(len(content(part)), "character")
     if isinstance(part, ToolCall):

@@ -1,4 +1,4 @@
-"""What every report shows: findings with one cause as one entry, and excerpts of the evidence."""
+"""This module gathers findings with one cause into one entry, as every report shows them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ _GIVEN = ("input", "tool_result", "history")
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """Findings that a report shows as one entry, by the first of them."""
+    """A group is the findings that a report shows as one entry, by the first of them."""
 
     findings: tuple[Finding, ...]
 
@@ -46,7 +46,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        """Such as "calls 1-50: thinking lost on disk"."""
+        """Return a heading such as "calls 1-50: thinking lost on disk"."""
         title = f"{self.where}: {self._part} lost {_PLACES[self.first.where]}"
         return f"{title} (accepted)" if self.first.accepted else title
 
@@ -62,7 +62,7 @@ class Group:
 
     @property
     def when(self) -> str:
-        """Such as `14:02:11, after "Fix the rate"`."""
+        """Return a time and a prompt, such as `14:02:11, after "Fix the rate"`."""
         time = moment(self.first.time, "%H:%M:%S")
         return safe(f'{time}, after "{self.first.prompt}"') if self.first.prompt else time
 
@@ -74,7 +74,7 @@ class Group:
 
     @property
     def summary(self) -> str:
-        """One line, for what is no loss."""
+        """Return the single line by which a note or a harmless difference is shown."""
         first, alone = self.first, len(self.findings) == 1
         if first.cause == "unread-calls":  # It concerns no one call.
             return safe(" ".join(finding.message for finding in self.findings))
@@ -95,7 +95,7 @@ class Group:
 
     @property
     def _is_gateways_model(self) -> bool:
-        """Its explanation names both models, so no example is needed."""
+        """Tell whether a gateway changed the model. That note names both, and needs no example."""
         return (self.first.cause, self.first.where) == ("model-differs", "gateway")
 
     @property
@@ -123,9 +123,9 @@ class Group:
             yield "rule", first.rule
 
     def excerpts(self) -> Iterator[tuple[str, str, str]]:
-        """For each view: its name, the text that both share, and the text from where they part.
+        """Yield each view's name, the text that both share, and its text from where they part.
 
-        The whole text comes first.
+        The view that has the whole text comes first.
         """
         first, evidence = self.first, self.first.evidence
         if not evidence:
@@ -153,7 +153,7 @@ def _clause(sentence: str) -> str:
 
 
 def _excerpt(evidence: Evidence, text: str) -> tuple[str, str]:
-    """From a little before the word in which the two texts part."""
+    """Return a little of the text on each side of the word in which the two part."""
     at = evidence.offset
     if evidence.wire[at : at + 1].isalpha() and evidence.kept[at : at + 1].isalpha():
         before = evidence.wire[max(0, at - 12) : at]
@@ -165,16 +165,17 @@ def _excerpt(evidence: Evidence, text: str) -> tuple[str, str]:
 
 
 def _spelt(text: str) -> str:
-    """Invisible characters are often the whole difference."""
+    """Spell out invisible characters, which are often the whole difference."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def safe(text: str) -> str:
+    """Make a text fit for one line of a report, with keys masked and no control characters."""
     return printable(mask_text(text)[0]).replace("\n", " ")
 
 
 def grouped(findings: Iterable[Finding]) -> list[Group]:
-    """Findings of one kind in one place, with one explanation. An unexplained loss stands alone."""
+    """Group the findings of one kind, place and explanation. An unexplained loss stands alone."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         alone = finding.severity == "loss" and not (finding.cause or finding.explanation)
@@ -191,7 +192,7 @@ def grouped(findings: Iterable[Finding]) -> list[Group]:
 
 
 class ReportSections(NamedTuple):
-    """A report's entries, in its order."""
+    """These are a report's entries, in its order."""
 
     losses: list[Group]
     unchecked: list[Group]

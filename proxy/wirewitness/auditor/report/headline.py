@@ -1,4 +1,4 @@
-"""The verdict in a sentence, and what to do next."""
+"""This module puts the verdict into a sentence, and says what to do next."""
 
 import shlex
 from collections import Counter
@@ -35,7 +35,7 @@ def headline(summary: Summary) -> str:
 
 
 def _arrived(summary: Summary) -> str:
-    """The other direction, where there was more to follow than a single question."""
+    """Say which inputs reached the model, where there was more than a single question."""
     prompts, results = count_inputs(summary.runs[0])
     if (prompts < 2 and not results) or any(fact.accepted for fact in summary.facts):
         return ""
@@ -129,7 +129,7 @@ def advice(summary: Summary) -> Iterator[str]:
 
 
 def _short_thinker(summary: Summary) -> Step | None:
-    """The first call of a run that asked for thinking, got little, and has nothing else wrong."""
+    """Return the first call of a faultless run that asked for thinking and got little."""
     causes = {cause.name for fact in summary.facts for cause in fact.causes}
     has_known_losses = any(fact.accepted for fact in summary.facts)
     if summary.verdict != "intact" or has_known_losses or causes & _OTHER_TROUBLE:
@@ -147,7 +147,7 @@ def _short_thinker(summary: Summary) -> Step | None:
 
 
 def _request_facts(step: Step) -> str:
-    """What shapes the length of the thinking."""
+    """Describe the parts of a request that shape the length of the thinking."""
     prompt = step.prompt
     system = f"a {len(prompt.system):,}-character" if prompt.system else "no"
     return (

@@ -1,4 +1,4 @@
-"""JUnit XML: one test case per call, and one for the verdict."""
+"""This report is JUnit XML, with a test case for each call and one for the verdict."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The report to paste into a bug report: evidence, with no key, system prompt or local folder."""
+"""This report is for pasting into an issue, so it has no key, system prompt or local folder."""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def fenced(rows: list[str]) -> list[str]:
 
 
 def escaped(text: str) -> str:
-    """Recorded text, such as a tool's name, must not become a link, a mention or a tag."""
+    """Escape recorded text, so that it cannot become a link, a mention or a tag."""
     pieces = re.split(r"(`[\w.<>{}]+`)", safe(text))
     pieces[::2] = [_SPECIAL.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
     return "".join(pieces)

@@ -1,4 +1,4 @@
-"""The phrases that sentences are filled with, where a plain value will not do."""
+"""These phrases fill the sentences of a report, where a plain value will not do."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from wirewitness.secrets.comparing import hide
 
 
 def quoted(text: str, limit: int) -> str:
-    """Recorded text for a sentence. Keys are hidden first, as a cut key is not known for one."""
+    """Shorten recorded text for a sentence. Keys are hidden first, as a cut would disguise one."""
     return one_line(hide(text[: limit + 4096]), limit)
 
 
@@ -46,7 +46,7 @@ def failure(step: Step) -> str:
 
 
 def reason(outcome: CallSummary) -> str | None:
-    """Why a call was set aside."""
+    """Say why a call was set aside."""
     if not (aside := outcome.aside):
         return None
     noun = NOUNS.get(aside.values.get("part", ""))
@@ -76,7 +76,7 @@ def _said(fact: Fact) -> str:
 
 
 def _went(fact: Fact) -> str:
-    """Such as "2 prompts, 12 replies and 9 tool results"."""
+    """List what left the context, such as "2 prompts, 12 replies and 9 tool results"."""
     nouns = {
         "prompts": ("prompt",),
         "replies": ("reply", "replies"),
@@ -147,7 +147,7 @@ _PHRASES: dict[str, Callable[[Fact], object]] = {
 
 
 class Phrases(dict[str, Any]):
-    """A fact's values, and each phrase as a template asks for it."""
+    """This holds a fact's values, and makes each phrase as a template asks for it."""
 
     def __init__(self, fact: Fact, **more: object) -> None:
         recorded = {k: quoted(v, 200) for k, v in fact.values.items() if isinstance(v, str)}

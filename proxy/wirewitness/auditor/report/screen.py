@@ -1,4 +1,4 @@
-"""The report that a person reads."""
+"""This module prints the report that a person reads in a terminal."""
 
 import os
 from collections import Counter
@@ -24,7 +24,7 @@ class _Console(Console):
 
 
 def print_report(audit: Audit, file: TextIO, verbose: bool) -> None:
-    """The verdict, the losses, then the notes."""
+    """Print the verdict, the losses, and then the notes."""
     width = None if file.isatty() else 10_000  # A log wraps nothing, so that it can be searched.
     console = _Console(
         file=file, width=width, highlight=False, no_color=bool(os.environ.get("NO_COLOR"))
@@ -75,7 +75,7 @@ def _print_loss(console: Console, group: Group) -> None:
 
 
 def _one_by_one(notes: list[Group]) -> list[Group]:
-    """Each note of a named kind on a line of its own."""
+    """Split the groups so that each note with a cause gets a line of its own."""
     groups = []
     for group in notes:
         groups += [Group((each,)) for each in group.findings] if group.first.cause else [group]

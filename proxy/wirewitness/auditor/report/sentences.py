@@ -1,4 +1,4 @@
-"""The sentence for each topic of a fact, and for each reason to set a call aside.
+"""These are the sentences for each topic of a fact, and for each reason to set a call aside.
 
 A template is filled with the fact's values. `{size:character}` gives "1 character" or
 "1,259 characters", and `{replies:reply/replies}` names an irregular plural.

@@ -1,4 +1,4 @@
-"""One module for each thing that an audit compares. Each takes values and gives facts.
+"""Each comparison of an audit has a module here, which takes values and gives facts.
 
 replies, absence   a reply against what the agent saved
 inputs             the user's saved words and the tools' saved results against the requests
@@ -7,5 +7,7 @@ summaries          a compaction's summary against the file and the next request
 gateway            a gateway's near side against its far side
 notes, cache       what else went wrong, without any loss
 
-What a later request has to carry back is in `auditor/passback.py`, beside the providers' rules.
+Three modules serve the others. `saved_run` answers questions about one copy, `copies` reconciles
+several copies, and `cuts` tells how a text arrived. What a later request has to carry back is in
+`auditor/passback.py`, beside the providers' rules.
 """

@@ -1,4 +1,4 @@
-"""Calls that paid again for what the prompt cache should have held."""
+"""This module notes the calls that paid again for what the prompt cache should have held."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What the copies of a conversation show together. Where they disagree, nothing is proved."""
+"""This module reconciles the copies of a conversation. Where they disagree, nothing is proved."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,12 +11,15 @@ from wirewitness.conversation import Step
 
 
 def main_run(runs: Sequence[SavedRun]) -> SavedRun | None:
-    """The copy that a profile names, or else the one that holds most of the run."""
+    """Pick the copy that a profile names, or else the one that holds most of the run."""
     return max(runs, key=lambda run: (bool(run.name), len(run.pairing.pairs)), default=None)
 
 
 def agree_on_inputs(runs: Sequence[SavedRun]) -> tuple[list[Fact], dict[Step, Aside]]:
-    """The facts about inputs, less each loss that another copy denies, and the doubts left."""
+    """Return the facts about inputs, and the calls on which the copies disagree.
+
+    A loss that another copy denies is left out of the facts, and its call is set aside.
+    """
     if not (main := main_run(runs)):
         return [], {}
     found = {run: list(check_inputs(run)) for run in runs if run.name == main.name}
@@ -39,14 +42,14 @@ def agree_on_inputs(runs: Sequence[SavedRun]) -> tuple[list[Fact], dict[Step, As
 
 
 def _has_inputs(run: SavedRun, step: Step, part: str) -> bool:
-    """A copy that holds no tool's result at all cannot deny that one was cut."""
+    """Tell whether a copy can deny a loss. One with no tool's result cannot deny a cut in one."""
     role = "user" if part == "input" else "tool"
     turns = (turn for thread in run.copy.threads for turn in thread.turns)
     return step in run.pairing.pairs and any(turn.role == role for turn in turns)
 
 
 def agree_on_replies(tables: Sequence[Mapping[Step, Judgement]]) -> dict[Step, Judgement]:
-    """One judgement for each reply, from copies that are all on disk, or all event streams."""
+    """Return one judgement for each reply. The copies are all on disk, or all event streams."""
     if not tables:
         return {}
     agreed = {}
@@ -60,9 +63,9 @@ def agree_on_replies(tables: Sequence[Mapping[Step, Judgement]]) -> dict[Step, J
 
 
 def _unless_saved_apart(judgement: Judgement, runs: Sequence[SavedRun]) -> Judgement:
-    """In an unknown format, a missing part is not proved lost while another record has it.
+    """Turn the loss of a missing part into a doubt, if another record has that part.
 
-    Some formats add to earlier messages in later records, in a way that we cannot replay.
+    Some unknown formats add to earlier messages in later records, in a way that we cannot replay.
     """
     facts, aside = [], judgement.aside
     for fact in judgement.facts:
@@ -78,6 +81,11 @@ def _unless_saved_apart(judgement: Judgement, runs: Sequence[SavedRun]) -> Judge
 
 
 def _agree(step: Step, judgements: Sequence[Judgement]) -> Judgement:
+    """Merge the copies' judgements of one reply.
+
+    Only the copies that show something of the reply count. A part is lost if all of them lack it.
+    If they disagree on a part, the call is also set aside, with the places of two that differ.
+    """
     showing = [each for each in judgements if each.facts or step in each.run.pairing.pairs]
     if not showing:
         settled = (each for each in judgements if each.aside and each.aside.status != "unchecked")

@@ -1,4 +1,4 @@
-"""How a text that was given to the model arrived: whole, cut in silence, or cut with a notice."""
+"""This module tells how a text reached the model: whole, cut in silence, or cut with a notice."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ _CLOSES_A_WRAPPER = re.compile(r"""((</[\w-]+>){1,4}|```|["'][\]}]{0,4})\Z""")
 
 
 def holds(sent: str, original: str) -> bool:
-    """Whether a text is all there, perhaps in a wrapper, as JSON, or with other white space."""
+    """Tell whether a text is all there, perhaps in a wrapper, as JSON, or with other spacing."""
     if sent == original:
         return True
     sent, original = unmasked(sent, original)
@@ -37,9 +37,12 @@ def holds(sent: str, original: str) -> bool:
 
 
 def arrival(sent: str, original: str) -> Arrival:
-    """A notice is any text put in place of what went, so a silent cut leaves only the two ends.
+    """Tell in which way `original` arrived as `sent`.
 
-    What the agent wraps around every such text stands in the place of nothing, and is no notice.
+    A notice is any text put in place of what went, so a silent "cut" leaves only the two ends, and
+    an "announced" one has something between them. What the agent wraps around every such text is no
+    notice. A text is "garbled" if only its characters outside ASCII have changed, and "reworded" if
+    it is another rendering that is not taken for a cut.
     """
     sent, original = without_reminders(sent), without_reminders(original)
     if holds(sent, original) or differ_only_by_masks(original, sent):
@@ -59,7 +62,7 @@ def arrival(sent: str, original: str) -> Arrival:
 
 @lru_cache(maxsize=16)
 def _plain(text: str) -> str:
-    """A text without white space, a terminal's colours and JSON's escapes, however deep."""
+    """Strip a text of white space, a terminal's colours and JSON's escapes, however deep."""
     text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # Joins the halves.
     return "".join(_COLOUR.sub("", text).split())
@@ -70,12 +73,12 @@ def _parsed(text: str) -> Json:
 
 
 def _values(text: str) -> Counter[str]:
-    """The strings and numbers of a text that is JSON. Some languages write 3.0 as 3."""
+    """Count the strings and numbers of a text that is JSON. Some languages write 3.0 as 3."""
     return Counter(leaf.removesuffix(".0") for leaf in leaves(_parsed(text)))
 
 
 def _is_rendering(sent: str, saved: Json) -> bool:
-    """Whether a result that is saved as an object went as its longest field, or with every value.
+    """Tell whether a result that is saved as an object went as its longest field, or in full.
 
     Agents save more than the output, such as an exit code or how long the tool took.
     """
@@ -93,13 +96,13 @@ def _is_rendering(sent: str, saved: Json) -> bool:
 
 
 def _is_cut(sent: str, original: str) -> bool:
-    """Whether nothing stands where the rest stood. A cut inside a character leaves U+FFFD."""
+    """Tell whether nothing stands where the rest stood. A cut in a character leaves U+FFFD."""
     head, tail = _shared_ends(sent, original)
     return not sent[head : len(sent) - tail].strip().strip("\ufffd") or sent in original
 
 
 def _unwrapped(sent: str, original: str) -> str:
-    """The plain form of what was sent, without a wrapper that opens right before the original."""
+    """Return what was sent in plain form, less a wrapper that opens just before the original."""
     sent = _plain(sent)
     start = sent.find(_plain(original)[:DISTINCTIVE])
     if start > 0 and _OPENS_A_WRAPPER.fullmatch(sent[:start]):
@@ -108,22 +111,22 @@ def _unwrapped(sent: str, original: str) -> str:
 
 
 def _ascii(text: str) -> bytes:
-    """What a wrong encoding leaves alone. It puts "?" for the rest, or nothing."""
+    """Return what a wrong encoding leaves alone. It puts "?" for the rest, or nothing."""
     return text.encode("ascii", "ignore").replace(b"?", b"")
 
 
 def _visible(text: str) -> str:
-    """Agents take hidden characters out on purpose, as those can smuggle instructions."""
+    """Drop hidden characters, as agents do on purpose because those can smuggle instructions."""
     return "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text)))
 
 
 def without_reminders(text: str) -> str:
-    """Agents add these to the newest message, whatever it says, and take them out again."""
+    """Drop reminders in tags, which agents add to the newest message and later take out."""
     return _REMINDER.sub("", text).strip() if "reminder>" in text else text
 
 
 def evidence(sent: str, original: str) -> Evidence:
-    """For what a request lacks: `wire` is the request's text, and `kept` the whole one."""
+    """Make the evidence for what a request lacks: `wire` is its text, and `kept` the whole one."""
     original, sent = hide_in_both(original, sent)
     original = hide_unsent(original, sent)
     head, tail = _shared_ends(sent, original)
@@ -131,5 +134,6 @@ def evidence(sent: str, original: str) -> Evidence:
 
 
 def _shared_ends(one: str, other: str) -> tuple[int, int]:
+    """Count the characters that two texts share at their start, and then at their end."""
     head = Prefix.similarity(one, other)
     return head, Postfix.similarity(one[head:], other[head:])

@@ -1,6 +1,7 @@
-"""A gateway's near side against its far side, between any two dialects.
+"""This module compares the two sides of a gateway, between any two dialects.
 
-What the far dialect has no standard field for is a note. What it could have carried is a loss.
+`near` is the client's call to the gateway, and `far` is the gateway's call to the provider. What
+the receiving dialect has no standard field for is a note. What it could have carried is a loss.
 """
 
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,10 @@ def _reply(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _was_owed_the_reply(near: Step) -> bool:
-    """It was not if it hung up, if we stopped listening, or if it failed and was sent again."""
+    """Tell whether the client should have got the whole reply.
+
+    It should not if it hung up, if we stopped listening, or if its call failed and was sent again.
+    """
     if near.whole:
         return True
     unheard = near.exchange.ending in (None, "client closed", "recorder stopped", "damaged")
@@ -81,7 +85,10 @@ def _was_owed_the_reply(near: Step) -> bool:
 
 
 def _in_the_clients_names(near: Step, far: Step) -> list[Part]:
-    """The provider's reply. A gateway renames the tools whose names the provider would refuse."""
+    """Return the provider's reply, with each tool under the name that the client gave it.
+
+    A gateway renames the tools whose names the provider would refuse.
+    """
     own, passed = ([tool.name for tool in step.prompt.tools] for step in (near, far))
     names = {}
     if len(own) == len(passed):
@@ -93,11 +100,12 @@ def _in_the_clients_names(near: Step, far: Step) -> list[Part]:
 
 
 def _bare(part: Part) -> Part:
-    """The part without the name of its field, which is the other dialect's."""
+    """Return the part without the name of its field, which is the other dialect's."""
     return replace(part, field=None) if isinstance(part, Thinking | Opaque) else part
 
 
 def _ending(near: Step, far: Step) -> Iterator[Fact]:
+    """Find an error, a cut or a token limit that the gateway passed off as a finished reply."""
     if not near.whole or far is not near.upstream[-1] or far.outcome == "in_flight":
         return
     values = {"near": near.number, "stop": near.reply.stop_reason}
@@ -137,7 +145,10 @@ def _lacks(
     part: str = "request",
     **values: Any,
 ) -> Fact:
-    """Something of the request that is not forwarded. `field` is what would have to carry it."""
+    """Make the fact for something in the request that is not forwarded.
+
+    It is a loss, unless the far dialect lacks the `field` that would have to carry it.
+    """
     values["far"] = far.number
     fact = Fact(near, "loss", part, "gateway", topic, values, later=far)
     if not _could_carry(near, far, field):
@@ -165,13 +176,16 @@ def _settings(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _caches_the_history(step: Step) -> bool:
-    """Whether a marker stands on a new message, or on the request as a whole."""
+    """Tell whether a cache marker stands on a new message, or on the request as a whole."""
     on_the_whole = any("[" not in place for place in step.prompt.cache_markers)
     return on_the_whole or any(message.cached for message in step.prompt.messages)
 
 
 def _thinking(near: Step, far: Step) -> Iterator[Fact]:
-    """Between two dialects, a budget may stand for an effort, and no switch at all for "off"."""
+    """Find changes to the settings for thinking.
+
+    Between two dialects, a budget may stand for an effort, and no switch at all for "off".
+    """
     sent, passed = near.prompt, far.prompt
     translated, switch = near.dialect is not far.dialect, ", ".join(sent.thinking)
     modes = sent.thinking_mode, passed.thinking_mode
@@ -194,7 +208,10 @@ def _thinking(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _system(near: Step, far: Step) -> Iterator[Fact]:
-    """The prompt may be moved into a message. One that is reworded here and there is a note."""
+    """Find lines of the system prompt that are not forwarded, even in a message.
+
+    A prompt that is only reworded here and there is a note.
+    """
     sent, passed = near.prompt.system, far.prompt.system
     if sent == passed:
         return
@@ -223,7 +240,10 @@ def _tools(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _definition(near: Step, far: Step, tool: Tool, passed: Tool) -> Iterator[Fact]:
-    """A gateway may reword a description and rearrange a schema, as its provider needs them."""
+    """Find a property that is gone from a tool's schema, or a description that is cut.
+
+    A gateway may reword a description and rearrange a schema, as its provider needs them.
+    """
     if missing := _properties(tool.schema) - _properties_anywhere(passed.schema):
         lost = ", ".join(sorted(missing))
         yield _lacks(near, far, "schema-cut", tool=tool.name, properties=lost)
@@ -255,7 +275,7 @@ def _properties_anywhere(value: Json) -> set[str]:
 
 
 def _messages(near: Step, far: Step) -> Iterator[Fact]:
-    """What the client's request adds, against what the gateway's adds."""
+    """Compare what the client's request adds with what the gateway's adds."""
     new = parts_of(near.changes.added) if near.previous or not far.previous else ()
     new = new or near.inputs
     passed = [*parts_of(far.changes.added), *far.inputs]
@@ -279,7 +299,7 @@ def _files(parts: Sequence[Part]) -> list[Media]:
 def _text(
     near: Step, far: Step, part: Text | ToolResult, passed: Sequence[Part], texts: Sequence[str]
 ) -> Iterator[Fact]:
-    """One text or result of the client's. `twin` is the forwarded result with the same id."""
+    """Check that one text or result is forwarded. `twin` is the far result with the same id."""
     kind = "tool_result" if isinstance(part, ToolResult) else "input"
     results = tool_results(passed)
     twin = next((r for r in results if isinstance(part, ToolResult) and r.id == part.id), None)
@@ -298,7 +318,7 @@ def _text(
 
 
 def _turns(near: Step, far: Step) -> Iterator[Fact]:
-    """Earlier turns that the client sent, and the gateway did not."""
+    """Find earlier turns that the client sent, and the gateway did not."""
     if far.previous:
         missing = _replies_dropped(far) - _replies_dropped(near)
     else:
@@ -310,7 +330,7 @@ def _turns(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _replies_dropped(step: Step) -> int:
-    """A last reply that never reached the client whole does not count, on either side."""
+    """Count the dropped replies, but for a last one that the client never got whole."""
     replies = [piece.parts for piece in step.changes.dropped if piece.role == "assistant"]
     last = step.previous
     if last and last.parts in replies and not (last.whole and (last.serves or last).whole):
@@ -319,12 +339,12 @@ def _replies_dropped(step: Step) -> int:
 
 
 def _drops_a_new_result(near: Step, far: Step) -> bool:
-    """That leaves an orphan too, and is a finding already."""
+    """Tell whether a new result is gone. That leaves an orphan too, but is a finding already."""
     return len(tool_results(far.inputs)) < len(tool_results(near.inputs))
 
 
 def _never_forwarded(near: Step, far: Step) -> list[str]:
-    """The earlier answers that a gateway's first call lacks. It may join, split or quote them."""
+    """List the earlier answers that a gateway's first call lacks, even joined, split or quoted."""
     sent = near.earlier_replies.union(*(contents(each.parts) for each in near.sent_back))
     answers = [text for kind, text in sent - far.earlier_replies if kind == "text"]
     passed = [text for kind, text in far.earlier_replies if kind == "text"]
@@ -337,7 +357,7 @@ def _never_forwarded(near: Step, far: Step) -> list[str]:
 
 
 def _earlier_replies(near: Step, far: Step) -> Iterator[Fact]:
-    """What the client sent back of a reply, and the gateway did not."""
+    """Find the parts of a reply that the client sent back, and the gateway did not."""
     passed = {each.source.serves: each for each in far.sent_back}
     for sent in near.sent_back:
         forwarded = passed.get(sent.source)
@@ -351,7 +371,10 @@ def _earlier_replies(near: Step, far: Step) -> Iterator[Fact]:
 
 
 def _not_forwarded(near: Step, far: Step, forwarded: SentBack, found: Difference) -> Fact:
-    """Text and tool calls are always owed. Reasoning is inside a tool loop, or by a rule."""
+    """Make the fact for a part of an earlier reply that the gateway left out.
+
+    Text and tool calls are always owed. Reasoning is owed inside a tool loop, or by a rule.
+    """
     rule = rule_for(found, forwarded, forwarded.source, far)
     field = {"thinking": "thinking", "opaque": "signature"}.get(found.wire.kind)
     is_expected = field is None or (forwarded.in_loop and _could_carry(near, far, field))

@@ -1,4 +1,9 @@
-"""One request against the one before it: what left the context, and whether anything says why."""
+"""This module finds what left the context between two requests, and whether anything says why.
+
+Dropped turns are a note if a compaction, a rewind, a cancellation or a placeholder accounts for
+them. They are a loss if nothing does and the transcript still has them. A conversation's first
+request has no earlier one, so it is compared with the turns that were saved before it.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +33,10 @@ from wirewitness.model import Media, Message, Part, Text, ToolCall, ToolResult, 
 
 
 def check_history(steps: Sequence[Step], run: SavedRun | None) -> Iterator[Fact]:
-    """Without a saved run, what went is listed and no more, but for orphans and silent cuts."""
+    """Yield the facts about orphans, changed results, dropped turns and incomplete resumes.
+
+    Without a saved run, only an orphan or a silent cut can be a loss.
+    """
     saved = _SavedTurns(run) if run else None
     orphans: set[tuple[Step, str | None, str]] = set()
     for step in steps:
@@ -47,7 +55,7 @@ def check_history(steps: Sequence[Step], run: SavedRun | None) -> Iterator[Fact]
 
 
 class _SavedTurns:
-    """What the transcript shows of the pieces that leave a request."""
+    """This tells what the transcript shows of the pieces that leave a request."""
 
     def __init__(self, run: SavedRun) -> None:
         self.run = run
@@ -55,8 +63,8 @@ class _SavedTurns:
 
     @cached_property
     def unfinished(self) -> set[int]:
-        """The turns, by identity, of replies that are owed to no later request."""
-        steps = (step for step in self.run.pairing.pairs if not _is_kept_for_good(step))
+        """Return the `id()` of each turn whose reply no later request has to carry."""
+        steps = (step for step in self.run.pairing.pairs if not _stays_in_history(step))
         return {id(turn) for step in steps for turn in self.run.turns_of(step)}
 
     @cached_property
@@ -74,7 +82,7 @@ class _SavedTurns:
         return {result.id: turn.place for turn in turns for result in tool_results(turn.parts)}
 
     def place_of(self, piece: Message) -> Place | None:
-        """Where a reply, or a text of the user's, is saved as a turn."""
+        """Find where a reply, or a text of the user's, is saved as a turn."""
         return next(filter(None, map(self._places.get, _signs(piece))), None)
 
     def record_of(self, step: Step | None) -> SavedReply | None:
@@ -82,11 +90,11 @@ class _SavedTurns:
         return found.records[0] if found else None
 
     def replies_before(self, record: SavedReply) -> Sequence[Turn]:
-        """The saved replies that the request for this one should have had."""
+        """Return the saved replies that the request for this one should have had."""
         return self._outlines[record.thread].replies_before(record.index)
 
     def marker_before(self, step: Step) -> str | None:
-        """An event that the agent saved between the two saved replies around a request."""
+        """Return an event that the agent saved between the two saved replies around a request."""
         start, end = self._last_saved.get(step.previous), self._next_saved[step]
         if not (anchor := end or start):
             return None
@@ -96,7 +104,7 @@ class _SavedTurns:
 
     @cached_property
     def _last_saved(self) -> dict[Step | None, SavedReply | None]:
-        """Each call's saved reply, or else the last one before it in its conversation."""
+        """Map each call to its saved reply, or else to the last one before it."""
         records: dict[Step | None, SavedReply | None] = {}
         for step in self.run.steps:
             records[step] = self.record_of(step) or records.get(step.previous)
@@ -104,7 +112,7 @@ class _SavedTurns:
 
     @cached_property
     def _next_saved(self) -> dict[Step | None, SavedReply | None]:
-        """Each call's saved reply, or else the next one that goes on from it."""
+        """Map each call to its saved reply, or else to the next one that goes on from it."""
         records: dict[Step | None, SavedReply | None] = {}
         for step in reversed(self.run.steps):
             following = step.retried_by or next(iter(step.followers), None)
@@ -113,7 +121,10 @@ class _SavedTurns:
 
 
 class _Outline:
-    """Where a thread's events and finished replies stand. Turns from before the run count back."""
+    """This indexes a thread's events and finished replies by the numbers of their turns.
+
+    The run's first turn is number 0, so those from before the run have negative numbers.
+    """
 
     def __init__(self, thread: SavedThread, unfinished: set[int]) -> None:
         turns = dict(enumerate([*thread.earlier, *thread.turns], start=-len(thread.earlier)))
@@ -131,21 +142,21 @@ class _Outline:
         self._places, self._replies = list(owed), list(owed.values())
 
     def event_between(self, first: int, last: int) -> str | None:
-        """The one that accounts for most."""
+        """Return an event between two turns: a compaction, or else a rewind or a cancellation."""
         for event, places in self._events.items():
             if bisect_left(places, first) < bisect_left(places, last):
                 return event
         return None
 
     def replies_before(self, index: int) -> Sequence[Turn]:
-        """Those since the last compaction or rewind."""
+        """Return the replies before a turn, back to the last compaction or rewind."""
         restarts = bisect_left(self._restarts, index)
         start = bisect_left(self._places, self._restarts[restarts - 1]) if restarts else 0
         return self._replies[start : bisect_left(self._places, index)]
 
 
-def _is_kept_for_good(step: Step) -> bool:
-    """Agents leave a reply that was cut, cancelled or empty out of later requests."""
+def _stays_in_history(step: Step) -> bool:
+    """Tell whether later requests should have the reply. Agents drop a cut or retried one."""
     return step.whole and not step.retried_by and not step.reply.out_of_tokens
 
 
@@ -183,7 +194,7 @@ def _rewritten_results(step: Step) -> Iterator[Fact]:
 
 
 def tokens_of(step: Step, characters: int) -> int | None:
-    """What some characters of the last request came to, at the rate that the provider counted."""
+    """Estimate the tokens in some characters, at the rate of the last successful request."""
     earlier = step.last_success
     if not (earlier and earlier.characters and (tokens := earlier.reply.usage.prompt_tokens)):
         return None
@@ -191,7 +202,7 @@ def tokens_of(step: Step, characters: int) -> int | None:
 
 
 class _Gone(NamedTuple):
-    """Of the pieces that a request has dropped, those that are worth a finding."""
+    """These are the dropped pieces of a request that are worth a finding."""
 
     replies: Sequence[Message]
     prompts: Sequence[Message]
@@ -202,7 +213,7 @@ class _Gone(NamedTuple):
 def _what_went(step: Step, previous: Step, saved: _SavedTurns | None) -> _Gone:
     dropped = step.changes.dropped
     replies = [piece for piece in dropped if piece.role == "assistant"]
-    if not _is_kept_for_good(previous) and replies and replies[-1].parts == previous.parts:
+    if not _stays_in_history(previous) and replies and replies[-1].parts == previous.parts:
         replies.pop()
     # Which of a user message's texts are the user's own, only the transcript shows.
     typed = [piece for piece in dropped if piece.role == "user" and saved and saved.place_of(piece)]
@@ -241,35 +252,35 @@ def _dropped(step: Step, previous: Step, saved: _SavedTurns | None) -> Iterator[
 def _missing(
     step: Step, topic: str, values: Mapping[str, int], parts: Sequence[Part], place: Place
 ) -> Fact:
-    """The loss of saved turns. `parts` are those of the one that is shown."""
+    """Make the fact for a loss of saved turns. `parts` are those of the one that is shown."""
     text = text_of(parts) or "".join(content(call) for call in tool_calls(parts)[:1])
     fact = Fact(step, "loss", "history", "request", topic, values, layer="sending")
     return replace(fact, place=place, evidence=cuts.evidence("", text))
 
 
 def _reason(step: Step, previous: Step, gone: _Gone, saved: _SavedTurns | None) -> str | None:
-    """What accounts for the pieces that a request has dropped."""
+    """Name what accounts for the pieces that a request has dropped, if anything does."""
     changes = step.changes
     if step.summary or any(part.kind == "opaque" for part in parts_of(changes.added)):
         return "compaction"
     if saved and (marker := saved.marker_before(step)):
         return marker
-    if not _is_kept_for_good(previous) and not gone.replies and changes.span in ("end", "all"):
+    if not _stays_in_history(previous) and not gone.replies and changes.span in ("end", "all"):
         return "cancellation"
-    if changes.replaced and not _has_a_stump(step, gone.prompts):
+    if changes.replaced and not _has_cut_prompt(step, gone.prompts):
         return "placeholder"
     return None
 
 
-def _has_a_stump(step: Step, prompts: Sequence[Message]) -> bool:
-    """Whether what stands in the place of a prompt is only its beginning, which is no notice."""
+def _has_cut_prompt(step: Step, prompts: Sequence[Message]) -> bool:
+    """Tell whether a prompt was replaced by its own beginning, which is no notice of a cut."""
     added = [part for part in parts_of(step.changes.added) if part not in step.inputs]
     stumps = tuple(filter(None, (text_of([part]).strip() for part in added)))
     return any(text_of(prompt.parts).strip().startswith(stumps) for prompt in prompts)
 
 
 def _resumed(step: Step, saved: _SavedTurns) -> Iterator[Fact]:
-    """The first request of a conversation, against the turns that were saved before it."""
+    """Compare the first request of a conversation with the turns that were saved before it."""
     record = saved.record_of(step) or saved.record_of(step.retried_by)
     if not record or step.prompt.continues or record.thread.transcript.prose:
         return
@@ -299,6 +310,6 @@ def _is_owed_reply(turn: Turn) -> bool:
 
 
 def _is_quoted(turn: Turn, texts: Sequence[str]) -> bool:
-    """Some apps send the history as one text."""
+    """Tell whether a text quotes the turn. Some apps send the history as one text."""
     words = text_of(turn.parts).strip()
     return bool(words) and any(words in text for text in texts)

@@ -1,4 +1,4 @@
-"""The other direction: did what the user and the tools gave, as saved, reach the model?
+"""This module checks that the user's saved words and the tools' saved results reached the model.
 
 The turns between two saved replies are owed to the request that drew the second one, or to a
 failed attempt before it. Text that is only in the request is the agent's own, and proves nothing.
@@ -33,7 +33,7 @@ _LOCAL_COMMAND = re.compile(r"[/!][\w:-]+(\s|$)")
 
 @dataclass(frozen=True)
 class Delivery:
-    """What the model was given for one saved reply, and in which requests."""
+    """This is what the model was given for one saved reply, and in which requests."""
 
     steps: Sequence[Step]  # In order; the last is the one that got the reply.
     wrappers: "_Wrappers"
@@ -56,16 +56,17 @@ class Delivery:
 
 
 def _new_parts(step: Step) -> list[Part]:
-    """What follows the last reply, and what the request has put in further back."""
+    """Return what follows the last reply, and what the request has put in further back."""
     inputs = step.inputs
     known = set(map(id, inputs))
     return [*inputs, *(part for part in parts_of(step.changes.added) if id(part) not in known)]
 
 
 class _Wrappers:
-    """The words that an agent puts around its tools' results, such as "Result: ".
+    """This learns the words that an agent puts around its tools' results, such as "Result: ".
 
-    They are known from the results that arrived whole. Around one that was cut they are no notice.
+    It learns them from the results that arrived whole. Around a result that was cut, they must not
+    be mistaken for a notice of the cut.
     """
 
     def __init__(self, run: SavedRun) -> None:
@@ -78,7 +79,7 @@ class _Wrappers:
 
     @cached_property
     def _known(self) -> dict[str, str]:
-        """For the words that come before a result, those that come after it."""
+        """Map the words that come before a result to those that come after it."""
         known = {}
         for step, turns in _owed(self._run):
             sent = {result.id: result.text for result in tool_results(step.inputs)}
@@ -105,14 +106,18 @@ def check_inputs(run: SavedRun) -> Iterator[Fact]:
 
 
 def count_inputs(run: SavedRun) -> tuple[int, int]:
-    """How many of the user's turns, and how many results, were followed into a request."""
+    """Count the user's turns, and the results, that were followed into a request."""
     turns = [turn for _, owed in _owed(run) for turn in owed]
     prompts = sum(turn.role == "user" and not turn.subagent for turn in turns)
     return prompts, sum(len(tool_results(turn.parts)) for turn in turns)
 
 
 def _owed(run: SavedRun) -> Iterator[tuple[Step, list[Turn]]]:
-    """An event stream may show inputs shortened, and prose doesn't show where they end."""
+    """Yield each paired call, with the saved inputs that its request should have had.
+
+    Event streams are skipped, as they may shorten inputs. So is prose, which doesn't show where an
+    input ends.
+    """
     pairs = run.pairing.pairs
     step_at = {(pair.records[0].thread, pair.records[0].index): s for s, pair in pairs.items()}
     for thread in run.copy.threads:
@@ -123,7 +128,7 @@ def _owed(run: SavedRun) -> Iterator[tuple[Step, list[Turn]]]:
 def _owed_in(
     thread: SavedThread, step_at: dict[tuple[SavedThread, int], Step]
 ) -> Iterator[tuple[Step, list[Turn]]]:
-    """Each paired call, with the turns that were saved for it."""
+    """Yield each paired call of one thread, with the inputs that were saved for it."""
     waiting: list[Turn] = []
     for index, turn in enumerate(thread.turns):
         if (step := step_at.get((thread, index))) and not step.side:
@@ -138,13 +143,16 @@ def _owed_in(
 
 
 def _from_the_last_question(turns: list[Turn]) -> list[Turn]:
-    """The server holds requests from before the recording, which may have had the earlier turns."""
+    """Drop the turns before the last question.
+
+    The server holds requests from before the recording, which may have had those turns.
+    """
     questions = [at for at, turn in enumerate(turns) if turn.role == "user"]
     return turns[max(questions, default=0) :]
 
 
 def _attempts(step: Step, run: SavedRun) -> list[Step]:
-    """The step, after the requests that got no saved reply since the last one that did."""
+    """List the requests since the last one that got a saved reply, ending with this one."""
     steps = [step]
     while (previous := steps[-1].previous) and previous not in run.pairing.pairs:
         steps.append(previous)
@@ -173,9 +181,10 @@ def _check(turns: list[Turn], delivery: Delivery, run: SavedRun) -> Iterator[Fac
 
 
 def _is_caption(turn: Turn, fact: Fact, delivery: Delivery, run: SavedRun) -> bool:
-    """A result that is an image may be saved with words for the screen, and be sent without.
+    """Tell whether an unsent text is only the caption of a result that is an image.
 
-    In an unknown format we may not recognise the saved image.
+    Agents save such words for the screen. In an unknown format we may not recognise the saved
+    image.
     """
     has_image = any(isinstance(part, Media) for part in turn.parts)
     may_be_an_image = has_image or not run.has_reader
@@ -185,6 +194,7 @@ def _is_caption(turn: Turn, fact: Fact, delivery: Delivery, run: SavedRun) -> bo
 def _check_result(
     saved: ToolResult, all_saved: Sequence[ToolResult], delivery: Delivery
 ) -> Fact | None:
+    """Return the fact about a saved result, or None if it arrived whole or cannot be judged."""
     if not saved.text.strip():
         return None
     by_id = [(step, sent) for step, sent in delivery.results if saved.id and sent.id == saved.id]
@@ -211,7 +221,7 @@ def _check_result(
 def _unclaimed(
     saved: ToolResult, others: Sequence[ToolResult], delivery: Delivery
 ) -> list[tuple[Step, ToolResult]]:
-    """The last request's results that are none of the others. Those that begin alike come first."""
+    """List the last request's results that match no other saved one, the most alike first."""
     found = [
         (step, sent)
         for step, sent in delivery.results
@@ -227,12 +237,12 @@ def _is_same(sent: ToolResult, saved: ToolResult) -> bool:
 
 
 def _has_anothers_text(sent: ToolResult, others: Sequence[ToolResult]) -> bool:
-    """Another call's result in the place of this one is no notice of a cut."""
+    """Tell whether another call's result was sent in this one's place, which is no notice."""
     return len(sent.text) >= DISTINCTIVE and any(sent.text == other.text for other in others)
 
 
 def _text_with_an_end_of(words: str, delivery: Delivery) -> str | None:
-    """What was sent from where the words begin, or else the text in which they end."""
+    """Return what was sent from where the words begin, or else the text in which they end."""
     if len(words) < DISTINCTIVE:
         return None  # A piece of so few words would be found anywhere.
     for text in delivery.texts:
@@ -244,7 +254,10 @@ def _text_with_an_end_of(words: str, delivery: Delivery) -> str | None:
 
 
 def _check_words(words: str, delivery: Delivery, run: SavedRun) -> Fact | None:
-    """First each place where the words may have gone whole, then what arrived of them."""
+    """Return the fact about the user's words, or None if they arrived whole.
+
+    We try each place where they may have gone whole, and only then look for a piece of them.
+    """
     step = delivery.steps[-1]
     # No reader has taken the agent's own tags off, and they may be for the file alone.
     wrapped = None if run.has_reader else _IN_TAGS.fullmatch(words.strip())
@@ -256,7 +269,7 @@ def _check_words(words: str, delivery: Delivery, run: SavedRun) -> Fact | None:
         return None
     if any(_has_words(text, words) for text in _said_later(step)):
         return None
-    if any(_has_words(other.asked, words) for other in _helpers_of(step, run)):
+    if any(_has_words(other.asked, words) for other in _rewording_calls(step, run)):
         return None
     words = words.strip()
     if begun := _text_with_an_end_of(words, delivery):
@@ -267,7 +280,7 @@ def _check_words(words: str, delivery: Delivery, run: SavedRun) -> Fact | None:
 
 
 def _has_words(text: str, words: str) -> bool:
-    """A short answer such as "no" is also inside many other words."""
+    """Tell whether a text has the words. A short answer such as "no" has to stand as a word."""
     words = words.strip()
     if len(words) < DISTINCTIVE and words.isascii() and words in text:
         return re.search(rf"(?<![A-Za-z0-9]){re.escape(words)}(?![A-Za-z0-9])", text) is not None
@@ -275,7 +288,10 @@ def _has_words(text: str, words: str) -> bool:
 
 
 def _said_later(step: Step) -> Iterator[str]:
-    """A message that is typed while the agent is busy may wait until its tool loop is over."""
+    """Yield the texts that are sent in the rest of the running tool loop, and just after it.
+
+    A message that is typed while the agent is busy may wait until the loop is over.
+    """
     busy = bool(tool_results(step.inputs))
     while busy and step.followers:
         step = step.followers[0]
@@ -283,8 +299,11 @@ def _said_later(step: Step) -> Iterator[str]:
         busy = bool(tool_results(step.inputs))
 
 
-def _helpers_of(step: Step, run: SavedRun) -> Iterator[Step]:
-    """An app may have the question reworded by a call that it doesn't save, and send the result."""
+def _rewording_calls(step: Step, run: SavedRun) -> Iterator[Step]:
+    """Yield the unsaved calls just before this one whose answers it quotes.
+
+    An app may have the question reworded by such a call, and send only the result.
+    """
     for other in run.steps_before(step):
         if other in run.pairing.pairs:
             return
@@ -314,7 +333,7 @@ def _never_sent(step: Step, part: str, saved: str) -> Fact:
 
 
 def _missing_file(turn: Turn, file: Media, delivery: Delivery) -> Fact:
-    """A notice never excuses the user's attachment, which the model has not seen."""
+    """Make the fact for an unsent file. A notice excuses a tool's image, but never the user's."""
     step, values = delivery.steps[-1], {"type": file.media_type or "a file"}
     if turn.role == "user":
         return Fact(step, "loss", "input", "request", "attachment-unsent", values, layer="sending")
@@ -330,7 +349,7 @@ def _missing_file(turn: Turn, file: Media, delivery: Delivery) -> Fact:
 
 
 def _check_resumed(step: Step, record: SavedReply, run: SavedRun) -> Iterator[Fact]:
-    """The old inputs, in a request that brings a history from before the recording.
+    """Check the old inputs in a request that brings a history from before the recording.
 
     The model has seen their images, which agents then leave out, so only the texts are compared.
     """
@@ -351,7 +370,7 @@ def _check_resumed(step: Step, record: SavedReply, run: SavedRun) -> Iterator[Fa
 
 
 def _old_inputs(step: Step, record: SavedReply) -> list[Turn]:
-    """The saved inputs, since the last compaction, whose replies the request has."""
+    """Return the saved inputs, since the last compaction, whose replies the request has."""
     owed: list[Turn] = []
     waiting: list[Turn] = []
     for turn in [*record.thread.earlier, *record.thread.turns[: record.index]]:
@@ -368,7 +387,7 @@ def _old_inputs(step: Step, record: SavedReply) -> list[Turn]:
 
 
 def _check_typed(run: SavedRun) -> Iterator[Fact]:
-    """Words that another record shows to be the user's, which were sent and are in no turn."""
+    """Find words that another record shows the user typed, and that were sent but not saved."""
     typed = [record for transcript in run.copy.transcripts for record in transcript.typed]
     if not typed:
         return

@@ -1,4 +1,4 @@
-"""What else went wrong with a call, or is worth knowing, where nothing was lost."""
+"""This module notes what else went wrong, or is worth knowing, where nothing was lost."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -37,7 +37,10 @@ _HOSTS_OWN = re.compile(
 
 
 def notes_on_calls(steps: Sequence[Step], unsaved: Collection[Step]) -> Iterator[Fact]:
-    """`unsaved` are the lost replies: a hang-up on one of those was no mere cancellation."""
+    """Yield the notes that the wire alone gives.
+
+    `unsaved` are the lost replies: a hang-up on one of those was no mere cancellation.
+    """
     thinks = any(thinking_of(step.parts) for step in steps)
     for step in steps:
         for fact in _notes_on_call(step, step in unsaved):
@@ -74,7 +77,7 @@ def _notes_on_call(step: Step, unsaved: bool) -> Iterator[Fact]:
 
 
 def _recovers(step: Step) -> bool:
-    """After "the prompt is too long" an agent compacts, and asks again in other words."""
+    """Tell whether the agent got past a refusal by compacting the history and asking again."""
     siblings = step.follows.followers if step.follows else []
     return any(each.previous is step and each.summary and each.whole for each in siblings)
 
@@ -100,7 +103,7 @@ def _what_the_provider_did(step: Step) -> Iterator[Fact]:
 
 
 def is_other_model(asked: str, answered: str) -> bool:
-    """A dated name, a provider's prefix and the order of the words make no other model."""
+    """Tell whether two names are of different models, ignoring dates, prefixes and word order."""
     (words, version), (other_words, other_version) = _name_parts(asked), _name_parts(answered)
     if asked.endswith(("auto", "default")):
         return False  # The choice is left to the host.
@@ -110,7 +113,7 @@ def is_other_model(asked: str, answered: str) -> bool:
 
 
 def _name_parts(model: str) -> tuple[set[str], list[str]]:
-    """The words of a name, and its numbers in order. Version 4.0 is version 4."""
+    """Return the words of a name, and its numbers in order. Version 4.0 is version 4."""
     name = model.lower().rpartition("/")[2].partition("@")[0]
     name = _RELEASE.sub("", _HOSTS_OWN.sub("", name))
     if "claude" in name:  # Clouds number their own releases of it.
@@ -120,12 +123,12 @@ def _name_parts(model: str) -> tuple[set[str], list[str]]:
 
 
 def thinking_budget(prompt: Prompt) -> str | None:
-    """The number of tokens that a request allows for thinking."""
+    """Return the number of tokens that a request allows for thinking."""
     return next((text for text in leaves(dict(prompt.thinking)) if text.isdigit()), None)
 
 
 def _repeats_input(step: Step) -> bool:
-    """The same text twice in a row, in two messages or in one. Reminders in tags may well be."""
+    """Tell whether a request has the same text twice in a row. Reminders in tags may repeat."""
     if step.previous and not (step.previous.whole and has_content(step.previous.parts)):
         return False  # The user asked again.
     messages = [message for message in step.prompt.messages if message.role == "user"]
@@ -136,7 +139,7 @@ def _repeats_input(step: Step) -> bool:
 
 
 def _dropped_system(step: Step) -> int:
-    """The size of the last request's system prompt, if this one goes on without any."""
+    """Return the size of the last request's system prompt if this one goes on without it, or 0."""
     before = step.previous.prompt.system.strip() if step.previous else ""
     if not before or step.prompt.system or step.prompt.continues:
         return 0
@@ -165,7 +168,7 @@ def _what_the_reply_lacks(step: Step) -> Iterator[Fact]:
 
 
 def _about_thinking(step: Step) -> str | None:
-    """Why there is little or no readable thinking on the wire."""
+    """Name the reason why there is little or no readable thinking on the wire."""
     thoughts = [part for part in step.parts if isinstance(part, Thinking) and part.text]
     if thoughts:
         return "thinking-summary" if all(part.summary for part in thoughts) else None
@@ -181,7 +184,7 @@ def _about_thinking(step: Step) -> str | None:
 
 
 def notes_on_capture(steps: Sequence[Step], about: About) -> Iterator[Fact]:
-    """These concern no one call, and are filed under the first."""
+    """Yield notes on unread traffic. They concern no one call, and are filed under the first."""
     for first in steps[:1]:
         for url, requests in about.unread.items():
             yield note(
@@ -194,7 +197,7 @@ def notes_on_capture(steps: Sequence[Step], about: About) -> Iterator[Fact]:
 
 
 def notes_on_saved(run: SavedRun) -> Iterator[Fact]:
-    """Settings and counts that the transcript has, against those on the wire."""
+    """Compare the settings and token counts in the transcript with those on the wire."""
     for step, (records, _) in run.pairing.pairs.items():
         if step.side or not step.whole:
             continue
@@ -220,7 +223,7 @@ def _is_before(turn: Turn, place: Place) -> bool:
 
 
 def _saved_usage(step: Step, turn: Turn) -> Iterator[Fact]:
-    """Agents differ on whether reasoning and the cache are counted in, so either way is right."""
+    """Note a saved token count that is wrong, with or without reasoning and the cache."""
     real, saved = step.reply.usage, turn.usage
     output, whole, cached = real.output or 0, real.prompt_tokens or 0, real.cache_read or 0
     reasoning = real.reasoning or saved.reasoning or 0
@@ -256,7 +259,7 @@ def _saved_effort(step: Step, turn: Turn) -> Iterator[Fact]:
 
 
 def _saved_system(step: Step, turns: Sequence[Turn]) -> Iterator[Fact]:
-    """Agents build a system prompt anew for each request, so a trace of the saved one will do."""
+    """Note a saved system prompt of which no trace is sent. Agents rebuild it for each request."""
     saved = [turn for turn in turns if turn.role == "system" and text_of(turn.parts).strip()]
     if not saved or step.prompt.continues:
         return

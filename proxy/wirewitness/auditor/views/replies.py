@@ -1,4 +1,4 @@
-"""Each reply against what one copy of the conversation holds of it."""
+"""This module compares each reply with what one copy of the conversation holds of it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _SHORTEST_STRING = 12
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """What one copy shows of one reply."""
+    """This is what one copy shows of one reply."""
 
     run: SavedRun
     facts: tuple[Fact, ...]
@@ -30,6 +30,7 @@ class Judgement:
 
     @property
     def lost(self) -> set[str]:
+        """Return the kinds of part that are lost, or "reply" for the whole."""
         return {fact.part for fact in self.facts if fact.severity == "loss"}
 
 
@@ -75,7 +76,7 @@ def _differences(step: Step, kept: Sequence[Part], run: SavedRun) -> list[Differ
 
 
 def _unpaired(step: Step, kept: Sequence[Part], run: SavedRun) -> Iterator[Difference]:
-    """A call that has lost the id under which its result is saved."""
+    """Find each tool call that has lost the id under which its result is saved."""
     for index, saved in pair_calls(step.parts, kept).items():
         call = step.parts[index]
         assert isinstance(call, ToolCall)
@@ -87,6 +88,11 @@ def _unpaired(step: Step, kept: Sequence[Part], run: SavedRun) -> Iterator[Diffe
 def _judge_difference(
     step: Step, difference: Difference, turns: Sequence[Turn], run: SavedRun, *, at_end: bool
 ) -> Fact | Aside:
+    """Return the fact for a difference, unless something leaves it in doubt.
+
+    `at_end` says that only the end of the reply is missing, which is no loss if the reply was cut,
+    and not yet one if the agent is still writing.
+    """
     kept = [part for turn in turns for part in turn.parts]
     places = [place for turn in turns for place in turn.places or [turn.place] * len(turn.parts)]
     comparison = Mismatch(difference, kept, places, loss_if_caused=difference.nature == "added")
@@ -117,7 +123,7 @@ def _judge_difference(
 
 
 def _unsaved_end(step: Step, found: list[Difference]) -> list[Difference]:
-    """The losses that are only the end of the reply: nothing that came after them is kept."""
+    """Return the losses that are only the end of the reply: nothing after them is kept."""
     losses = [difference for difference in found if difference.loses]
     lost = {index for difference in losses for index in difference.indexes}
     kept = [i for i, part in enumerate(step.parts) if i not in lost and content(part).strip()]
@@ -127,13 +133,16 @@ def _unsaved_end(step: Step, found: list[Difference]) -> list[Difference]:
 
 
 def _is_beginning(found: Difference) -> bool:
-    """Agents close the brackets of a call that was cut, so any form of one counts."""
+    """Tell whether what is kept is the beginning of the part.
+
+    Agents close the brackets of a tool call that was cut, so any form of one counts.
+    """
     sent, kept = content(found.wire).lstrip(), content(found.kept).strip()
     return found.wire.kind == "tool_call" or sent.startswith(kept)
 
 
 def _judge_deltas(step: Step, turn: Turn, run: SavedRun) -> Iterator[Fact]:
-    """In an event stream, the deltas have to add up to the final message."""
+    """Check that the deltas in an agent's event stream add up to the reply."""
     streamed = turn.streamed or ()
     sent = [part if isinstance(part, Thinking | Text) else Unknown(None) for part in step.parts]
     for difference in compare(sent, streamed):
@@ -142,7 +151,7 @@ def _judge_deltas(step: Step, turn: Turn, run: SavedRun) -> Iterator[Fact]:
 
 
 def _judge_other_parts(step: Step, place: Place, run: SavedRun) -> Iterator[Fact | Aside]:
-    """Parts that agents store in shapes of their own are looked for anywhere in the records."""
+    """Look anywhere in the records for the parts that agents store in shapes of their own."""
     for index, part in enumerate(step.parts):
         strings = _strings(part)
         if not strings or any(map(run.mentions, strings)):
@@ -156,7 +165,7 @@ def _judge_other_parts(step: Step, place: Place, run: SavedRun) -> Iterator[Fact
 
 
 def _strings(part: Part) -> list[str]:
-    """The strings by which a part of no fixed shape would be recognised."""
+    """Return the strings by which a part of no fixed shape would be recognised."""
     if isinstance(part, Media):
         return [part.data]
     if not isinstance(part, ServerTool | Citation | Unknown):
@@ -167,4 +176,5 @@ def _strings(part: Part) -> list[str]:
 
 
 def _is_name(text: str) -> bool:
+    """Tell whether a string is a name such as "web_search_result", which any record may have."""
     return text.replace("_", "").replace(".", "").isalpha() and text.isascii() and text.islower()

@@ -1,4 +1,4 @@
-"""One copy of the conversation with its turns paired: the questions that the judges put to it."""
+"""`SavedRun` answers the questions that the checks have about one copy of the conversation."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -22,6 +22,8 @@ from wirewitness.model import Part, Refusal, ToolCall, text_of
 
 @dataclass(frozen=True, eq=False)
 class SavedRun:
+    """This is one copy of the conversation, with its turns paired with the run's calls."""
+
     steps: Sequence[Step]
     copy: Copy
     pairing: Pairing
@@ -33,12 +35,12 @@ class SavedRun:
 
     @property
     def has_reader(self) -> bool:
-        """Whether we know the format, and didn't have to learn it from the wire."""
+        """Tell whether we know the format, and didn't have to learn it from the wire."""
         return bool(self.copy.agent and self.copy.agent.readers)
 
     @cached_property
     def paths(self) -> list[Path]:
-        """The files that hold something of this run."""
+        """Return the files that hold something of this run."""
         turns = [turn for step in self.pairing.pairs for turn in self.turns_of(step)]
         return sorted({turn.place.path for turn in turns or self.unanswered})
 
@@ -50,24 +52,27 @@ class SavedRun:
         return [turn for follower in step.followers for turn in self.turns_of(follower)]
 
     def steps_before(self, step: Step) -> Iterator[Step]:
-        """The nearest comes first."""
+        """Yield the earlier calls, the nearest first."""
         end = bisect_left(self.steps, step.number, key=lambda each: each.number)
         return (self.steps[index] for index in reversed(range(end)))
 
     @cached_property
     def conversations(self) -> set[Step]:
-        """The first steps of those that have a saved turn."""
+        """Return the first step of each conversation that has a saved turn."""
         return {step.first for step in self.pairing.pairs}
 
     @cached_property
     def result_ids(self) -> set[str | None]:
-        """Some files show a sub-agent's results and not its replies, so those are left out."""
+        """Return the ids of the saved tool results.
+
+        Some files show a sub-agent's results and not its replies, so those are left out.
+        """
         turns = (turn for thread in self.copy.threads for turn in thread.turns)
         return {r.id for turn in turns if not turn.subagent for r in tool_results(turn.parts)}
 
     @cached_property
     def unanswered(self) -> list[Turn]:
-        """The user's turns that no saved reply follows directly."""
+        """Return the user's turns that no saved reply follows directly."""
         found = []
         for thread in self.copy.threads:
             waiting: list[Turn] = []
@@ -82,7 +87,7 @@ class SavedRun:
 
     @cached_property
     def unanswered_in(self) -> dict[Step, str]:
-        """For each call that quotes one, the saved question that got no reply: the longest."""
+        """Map each call to the longest unanswered question that it quotes, if it quotes any."""
         return {step: max(found, key=len) for step, found in self._unanswered_quoted.items()}
 
     @cached_property
@@ -92,7 +97,10 @@ class SavedRun:
 
     @cached_property
     def askers(self) -> dict[str, list[Step]]:
-        """The calls that quote each such question: first those with tools, then the briefest."""
+        """Map each unanswered question to the calls that quote it.
+
+        The likeliest to be its real call comes first: those with tools, and then the briefest.
+        """
         askers = defaultdict(list)
         for step in sorted(self.unanswered_in, key=lambda s: (not s.prompt.tools, len(s.asked))):
             for question in self._unanswered_quoted[step]:
@@ -112,7 +120,7 @@ class SavedRun:
 
     @cached_property
     def paired_at(self) -> dict[Position, list[Step]]:
-        """The calls with a saved reply, by where that stands in their history."""
+        """Map each position in a history to the calls whose saved reply stands there."""
         steps = defaultdict(list)
         for step in self.pairing.pairs:
             steps[step.position].append(step)
@@ -129,24 +137,24 @@ class SavedRun:
 
     @cached_property
     def asides(self) -> set[str]:
-        """Titles and summaries: what side calls leave behind."""
+        """Return the saved titles and summaries, which are what side calls leave behind."""
         records = (record for each in self.copy.transcripts for record in each.asides)
         return {text.strip() for record in records for text in record.strings}
 
     def has_place_for(self, part: Part) -> bool:
-        """Any format can keep a refusal, as text."""
+        """Tell whether the format can hold this kind of part. A refusal can be kept as text."""
         kind = "text" if isinstance(part, Refusal) else part.kind
         return not self.copy.agent or self.copy.agent.holds(kind, self.copy.where)
 
     def hides(self, part: Part) -> bool:
-        """An event stream that is a display never promised every kind of part."""
+        """Tell whether this is an event stream that never promised to show this kind of part."""
         return self.copy.where == "events" and not self.has_place_for(part)
 
     def mentions(self, text: str) -> bool:
         return any(text in transcript.leaves for transcript in self.copy.transcripts)
 
     def place_of(self, part: Part) -> Place | None:
-        """Where a saved reply has this very part, unless another call could have put it there."""
+        """Find this very part in any saved reply, unless another call could have put it there."""
         text = content(part).strip()
         is_distinctive = len(text) >= DISTINCTIVE and self._times_sent[text] == 1
         return self._reply_parts.get(text) if is_distinctive else None
@@ -162,7 +170,7 @@ class SavedRun:
         return {content(part).strip(): turn.place for turn in replies for part in turn.parts}
 
     def may_yet_write(self, step: Step) -> bool:
-        """Whether the agent may still be running, and has saved nothing after this call."""
+        """Tell whether the agent may still be running, and has saved nothing after this call."""
         return self.live and not self.saved_a_reply_after(step)
 
     def saved_a_reply_after(self, step: Step) -> bool:
@@ -177,7 +185,7 @@ class SavedRun:
         return max((step.number for step in self.pairing.pairs), default=0)
 
     def unknown_record_with(self, parts: Sequence[Part]) -> Aside | None:
-        """A record that we cannot read, and that has one of these parts or may have."""
+        """Return a doubt if a record that we cannot read has one of these parts, or may have."""
         for transcript in self.copy.transcripts:
             if transcript.unopened:
                 record = transcript.unopened[0]
@@ -203,14 +211,18 @@ class SavedRun:
         return [record for each in self.copy.transcripts for record in each.damaged]
 
     def damage_near(self, step: Step, *, torn_only: bool = False) -> Aside | None:
-        """Any damage may stand for a whole turn; only what was once a record, for a part of one."""
+        """Return a doubt if a damaged line stands where this call's turn should.
+
+        Any damage may hide a whole turn. Only a torn line, which is a record that was partly
+        written, may hide a part of one, and `torn_only` asks for those.
+        """
         for line in self.damaged_lines_near(step):
             if not torn_only or is_torn(line.strings[0]):
                 return Aside("unchecked", "damaged-line", {"place": line.place})
         return None
 
     def damaged_lines_near(self, step: Step) -> list[OtherRecord]:
-        """Those between the turns of the neighbouring calls."""
+        """Return the damaged lines between the turns of the neighbouring calls."""
         before, after = self.turns_of(step.follows), self.turns_after(step)
         files = {turn.place.path for turn in (*before, *after, *self.turns_of(step))}
         return [

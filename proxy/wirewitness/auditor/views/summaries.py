@@ -1,4 +1,4 @@
-"""A compaction's summary against the file and the next request. All that follows rests on it."""
+"""This module checks that a compaction's summary is saved and sent whole."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from wirewitness.model import Opaque, text_of
 
 
 def check_summaries(steps: Sequence[Step], run: SavedRun) -> Iterator[Fact]:
-    """Only a profile can say which part of the reply is the summary."""
+    """Yield the facts about summaries, if a profile says which part of a reply is the summary."""
     agent = run.copy.agent
     used_by = {step.summary: step for step in steps if step.summary}
     for step in steps:
@@ -49,7 +49,7 @@ def _saved_texts(run: SavedRun) -> list[tuple[str, Place | None]]:
 def _lack(
     summary: str, texts: Sequence[tuple[str, Place | None]]
 ) -> tuple[Evidence, Place | None] | None:
-    """None if one of the texts has the whole summary; else what the nearest one has of it."""
+    """Return None if a text has the whole summary, or else the nearest one's evidence."""
     begun = [(text, place) for text, place in texts if summary[:DISTINCTIVE].strip() in text]
     if any(cuts.holds(text, summary) for text, _ in begun or texts):
         return None
