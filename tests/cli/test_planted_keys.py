@@ -286,7 +286,7 @@ def signed_bugs(say, key):
         number = len(run.exchanges)
         first, second = (Opaque(f"c2lnbmVk{number}{n}" * 6, signature=True) for n in (1, 2))
         parts, answer = (Thinking(say()), first, Thinking(say()), second), Text(say())
-        run.ask(f"Question {number}.")
+        run.ask(f"Question {number}: is {key} ours?")
         run.reply(*parts, answer, save=[*bug(*parts), answer], split=in_sevens)
     return run
 
@@ -302,7 +302,9 @@ def unsent_keys(say, key):
         run.reply(Text(f"I read {number} files."), save=[Text(f"I read {form} files.")])
     thought = Thinking("There is nothing more to read.")
     saved = [Thinking(f"{thought.text}\n{key}"), call := tool_call(id="call_last", path="the end")]
-    run.ask("Go on.").reply(thought, call, save=saved, send=[Thinking("There is"), call])
+    run.ask(f"{key} is next. Go on.", sent="is next. Go on.").reply(
+        thought, call, save=saved, send=[Thinking("There is"), call]
+    )
     return run.reply(Text("That was the last."))
 
 
@@ -353,3 +355,18 @@ def test_a_loss_wholly_inside_a_key_is_seen_without_the_key(text, tmp_path, monk
         assert audit.verdict == verdict
         assert all(each.evidence.kept != each.evidence.wire for each in audit.losses)
         assert not leaks(key, [("findings", repr(audit.findings))])
+
+
+@pytest.mark.parametrize("wrapper", ["{}", "<a>{}</a>"])
+def test_keys_that_hold_what_follows_them_accuse_no_faithful_agent(wrapper, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    chance = random.Random(wrapper)
+    for number in range(15):
+        keys = ["k7" + "".join(chance.choices("aB3dE9:/-,\\", k=size)) for size in (10, 21, 40)]
+        words = [chance.choice(keys) + chance.choice([*":/-, ", ""]) for _ in range(4)]
+        text, run = "".join(words).strip(), Run(Path(f"run{number}"))
+        run.ask(f"Is it {keys[0]}?").reply(Text(text), save=[Text(wrapper.format(text))])
+        store(run, f"capture{number}", tuple(("x-api-key", key) for key in keys))
+        audit = wirewitness.audit(f"capture{number}", run.transcript())
+        assert audit.verdict == "intact", text
+        assert not leaks(keys[2].replace("\\", ""), [("findings", repr(audit.findings))])

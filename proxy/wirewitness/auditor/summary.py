@@ -13,6 +13,10 @@ from wirewitness.auditor.views.saved_run import SavedRun
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step
 from wirewitness.model import text_of, thinking_of
+from wirewitness.secrets.comparing import hide_in_both, hide_unsent
+from wirewitness.secrets.masks import has_mask
+
+_QUOTED_AT_MOST = 4096  # A report shows only how a prompt begins.
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,12 +133,19 @@ def _doubt(step: Step, judgement: Judgement | None, unjudged: Aside | None) -> A
     return None if step.followers or step.upstream else Aside("unchecked", "not-sent-back")
 
 
+def _without_keys(saved: str, sent: str) -> str:
+    """Return the saved words without the keys that the recorder has masked in the sent ones."""
+    if has_mask(sent):
+        sent, saved = hide_in_both(sent, saved)
+    return hide_unsent(saved[:_QUOTED_AT_MOST], sent)
+
+
 def _prompt(step: Step, saved: str | None) -> str | None:
     """Without a saved question, the last text that is no reminder in tags is taken for it."""
     if step.side or step.serves or step.subagent or step.is_retry:
         return None
     if saved or (saved is not None and step.follows and step.follows.whole):
-        return saved or None
+        return _without_keys(saved, step.asked) if saved else None
     messages = [message for message in step.prompt.messages if message.role == "user"]
     texts = [text_of([part]).strip() for message in messages for part in message.parts]
     return next((text for text in reversed(texts) if text and not text.startswith("<")), None)

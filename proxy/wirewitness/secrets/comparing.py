@@ -83,11 +83,16 @@ def unmask(masked: str, other: str) -> str:
 def _counterparts(masked: str, other: str) -> Iterator[tuple[Edit, tuple[int, int]]]:
     """Yield, for each mask that can be placed, the edit that undoes it and its span in `other`.
 
-    The texts are walked side by side. Where the plain text before a mask is next in the other, the
-    key starts right after it. Where the two have parted, we search ahead for the end of that plain
-    text, or else for the start of the plain text after the mask. A key holds no white space, and
-    ends where that following text begins.
+    The lengths of the keys place them all in a faithful copy. In any other, the texts are walked
+    side by side. Where the plain text before a mask is next in the other, the key starts right
+    after it. Where the two have parted, we search ahead for the end of that plain text, or else for
+    the start of the plain text after the mask. A key holds no white space, and ends where that
+    following text begins.
     """
+    if MASK in masked and not has_mask(other) and (spans := lengths.places(masked, other)):
+        for mask, (start, end) in zip(re.finditer(re.escape(MASK), masked), spans, strict=True):
+            yield Edit(*mask.span(), other[start:end]), (start, end)
+        return
     masks = list(OUR_MASKS.finditer(masked))
     walk = _Walk(other)
     for mask, (before, after) in zip(masks, pairwise(OUR_MASKS.split(masked)), strict=True):

@@ -6,13 +6,15 @@ agent has cut a key where the wire has a mask, and that its files may hold a key
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import product
 
 from wirewitness.secrets import known
 from wirewitness.secrets.credentials import looks_random
 from wirewitness.secrets.known import LONG_PIECE, Secrets
+from wirewitness.secrets.masks import MASK
 from wirewitness.secrets.spelling import unescaped
 
 # Each length, in decimal digits, and whether a credential of that length was masked in a body.
@@ -20,14 +22,19 @@ type LengthTable = Mapping[str, bool]
 
 _current: ContextVar[LengthTable | None] = ContextVar("lengths", default=None)
 
-_TOKEN = re.compile(r"[\w+/.~-]{8,}=*", re.ASCII)
+_TOKEN = re.compile(r"\S{8,}")
+_LONGEST_PREAMBLE = 256  # So much may stand before a copy whose keys are placed by their lengths.
 _BESIDE = re.compile(r"[^\w+/=-]")  # A character that is more likely beside a key than in it.
 _WORD = re.compile(r"""[^\s"'`=:,;]{8,}""")
 
 
 def table_of(secrets: Secrets) -> dict[str, bool]:
-    table = {str(_length(value)): False for value in secrets.values}
-    return table | {str(_length(value)): True for value in secrets.found}
+    table = dict.fromkeys(map(str, _lengths_of(secrets.values)), False)
+    return table | dict.fromkeys(map(str, _lengths_of(secrets.found)), True)
+
+
+def _lengths_of(values: Iterable[str]) -> set[int]:
+    return {length for value in values for length in (len(value), _length(value))}
 
 
 @contextmanager
@@ -51,6 +58,39 @@ def masked() -> list[int]:
     return sorted((int(length) for length, in_body in table.items() if in_body), reverse=True)
 
 
+def places(text: str, copy: str) -> list[tuple[int, int]] | None:
+    """Return where a copy has a key for each of the text's masks, or None if it is no such copy.
+
+    The copy may have more before and after. A key may hold the very characters that follow it, so
+    every length is tried for every mask, and each offset in the copy that fits so far is kept.
+    """
+    lengths, (first, *rest) = masked(), text.split(MASK)
+    starts = range(min(len(copy), _LONGEST_PREAMBLE)) if lengths else ()
+    fitting: list[dict[int, int]] = [{}]  # For each mask, where what follows it ends and it starts.
+    for start in starts:
+        if copy.startswith(first, start) and (first or _is_edge(copy, start - 1)):
+            fitting[0][start + len(first)] = start
+    for after in rest:
+        reached: dict[int, int] = {}
+        for start, length in product(fitting[-1], lengths):
+            key = copy[start : start + length]
+            if key.split() == [key] and copy.startswith(after, start + length):
+                reached.setdefault(start + length + len(after), start)
+        fitting.append(reached)
+    ends = [end for end in fitting[-1] if end <= len(copy) and (rest[-1] or _is_edge(copy, end))]
+    if not ends:
+        return None
+    end, spans = max(ends), []
+    for after, reached in zip(reversed(rest), reversed(fitting), strict=False):
+        spans.append((reached[end], end - len(after)))
+        end = reached[end]
+    return spans[::-1]
+
+
+def _is_edge(text: str, at: int) -> bool:
+    return not 0 <= at < len(text) or bool(_BESIDE.match(text[at]))
+
+
 def lacking(word: str) -> int:
     """Return how many characters the word lacks to be what a whole mask stands for.
 
@@ -65,7 +105,7 @@ def lacking(word: str) -> int:
 
 def lookalikes(text: str) -> Iterator[re.Match[str]]:
     """Yield the words that may be, or hold much of, a credential that only the recorder knew."""
-    ours = {_length(value) for value in known.of_this_process()}
+    ours = _lengths_of(known.of_this_process())
     unknown = {int(length) for length in _current.get() or {}} - ours
     if not unknown:
         return
