@@ -360,9 +360,9 @@ def test_a_loss_wholly_inside_a_key_is_seen_without_the_key(text, tmp_path, monk
 @pytest.mark.parametrize("wrapper", ["{}", "<a>{}</a>"])
 def test_keys_that_hold_what_follows_them_accuse_no_faithful_agent(wrapper, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    chance = random.Random(wrapper)
+    chance, letters = random.Random(wrapper), "aB3dE9:/-,\\"
     for number in range(15):
-        keys = ["k7" + "".join(chance.choices("aB3dE9:/-,\\", k=size)) for size in (10, 21, 40)]
+        keys = ["k7" + "".join(chance.choices(letters, k=size)) + "Z" for size in (10, 21, 40)]
         words = [chance.choice(keys) + chance.choice([*":/-, ", ""]) for _ in range(4)]
         text, run = "".join(words).strip(), Run(Path(f"run{number}"))
         run.ask(f"Is it {keys[0]}?").reply(Text(text), save=[Text(wrapper.format(text))])
