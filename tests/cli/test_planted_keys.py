@@ -364,9 +364,9 @@ def test_keys_that_hold_what_follows_them_accuse_no_faithful_agent(wrapper, tmp_
     for number in range(15):
         keys = ["k7" + "".join(chance.choices(letters, k=size)) + "Z" for size in (10, 21, 40)]
         words = [chance.choice(keys) + chance.choice([*":/-, ", ""]) for _ in range(4)]
-        text, run = "".join(words).strip(), Run(Path(f"run{number}"))
+        text, run = "".join(words) + " will do.", Run(Path(f"run{number}"))
         run.ask(f"Is it {keys[0]}?").reply(Text(text), save=[Text(wrapper.format(text))])
         store(run, f"capture{number}", tuple(("x-api-key", key) for key in keys))
         audit = wirewitness.audit(f"capture{number}", run.transcript())
-        assert audit.verdict == "intact", text
+        assert audit.verdict == "intact", audit.losses
         assert not leaks(keys[2].replace("\\", ""), [("findings", repr(audit.findings))])

@@ -50,6 +50,11 @@ def fitting(
     restored = unmasked(whole, saved)
     if has_mask(whole) and could_be(whole, saved):
         return  # The change lies wholly inside a masked key, and could be any bug's.
+    if has_mask(whole) and restored[0].strip() in restored[1]:
+        # Nothing is missing, though a lone mask that a bug would leave could pass for any word.
+        replays = _adding(wire, wire.with_masked_shares(deltas, ends=False), saved)
+        yield from (cause for cause, text in replays if text != whole and _is_same(text, saved))
+        return
     for ends in (True, False) if has_mask(whole) else (False,):
         shared = wire.with_masked_shares(deltas, ends=ends)
         for cause, text in _replays(wire, indexes, shared, saved):
