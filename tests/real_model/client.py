@@ -51,6 +51,21 @@ def messages(url, history):
     return [said], [{"role": "user", "content": results}] if results else []
 
 
+def responses(url, history):
+    from openai import OpenAI
+
+    tool = {"type": "function", "parameters": SCHEMA} | TOOL
+    sdk = OpenAI(base_url=f"{url}/v1", api_key="none", timeout=None)
+    *_, last = sdk.responses.create(model=MODEL, input=history, tools=[tool], stream=True)
+    items = last.response.output
+    results = [
+        {"type": "function_call_output", "call_id": item.call_id, "output": PRICE}
+        for item in items
+        if item.type == "function_call"
+    ]
+    return [item.to_dict(exclude_none=True) for item in items], results
+
+
 def ollama(url, history, **settings):
     from ollama import Client
 
@@ -69,7 +84,7 @@ def overfill(url, history):
 
 
 def main(name, url, transcript):
-    ask = {each.__name__: each for each in (chat, messages, ollama, overfill)}[name]
+    ask = {each.__name__: each for each in (chat, messages, responses, ollama, overfill)}[name]
     question = QUESTION
     if ask is overfill:
         menu = " ".join(f"Dish {number} costs {number % 17 + 3} euros." for number in range(400))

@@ -18,7 +18,7 @@ from tests.agents.recipes import write_files
 
 URL = "http://127.0.0.1:11500"
 RECORDINGS = Path(__file__).with_name("recordings")
-SDKS = ("sdk-chat", "sdk-messages", "sdk-ollama", "sdk-overfill")
+SDKS = ("sdk-chat", "sdk-messages", "sdk-responses", "sdk-ollama", "sdk-overfill")
 
 
 def sdk(name, home):
