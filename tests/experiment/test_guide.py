@@ -38,7 +38,7 @@ def test_the_guides_commands_print_what_it_shows(tmp_path, private_home):
     path = os.pathsep.join([*map(str, folders), install_agents.search_path(os.environ["PATH"])])
     env = {"HOME": str(private_home), "PATH": path, "LANG": "C.UTF-8", "PI_OFFLINE": "1"}
     script = "".join(f"{command} >{n}.txt 2>&1\n" for n, (command, _) in enumerate(STEPS))
-    with real.loopback_only(), Provider(model(lambda it: 200 if it.system else 900)) as provider:
+    with real.loopback_only(), Provider(model(lambda it: 0 if it.system else 900)) as provider:
         models = tmp_path / "examples/local/models.json"
         models.write_text(models.read_text().replace("http://127.0.0.1:11500", provider.url))
         command = ["sh", "-e", "-c", script]

@@ -14,6 +14,7 @@ from wirewitness.model import thinking_of
 EXPECTED = {
     "sdk-chat": ("openai-chat", {"setting-ignored"}),  # Ollama ignores max_completion_tokens.
     "sdk-messages": ("anthropic", set()),
+    "sdk-responses": ("openai-responses", set()),
     "sdk-ollama": ("ollama", set()),
     "sdk-overfill": ("ollama", {"prompt-cut", "token-limit"}),
 }
