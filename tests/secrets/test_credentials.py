@@ -265,3 +265,9 @@ def test_a_secret_that_a_text_names(line):
 )
 def test_code_that_only_speaks_of_secrets(line):
     assert credentials.in_text(line) == []
+
+
+def test_the_cookies_that_sign_a_user_in_are_credentials():
+    cookies = 'theme=solarized-dark; sessionKey=q81mXw7Lp0aB3cD5; connect.sid="Zr4tY6uI8oP0aS2d"'
+    found = credentials.in_head("", (("Cookie", cookies),))
+    assert found == {"q81mXw7Lp0aB3cD5", "Zr4tY6uI8oP0aS2d"}

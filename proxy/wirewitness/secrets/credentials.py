@@ -258,11 +258,21 @@ def in_head(url: str, headers: Headers) -> set[str]:
     for name, value in headers:
         if name.lower() == _PROTOCOLS:
             values += [offer.split(".", 1)[-1] for offer, secret in _protocols(value) if secret]
-        elif _is_secret(name, value) and name.lower() != "cookie":
+        elif name.lower() == "cookie":
+            values += _in_cookies(value)
+        elif _is_secret(name, value):
             values += _in_header(value)
         elif value.startswith("{"):
             values += _in_fields(jsonio.loads_or_none(value))
     return set(filter(_is_distinctive, values))
+
+
+def _in_cookies(cookies: str) -> Iterator[str]:
+    """Yield the values of the cookies that sign a user in. Others hold settings and counters."""
+    for cookie in cookies.split(";"):
+        name, _, value = cookie.strip().partition("=")
+        if _is_secret_variable(name) or re.search(r"sess|sid$", name, re.IGNORECASE):
+            yield value.strip('"')
 
 
 def in_environment(variables: Mapping[str, str]) -> set[str]:
