@@ -504,6 +504,13 @@ def test_a_call_that_borrows_the_conversation_is_lost_only_if_its_question_is_sa
     assert outcome(run, saved) == expected
 
 
+@pytest.mark.parametrize(("kept", "expected"), [([], "inconclusive"), ([ASIDE], [(3, "reply")])])
+def test_the_last_call_may_borrow_the_conversation_too(run, saved, kept, expected):
+    run.ask(ASIDE["content"]).reply(Text("You could ask about the boxes."))
+    lines(*chat(THOUGHT), *kept)(saved)
+    assert outcome(run, saved) == expected
+
+
 def test_a_summary_that_is_joined_to_a_kept_reply_accounts_for_what_it_replaces(tmp_path):
     summary = "So far we have counted the jars."
     run = Run(tmp_path).ask(NEXT[0]["content"]).reply(Text(NEXT[1]["content"]))

@@ -136,7 +136,7 @@ def _may_borrow_the_conversation(step: Step, run: SavedRun) -> bool:
     """Whether a call may be a request for a summary or a suggestion, which no profile can tell us.
 
     Such a call adds a question to the conversation, and nothing goes on from its reply. Neither
-    is saved, though the agent saves the user's questions and goes on to save later replies.
+    is saved, though the agent saves the user's questions.
     """
     if run.copy.agent or not step.follows or step.followers or not step.asked:
         return False
@@ -144,7 +144,7 @@ def _may_borrow_the_conversation(step: Step, run: SavedRun) -> bool:
     is_its_own_question = askers and not any(each in run.pairing.pairs for each in askers)
     if is_its_own_question or tool_calls(step.parts):
         return False
-    return run.saves_questions and run.saved_a_reply_after(step)
+    return run.saves_questions
 
 
 def _belongs(step: Step, run: SavedRun) -> bool:

@@ -171,10 +171,7 @@ class SavedRun:
 
     def may_yet_write(self, step: Step) -> bool:
         """Tell whether the agent may still be running, and has saved nothing after this call."""
-        return self.live and not self.saved_a_reply_after(step)
-
-    def saved_a_reply_after(self, step: Step) -> bool:
-        return step.number < self._last_saved
+        return self.live and step.number >= self._last_saved
 
     @cached_property
     def saves_questions(self) -> bool:
