@@ -145,15 +145,15 @@ def busy(wait):
 
 
 def test_a_busy_provider_is_asked_again_after_the_time_that_it_names(send, monkeypatch):
-    pauses, pause = [], pacing.Gate.pause
-    monkeypatch.setattr(pacing.Gate, "pause", lambda gate, s: pauses.append(s) or pause(gate, s))
+    pauses, pause = [], pacing.CallGate.pause
+    monkeypatch.setattr(pacing.CallGate, "pause", lambda gate, s: pauses.append(s) or pause(gate, s))
     with Provider(in_turn(busy("0.05"), thinks(70))) as provider:
         cell = first_cell(send("replay", provider, "--yes", "--json"))
     assert (cell["thinking_chars"], cell["trials"][0]["retries"], pauses) == ([70], 1, [0.05])
 
 
 def test_a_paused_gate_lets_no_call_out_until_it_is_stopped():
-    gate, entered = pacing.Gate(cap=9), []
+    gate, entered = pacing.CallGate(cap=9), []
     gate.pause(250)
     (thread := threading.Thread(target=lambda: entered.append(gate.enter()))).start()
     thread.join(0.1)
@@ -191,7 +191,7 @@ TURNED_AWAY = {
 )
 def test_what_the_sdks_repeat_is_repeated(send, monkeypatch, status, body, headers, wait):
     pauses = []
-    monkeypatch.setattr(pacing.Gate, "pause", lambda gate, seconds: pauses.append(seconds))
+    monkeypatch.setattr(pacing.CallGate, "pause", lambda gate, seconds: pauses.append(seconds))
     with Provider(in_turn(Response([body.encode()], status, headers), thinks(70))) as provider:
         done = send("replay", provider, "--yes")
     assert (done.exit_code, len(pauses)) == ((0, 1) if wait else (2, 0))
