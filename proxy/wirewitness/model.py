@@ -1,8 +1,9 @@
 """Every layer shares these values: parts, replies and prompts."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from operator import attrgetter
 from typing import ClassVar, Literal, NamedTuple
 
 from wirewitness.basics.jsonio import Json
@@ -231,6 +232,12 @@ class Message:
     role: Role
     parts: tuple[Part, ...]
     cached: bool = False  # It carries a cache marker.
+    effort: str | None = None  # It sets the level of thinking from here on.
+
+
+def effort_set_by(messages: Sequence[Message]) -> str | None:
+    """Return the level of thinking that the last message to set one has set."""
+    return next(filter(None, map(attrgetter("effort"), reversed(messages))), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,10 @@ import pytest
 
 from tests.dialects.helpers import encode, read
 from tests.support import DIALECTS
+from tests.trials import asking, call
 from wirewitness import dialects
 from wirewitness.basics.errors import UserError
+from wirewitness.capture.history import Prompts
 from wirewitness.model import (
     Media,
     Message,
@@ -362,3 +364,18 @@ DEMANDS = {
 @pytest.mark.parametrize(("name", "body"), DEMANDS.items())
 def test_the_schema_of_the_answer_is_found(name, body):
     assert dialects.named(name).prompt("/", body).answer_schema == SCHEMA
+
+
+EFFORT_ITEMS = {
+    "anthropic": {"role": "system", "content": [], "output_config": {"effort": "medium"}},
+    "openai-responses": {"type": "configuration_update", "reasoning": {"effort": "medium"}},
+}
+
+
+@pytest.mark.parametrize(("name", "item"), EFFORT_ITEMS.items())
+def test_an_item_of_the_history_can_change_the_effort(name, item):
+    url, body = asking(name, fields={"reasoning_effort": "low"})
+    history = body[dialects.named(name).history]
+    history += [history[0], item]
+    sent = call(url, body)
+    assert sent.prompt.effort == Prompts().read(sent).prompt.effort == "medium"

@@ -146,7 +146,9 @@ def busy(wait):
 
 def test_a_busy_provider_is_asked_again_after_the_time_that_it_names(send, monkeypatch):
     pauses, pause = [], pacing.CallGate.pause
-    monkeypatch.setattr(pacing.CallGate, "pause", lambda gate, s: pauses.append(s) or pause(gate, s))
+    monkeypatch.setattr(
+        pacing.CallGate, "pause", lambda gate, s: pauses.append(s) or pause(gate, s)
+    )
     with Provider(in_turn(busy("0.05"), thinks(70))) as provider:
         cell = first_cell(send("replay", provider, "--yes", "--json"))
     assert (cell["thinking_chars"], cell["trials"][0]["retries"], pauses) == ([70], 1, [0.05])

@@ -17,7 +17,7 @@ from wirewitness.basics import jsonio
 from wirewitness.basics.jsonio import Json
 from wirewitness.capture.call import Call
 from wirewitness.dialects import Dialect
-from wirewitness.model import Message, Prompt, Tool
+from wirewitness.model import Message, Prompt, Tool, effort_set_by
 
 CONVERSATIONS = 32  # How many are remembered at once.
 _BETWEEN_ITEMS = re.compile(rb"[\s,]*")
@@ -139,6 +139,8 @@ class Prompts:
         self._recent.appendleft(request)
         held = request.settings.continues or dialect.continues({dialect.history: [*fresh.values()]})
         prompt = replace(request.settings, messages=tuple(request.messages), continues=held)
+        if dialect.effort_in_item and (effort := effort_set_by(request.messages)):
+            prompt = replace(prompt, effort=effort)
         if self._cache_markers:
             prompt = replace(prompt, cache_markers=_cache_markers(request, dialect))
         return Parsed(dialect.with_headers(prompt, call.head.request_headers), list(fresh))

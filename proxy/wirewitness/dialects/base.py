@@ -47,6 +47,7 @@ from wirewitness.model import (
     Text,
     Tool,
     Unknown,
+    effort_set_by,
 )
 
 REQUEST_FIELDS = frozenset({
@@ -112,6 +113,8 @@ class Dialect(ABC):
     history: ClassVar[str] = "messages"
     # The request's fields that are no settings: they have their own place in a Prompt.
     content: ClassVar[tuple[str, ...]] = ("system", "tools")
+    # The path to the field with which a system item changes the effort, where the API has one.
+    effort_in_item: ClassVar[tuple[str, ...]] = ()
     sends: ClassVar[Sends]
     mixes: ClassVar[bool] = False  # One event can hold both thinking and text.
     caching: ClassVar[Caching] = Caching()
@@ -154,7 +157,7 @@ class Dialect(ABC):
             purpose=self.purpose(url, body),
             other=settings.other,
             answer_schema=answer_schema(settings.other),
-            effort=effort(settings.thinking),
+            effort=effort_set_by(messages) or effort(settings.thinking),
             max_tokens=max_tokens(settings.sampling),
         )
 
@@ -174,7 +177,10 @@ class Dialect(ABC):
             return Message("user", (Unknown(item),))
         if role == "user" and parts and all(map(_is_from_tool, parts)):
             role = "tool"
-        return Message(role, parts, cached=bool(markers_in(item)))
+        level = None
+        if role == "system" and self.effort_in_item:
+            level = as_string(dig(item, *self.effort_in_item))
+        return Message(role, parts, cached=bool(markers_in(item)), effort=level)
 
     def items(self, body: Json) -> list[Json]:
         """Return the history as it was sent, with its leading system items."""

@@ -19,6 +19,7 @@ class Anthropic(Dialect):
     count_path = "/messages/count_tokens|/count-tokens:rawPredict"
     model_in_path = r"(?<=/models/)[^/:]+(?=:\w+$)"
     decoder = AnthropicDecoder
+    effort_in_item = ("output_config", "effort")
     caching = CLAUDE_CACHING
     sends = Sends(("thinking",), signature=("signature",), encrypted=("redacted_thinking",))
     ordered_blocks = True

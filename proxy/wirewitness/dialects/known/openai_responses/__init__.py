@@ -31,6 +31,7 @@ class OpenAIResponses(Dialect):
     decoder = ResponsesDecoder
     history = "input"
     content = ("instructions", "tools", "type")
+    effort_in_item = ("reasoning", "effort")
     caching = OPENAI_CACHING
     sends = Sends(
         thinking=("reasoning_text", "summary"),
