@@ -1,4 +1,9 @@
-"""What became of each call, and the verdict. What could not be checked is never passed."""
+"""This module gives each call its status, and the run its verdict.
+
+Any loss that is not accepted makes the verdict "loss". It is "intact" if some reply was checked,
+none is left unchecked or pending, and the capture has no gap. All else is "inconclusive". An audit
+of the wire alone may leave replies unchecked, since the last one is never sent back.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +26,7 @@ _QUOTED_AT_MOST = 4096  # A report shows only how a prompt begins.
 
 @dataclass(frozen=True, slots=True)
 class CallSummary:
-    """What became of one call."""
+    """This says what became of one call."""
 
     step: Step
     status: Status
@@ -33,7 +38,7 @@ class CallSummary:
 
 @dataclass(frozen=True)
 class Summary:
-    """All that an audit has found, ready to be worded."""
+    """This is all that an audit has found, ready to be worded."""
 
     capture: Capture
     outcomes: Sequence[CallSummary]
@@ -71,7 +76,10 @@ def outcomes_of(
     facts: Sequence[Fact],
     unjudged: Aside | None,
 ) -> list[CallSummary]:
-    """`unjudged` is why a reply has no judgement; None where only the wire is asked about."""
+    """Give each call its status. A loss outranks any reason to set the call aside.
+
+    `unjudged` is the reason for a reply with no judgement, or None if only the wire is audited.
+    """
     losses = [fact for fact in facts if fact.severity == "loss"]
     lossy = {fact.step for fact in losses}
     kept_thinking = {
@@ -103,7 +111,7 @@ def outcomes_of(
 
 
 def _set_aside(step: Step) -> Aside | None:
-    """Why the wire alone shows that a call has no reply to look for."""
+    """Return the reason, if the wire alone shows that a call has no reply to look for."""
     if step.exchange.ending == "damaged":
         return Aside("unchecked", "capture-damaged")
     if step.serves:
@@ -126,6 +134,7 @@ def _set_aside(step: Step) -> Aside | None:
 
 
 def _doubt(step: Step, judgement: Judgement | None, unjudged: Aside | None) -> Aside | None:
+    """Return the reason, if a reply that should be kept was not fully checked."""
     if judgement:
         return judgement.aside
     if unjudged:
@@ -141,7 +150,10 @@ def _without_keys(saved: str, sent: str) -> str:
 
 
 def _prompt(step: Step, saved: str | None) -> str | None:
-    """Without a saved question, the last text that is no reminder in tags is taken for it."""
+    """Return the user's words, if this call is the first with them.
+
+    Without a saved question, we take the last text that is no reminder in tags.
+    """
     if step.side or step.serves or step.subagent or step.is_retry:
         return None
     if saved or (saved is not None and step.follows and step.follows.whole):

@@ -1,4 +1,4 @@
-"""The last step of an audit: facts become findings, in words."""
+"""This is the last stage of an audit, in which facts become findings in words."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ def word(summary: Summary) -> Audit:
 
 
 def _prompts(outcomes: Sequence[CallSummary]) -> dict[Step, str | None]:
-    """For each call, how the last prompt before it begins."""
+    """Map each call to the beginning of the last prompt before it."""
     prompts, last = {}, None
     for outcome in outcomes:
         last = phrases.quoted(outcome.prompt, 60) if outcome.prompt else last
@@ -84,7 +84,7 @@ def _set_aside(
 
 
 def _finding(fact: Fact, prompt: str | None, lacking: Sequence[Fact]) -> Finding:
-    """`lacking` are the losses in this call's request, which may be why it was refused."""
+    """Word a fact. `lacking` are the losses in its call's request, which may explain a refusal."""
     values = phrases.Phrases(fact)
     if fact.topic == "refused":
         values["reason"] = _why_refused(fact.step, lacking)
@@ -135,7 +135,7 @@ def _payload(fact: Fact) -> str:
 
 
 def _why_refused(step: Step, lacking: Sequence[Fact]) -> str:
-    """What we can see to be wrong with a request that the provider refused."""
+    """Say what we can see to be wrong with a request that the provider refused."""
     if lacking:
         fact = lacking[0]
         noun = phrases.Phrases(fact)["noun"]

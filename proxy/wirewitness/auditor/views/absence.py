@@ -1,4 +1,10 @@
-"""A reply with no turn of its own. It is lost only where the file shows that it belongs there."""
+"""This module judges a reply that has no saved turn of its own.
+
+Such a reply is lost only if the files show that it belongs there. We first look for something that
+accounts for its absence: it is saved inside another turn, was cancelled, or is a side call. Then we
+look for a reason to doubt, such as a damaged line or an agent that is still running, which leaves
+the call unchecked. What remains is a loss.
+"""
 
 import math
 
@@ -20,7 +26,7 @@ from wirewitness.secrets.comparing import hide
 
 
 def judge_absent(step: Step, run: SavedRun) -> Fact | Aside:
-    """First what accounts for the absence, then what leaves it in doubt; the rest is a loss."""
+    """Return the fact about an unsaved reply, or the reason to set its call aside."""
     shown = [part for part in step.parts if not run.hides(part)]
     if not has_content(shown):
         return Aside("unchecked", "reply-not-shown")
@@ -28,9 +34,9 @@ def judge_absent(step: Step, run: SavedRun) -> Fact | Aside:
         return Fact(step, "benign", "reply", run.copy.where, "shared-record", place=place)
     if step.stopped_by_client and _was_cancelled(step, run):
         return Aside("cancelled", "cancelled")
-    if _is_kept_apart(step, run):
+    if _is_saved_as_title_or_summary(step, run):
         return Aside("side", "kept-apart")
-    if _is_errand(step, run):
+    if _looks_like_side_call(step, run):
         return Aside("side", "errand")
     if place := _torn_line(step, run):
         return _lost(step, run, "torn", place)
@@ -38,9 +44,9 @@ def judge_absent(step: Step, run: SavedRun) -> Fact | Aside:
         return doubt
     if run.may_yet_write(step):
         return Aside("pending", "still-running")
-    if place := _stranger_in_its_place(step, run):
+    if place := _other_reply_in_its_place(step, run):
         return Aside("unchecked", "another-reply", {"place": place})
-    if _is_offshoot(step, run) or _may_borrow_the_conversation(step, run):
+    if _is_offshoot(step, run) or _may_be_unmarked_side_call(step, run):
         return Aside("unchecked", "offshoot")
     if not _belongs(step, run):
         return Aside("unchecked", "no-subagent" if step.subagent else "no-conversation")
@@ -49,7 +55,10 @@ def judge_absent(step: Step, run: SavedRun) -> Fact | Aside:
 
 
 def _shared_record(step: Step, run: SavedRun) -> Place | None:
-    """After an unfinished reply some agents ask for the rest, and save both texts as one."""
+    """Find a neighbour's turn that holds this reply too.
+
+    After an unfinished reply some agents ask for the rest, and save both texts as one.
+    """
     turns = run.turns_after(step) if _is_unfinished(step) else []
     if step.follows and _is_unfinished(step.follows):
         turns += run.turns_of(step.follows)
@@ -66,7 +75,10 @@ def _is_unfinished(step: Step) -> bool:
 
 
 def _was_cancelled(step: Step, run: SavedRun) -> bool:
-    """An agent that is killed also hangs up, but it sends nothing more and leaves no marker."""
+    """Tell whether a hang-up was a cancellation.
+
+    An agent that is killed also hangs up, but it sends nothing more and leaves no marker.
+    """
     last = next(each for each in reversed(run.steps) if not each.side)
     # We may see a client hang up only after it has sent its next request.
     goes_on = last is not step and last.first is step.first
@@ -84,8 +96,8 @@ def _was_cancelled(step: Step, run: SavedRun) -> bool:
     return False
 
 
-def _is_kept_apart(step: Step, run: SavedRun) -> bool:
-    """A side call that nothing marks, whose answer is saved as a title or a summary."""
+def _is_saved_as_title_or_summary(step: Step, run: SavedRun) -> bool:
+    """Tell whether the answer is saved as a title or a summary, which shows a side call."""
     answer = answer_of(step.parts).strip()
     if answer and answer in run.summaries:
         return True
@@ -94,8 +106,8 @@ def _is_kept_apart(step: Step, run: SavedRun) -> bool:
     return step.reply.id in run.asides or (bool(answer) and answer in run.asides)
 
 
-def _is_errand(step: Step, run: SavedRun) -> bool:
-    """A call beside the conversation, such as one for a title. No word in it plays any part.
+def _looks_like_side_call(step: Step, run: SavedRun) -> bool:
+    """Tell whether a call has the shape of a side call, such as one for a title.
 
     It stands alone, has no tools and a system prompt of its own, and quotes a question to which
     another call gave the saved answer.
@@ -106,7 +118,10 @@ def _is_errand(step: Step, run: SavedRun) -> bool:
 
 
 def _torn_line(step: Step, run: SavedRun) -> Place | None:
-    """A torn line that begins this reply. At a file's end, a copy may just be cut short."""
+    """Find a half-written line that begins this reply, and has the next reply after it.
+
+    At the end of a file such a line proves nothing, since our copy may just be cut short.
+    """
     if not run.turns_after(step):
         return None
     signs = [step.reply.id or "", *(content(part).strip()[:DISTINCTIVE] for part in step.parts)]
@@ -116,7 +131,8 @@ def _torn_line(step: Step, run: SavedRun) -> Place | None:
     return None
 
 
-def _stranger_in_its_place(step: Step, run: SavedRun) -> Place | None:
+def _other_reply_in_its_place(step: Step, run: SavedRun) -> Place | None:
+    """Find a saved reply that belongs to no call, and stands where this one should."""
     found = run.pairing.pairs.get(step.follows) if step.follows else None
     saved = found.records[-1].after if found else None
     if saved and saved in run.pairing.strangers and has_content(saved.turn.parts):
@@ -125,15 +141,15 @@ def _stranger_in_its_place(step: Step, run: SavedRun) -> Place | None:
 
 
 def _is_offshoot(step: Step, run: SavedRun) -> bool:
-    """A call that quotes the conversation under another system prompt and with other tools."""
+    """Tell whether a call quotes the conversation under another system prompt and other tools."""
     parent = step.follows
     if not parent or step.prompt.continues or run.turns_after(step):
         return False
     return step.prompt.system != parent.prompt.system and step.prompt.tools != parent.prompt.tools
 
 
-def _may_borrow_the_conversation(step: Step, run: SavedRun) -> bool:
-    """Whether a call may be a request for a summary or a suggestion, which no profile can tell us.
+def _may_be_unmarked_side_call(step: Step, run: SavedRun) -> bool:
+    """Tell whether an agent with no profile may be asking for a summary or a suggestion.
 
     Such a call adds a question to the conversation, and nothing goes on from its reply. Neither
     is saved, though the agent saves the user's questions.
@@ -148,7 +164,7 @@ def _may_borrow_the_conversation(step: Step, run: SavedRun) -> bool:
 
 
 def _belongs(step: Step, run: SavedRun) -> bool:
-    """Whether the files show that this call's conversation is one that they should hold."""
+    """Tell whether the files show that they should hold this call's conversation."""
     if step.first in run.conversations:
         return True
     if any(
@@ -165,7 +181,10 @@ def _belongs(step: Step, run: SavedRun) -> bool:
 
 
 def _has_saved_question(step: Step, run: SavedRun) -> bool:
-    """A call for a title quotes the question too. It has no tools, where the real call has some."""
+    """Tell whether a saved question that got no saved reply is this call's.
+
+    A call for a title quotes the question too, but it has no tools where the real call has some.
+    """
     if step not in run.unanswered_in:
         return False
     if step.prompt.tools:
@@ -177,7 +196,7 @@ def _has_saved_question(step: Step, run: SavedRun) -> bool:
 
 
 def _was_asked_again(step: Step, run: SavedRun) -> bool:
-    """The question was saved before this call, and the saved answer is that of a later one."""
+    """Tell whether the question was saved before this call, but with a later call's answer."""
     for other in run.paired_at.get(step.position, ()):
         question = run.pairing.pairs[other].records[0].question
         if other.prompt.system == step.prompt.system and question and question.time:
