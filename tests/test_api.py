@@ -15,8 +15,9 @@ def modules_after(code):
     return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
 
-def test_importing_the_package_imports_nothing():
-    assert [name for name in modules_after("") if name.startswith("wirewitness.")] == []
+def test_importing_the_package_imports_only_what_loads_its_names():
+    loaded = {name for name in modules_after("") if name.startswith("wirewitness.")}
+    assert loaded == {"wirewitness.basics", "wirewitness.basics.lazy"}
 
 
 def test_reading_and_auditing_need_no_mitmproxy(tmp_path):

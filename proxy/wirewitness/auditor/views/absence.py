@@ -103,7 +103,7 @@ def _is_saved_as_title_or_summary(step: Step, run: SavedRun) -> bool:
         return True
     if step.followers or not run.conversations:
         return False
-    return step.reply.id in run.asides or (bool(answer) and answer in run.asides)
+    return step.reply.id in run.side_answers or (bool(answer) and answer in run.side_answers)
 
 
 def _looks_like_side_call(step: Step, run: SavedRun) -> bool:

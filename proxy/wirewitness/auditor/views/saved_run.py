@@ -136,7 +136,7 @@ class SavedRun:
         return {text_of(turn.parts).strip() for turn in turns if turn.event == "compaction"}
 
     @cached_property
-    def asides(self) -> set[str]:
+    def side_answers(self) -> set[str]:
         """Return the saved titles and summaries, which are what side calls leave behind."""
         records = (record for each in self.copy.transcripts for record in each.asides)
         return {text.strip() for record in records for text in record.strings}
