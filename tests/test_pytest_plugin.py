@@ -54,4 +54,9 @@ import wirewitness.pytest_plugin
 print(*sorted(set(sys.modules) - before))
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert loaded.split() == ["wirewitness", "wirewitness.pytest_plugin"]
+    assert loaded.split() == [
+        "wirewitness",
+        "wirewitness.basics",
+        "wirewitness.basics.lazy",
+        "wirewitness.pytest_plugin",
+    ]
