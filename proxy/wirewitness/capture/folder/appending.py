@@ -26,7 +26,7 @@ class Packing(NamedTuple):
     window_log: int
 
 
-EVENTS = Packing(Lane.EVENTS, size=1 << 20, span=512, level=6, window_log=20)
+EVENTS = Packing(Lane.EVENTS, size=1 << 20, span=512, level=4, window_log=20)
 # A new segment pays for a whole request again, so these are long. The window has to reach back
 # to the conversation's last request, and it is most of the writer's memory.
 REQUESTS = Packing(Lane.REQUESTS, size=128 << 20, span=4096, level=3, window_log=23)
