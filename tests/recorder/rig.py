@@ -112,7 +112,11 @@ class Rig(ExitStack):
         return sock
 
     def websocket(self, url, **options):
-        return connect(url, proxy=self.url, ssl=self.trust, max_size=None, **options)
+        # This client reads in one thread and writes in another. With or without a proxy, it now and
+        # then hangs if a session ticket of TLS 1.3 arrives while it writes.
+        trust = self.trust
+        trust.maximum_version = ssl.TLSVersion.TLSv1_2
+        return connect(url, proxy=self.url, ssl=trust, max_size=None, **options)
 
     def calls(self):
         return list(open_capture(self.out))
