@@ -30,7 +30,7 @@ def decoded_ahead(call):
 def test_the_replies_are_those_that_each_call_decodes(capture):
     calls = list(capture.decoded())
     assert all(map(decoded_ahead, calls))
-    assert [call.reply for call in calls] == [call.reply for call in capture]
+    assert [repr(call.reply) for call in calls] == [repr(call.reply) for call in capture]
 
 
 def test_the_times_are_those_that_each_call_works_out(capture):

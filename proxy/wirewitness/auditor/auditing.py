@@ -26,12 +26,14 @@ from wirewitness.auditor.views.history import check_history
 from wirewitness.auditor.views.replies import Judgement, judge_replies
 from wirewitness.auditor.views.saved_run import SavedRun
 from wirewitness.auditor.views.summaries import check_summaries
+from wirewitness.basics import garbage
 from wirewitness.capture import Capture
 from wirewitness.conversation import Step, read_steps
 from wirewitness.secrets import comparing, lengths
 from wirewitness.secrets.known import Secrets
 
 
+@garbage.young_objects_only()
 def audit(
     capture: Capture,
     transcripts: Sequence[Transcript] = (),
@@ -46,6 +48,7 @@ def audit(
     )
 
 
+@garbage.young_objects_only()
 def audit_run(
     capture: Capture,
     paths: Sequence[Path] = (),

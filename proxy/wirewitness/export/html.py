@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from wirewitness import stats
+from wirewitness.basics import garbage
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call
 from wirewitness.export import keys
@@ -24,6 +25,7 @@ from wirewitness.viewer.one_file import OneFile
 from wirewitness.viewer.rounds import Round
 
 
+@garbage.young_objects_only()
 def write(capture: MaskedCapture, file: BinaryIO) -> None:
     if capture.only is not None:
         raise UserError("The page takes a whole capture.", f"Leave out :{capture.only}.")

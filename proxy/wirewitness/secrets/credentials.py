@@ -294,6 +294,7 @@ def in_environment(variables: Mapping[str, str]) -> set[str]:
     return set(filter(_is_secret_value, values))
 
 
+@lru_cache(1024)
 def _is_secret_variable(name: str) -> bool:
     if is_secret_header(name) or name.upper().endswith("_PWD"):
         return True

@@ -2,12 +2,27 @@
 
 import pickle
 import sys
+from dataclasses import fields, is_dataclass
+from functools import partial
 from itertools import batched
 from pathlib import Path
+from typing import Any
 
+from wirewitness import model
 from wirewitness.capture.folder.reader import StoredCapture
 
 _BATCH = 8  # A pipe holds several such batches, so neither process waits for the other.
+
+
+class _Pickler(pickle.Pickler):
+    """This sends our dataclasses as calls of their constructors, which are quicker to load."""
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind.__module__ == model.__name__ and is_dataclass(kind):
+            values = {field.name: getattr(value, field.name) for field in fields(kind)}
+            return partial(kind, **values), ()
+        return NotImplemented
 
 
 def main() -> None:
@@ -17,5 +32,5 @@ def main() -> None:
         for call in capture
     )
     for batch in batched(replies, _BATCH):
-        pickle.dump(batch, sys.stdout.buffer)
+        _Pickler(sys.stdout.buffer).dump(batch)
         sys.stdout.buffer.flush()
