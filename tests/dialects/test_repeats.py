@@ -89,6 +89,15 @@ def test_an_event_that_differs_ends_a_series(name, field, data, newline, size):
     assert dialects.read_reply(dialects.named(name), body) == expected.reply
 
 
+@pytest.mark.parametrize(("name", "field"), REPLIES)
+@settings(max_examples=30)
+@given(newline=st.sampled_from([b"\n", b"\r\n", b"\r"]), window=st.integers(1, 2000))
+def test_a_series_may_be_longer_than_what_is_searched_at_a_time(name, field, newline, window):
+    body = b"".join(events(name, field)).replace(b"\n", newline)
+    with mock.patch.object(repeats, "_WINDOW", window):
+        assert read(name, body) == slowly(name, body)
+
+
 def test_a_tag_is_found_after_a_finish_reason_however_the_bytes_are_split():
     frames = events("openai-chat", "<think>")
     frames[0] = frames[0].replace(b'"finish_reason":null', b'"finish_reason":"length"')

@@ -94,7 +94,7 @@ class ReplyReader:
         self._fold.frame = self._count
         if frames := self._repeats.read(events):
             self._frames.append(frames)
-            self._count += len(frames.matches)
+            self._count += frames.count
 
     def _read_event(self, frame: Frame, last: bool) -> None:
         name, failed = frame.name, self._status >= 400

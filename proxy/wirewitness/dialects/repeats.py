@@ -25,6 +25,7 @@ _VARYING = (
 )  # fmt: skip
 _PATIENCE = 16  # After so many events in a row that each have a new shape, a reply is read in full.
 _LONGEST = 2048  # A longer event is no ordinary delta.
+_WINDOW = 1 << 16  # So many bytes are copied and searched at a time, however short the series is.
 
 _TEXT = rb'(?!")[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'  # The inside of a string that is not empty.
 _PLAIN_STRING, _NUMBER = rb'"[0-9A-Za-z_+/=:.-]++"', rb"(?:[1-9][0-9]*+|0)"
@@ -84,20 +85,36 @@ class RepeatReader:
         if self._current is None:
             return None
         continuation, pattern = self._current
-        found = events.search(pattern)
-        if found and found[-1][1] is None:
-            found.pop()  # It is the rest of the bytes.
+        found, data = _series(pattern, events.waiting(_WINDOW))
         if len(found) < (2 if continuation.has_counts else 1):
             return None
         try:
-            texts = jsonio.loads(b'["%b"]' % b'","'.join([match[1] for match in found]))
+            texts = jsonio.loads(b'["%b"]' % b'","'.join(found))
         except ValueError:
             self._current, self._misses = None, _PATIENCE
             return None
         if continuation.has_counts:
-            del found[-1], texts[-1]
+            texts, data = texts[:-1], data[: _start_of_last(data)]
         continuation.draft.extend(texts)
-        return events.take(found)
+        return events.take(data, len(texts))
+
+
+def _series(pattern: re.Pattern[bytes], data: bytes) -> tuple[list[bytes], bytes]:
+    """Return the texts of the first events that match, and the bytes of those events.
+
+    `split` makes no object for a match. For each it gives three values: the empty gap before it,
+    an event's text, and the remaining bytes where no event matches.
+    """
+    values = pattern.split(data)
+    texts = values[1::3]
+    if texts and texts[-1] is None:
+        return texts[:-1], data[: -len(values[-2])]
+    return texts, data
+
+
+def _start_of_last(events: bytes) -> int:
+    """Return where the last of several alike events starts. Each ends with the same two bytes."""
+    return len(events) - len(events.split(events[-2:])[-2]) - 2
 
 
 def _recent_pattern(event: bytes, fields: tuple[str, ...]) -> re.Pattern[bytes] | None:
@@ -142,6 +159,6 @@ def _values(fields: tuple[str, ...]) -> re.Pattern[bytes]:
 
 
 def _pattern(shape: bytes) -> re.Pattern[bytes]:
-    """Match an event of this shape and capture its text, or else match all the remaining bytes."""
+    """Match an event of this shape and capture its text, or else all the remaining bytes."""
     pattern = _MARK.sub(lambda mark: _MARKS[mark[0]], re.escape(shape))
-    return re.compile(pattern + b"|(?s:.++)")
+    return re.compile(pattern + b"|((?s:.++))")

@@ -14,23 +14,16 @@ _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 
 
 class RepeatedEvents:
-    """These events are laid out like an earlier one. Their frames are made when asked for."""
+    """These whole events were read in bulk. Their frames are made only when asked for."""
 
-    __slots__ = ("_like", "_offset", "_time", "matches")
+    __slots__ = ("_data", "_offset", "_time", "count")
 
-    def __init__(
-        self, matches: list[re.Match[bytes]], like: bytes, offset: int, time: float
-    ) -> None:
-        """Each match spans one event, in a buffer that starts at `offset` in the body."""
-        self.matches, self._like, self._offset, self._time = matches, like, offset, time
+    def __init__(self, data: bytes, count: int, offset: int, time: float) -> None:
+        """`offset` is where `data` starts in the body."""
+        self._data, self.count, self._offset, self._time = data, count, offset, time
 
     def __iter__(self) -> Iterator[Frame]:
-        like, time, offset = self._like, self._time, self._offset
-        name, data, before, end, _ = _frame(like[:-2], 0, time) or Frame("", b"", 0, 0, time)
-        after, within = len(like) - end, slice(end - len(data), end - len(like))
-        for match in self.matches:
-            start, stop = offset + match.start() + before, offset + match.end() - after
-            yield _new(Frame, (name, match[0][within], start, stop, time))
+        return ServerEvents(self._offset).draw(self._data, self._time)
 
 
 class ServerEvents:
@@ -38,8 +31,8 @@ class ServerEvents:
 
     A frame spans an event's lines, without the end of the last.
 
-    `draw` splits frames off one by one. In between, a reader may `search` the bytes
-    that wait, and `take` those of them that it has read in a quicker way.
+    `draw` splits frames off one by one. In between, a reader may look at the bytes
+    that are `waiting`, and `take` those of them that it has read in a quicker way.
     """
 
     def __init__(self, offset: int) -> None:
@@ -47,7 +40,6 @@ class ServerEvents:
         self._buffer = b""
         self._at = 0  # The buffer is used up to here.
         self._drawn_at = 0  # Where the event that was last drawn starts.
-        self._like = b""  # The event that `latest` last gave.
         self._pieces: list[bytes] = []  # They follow the buffer, and complete no event.
         self._time = 0.0
 
@@ -75,17 +67,18 @@ class ServerEvents:
     def latest(self, frame: Frame) -> bytes:
         """Return the event just drawn, with its blank line; or nothing if its data is not last."""
         if self._buffer.endswith(frame.data, self._drawn_at, frame.end - self._offset):
-            self._like = self._buffer[self._drawn_at : self._at]
-            return self._like
+            return self._buffer[self._drawn_at : self._at]
         return b""
 
-    def search(self, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:
-        return list(pattern.finditer(self._buffer, self._at))
+    def waiting(self, limit: int) -> bytes:
+        """Return the next bytes that have not been drawn, up to so many."""
+        return self._buffer[self._at : self._at + limit]
 
-    def take(self, matches: list[re.Match[bytes]]) -> RepeatedEvents:
-        """Pass over the next events, which are these and are laid out like the latest."""
-        self._at = matches[-1].end()
-        return RepeatedEvents(matches, self._like, self._offset, self._time)
+    def take(self, data: bytes, count: int) -> RepeatedEvents:
+        """Pass over the next `count` events, whose bytes are `data`."""
+        offset = self._offset + self._at
+        self._at += len(data)
+        return RepeatedEvents(data, count, offset, self._time)
 
     def _gather(self) -> None:
         self._buffer = b"".join([self._buffer[self._at :], *self._pieces])
