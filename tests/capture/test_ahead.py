@@ -15,6 +15,7 @@ from wirewitness.model import Text, Thinking
 @pytest.fixture
 def capture(tmp_path, monkeypatch):
     monkeypatch.setattr(ahead, "FEWEST_CALLS", 2)
+    monkeypatch.setattr(ahead, "OWN_CALLS", 3)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     run = Run(tmp_path)
     for number in range(20):
@@ -29,13 +30,13 @@ def decoded_ahead(call):
 
 def test_the_replies_are_those_that_each_call_decodes(capture):
     calls = list(capture.decoded())
-    assert all(map(decoded_ahead, calls))
+    assert [decoded_ahead(call) for call in calls] == [call.number > 3 for call in calls]
     assert [repr(call.reply) for call in calls] == [repr(call.reply) for call in capture]
 
 
 def test_the_times_are_those_that_each_call_works_out(capture):
     calls = list(capture.decoded(timed=True))
-    assert all("first_token" in vars(call) for call in calls)
+    assert all("first_token" in vars(call) for call in calls[3:])
     times = [[(it.first_token, it.duration) for it in each] for each in (calls, capture)]
     assert times[0] == times[1]
 

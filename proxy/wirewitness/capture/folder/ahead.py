@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from itertools import repeat
 from pathlib import Path
 
 from wirewitness.capture.base import Capture
@@ -19,6 +20,7 @@ from wirewitness.capture.call import Call
 from wirewitness.model import Reply
 
 FEWEST_CALLS = 1000  # Fewer replies are decoded in the time that Python takes to start.
+OWN_CALLS = 300  # The first calls decode their own replies, while the second process starts.
 
 _PROGRAM = "from wirewitness.capture.folder import decoder; decoder.main()"
 
@@ -39,9 +41,10 @@ def with_replies(capture: Capture, timed: bool) -> Iterator[Call]:
             yield call
 
 
-def _replies(path: Path, timed: bool) -> Generator[DecodedReply]:
+def _replies(path: Path, timed: bool) -> Generator[DecodedReply | None]:
     # With -P, a folder named like one of our modules cannot stand in for it.
-    command = [sys.executable, "-P", "-c", _PROGRAM, str(path), "timed" if timed else "plain"]
+    arguments = str(path), str(OWN_CALLS), "timed" if timed else "plain"
+    command = [sys.executable, "-P", "-c", _PROGRAM, *arguments]
     nothing = subprocess.DEVNULL
     with (
         suppress(OSError, EOFError, pickle.UnpicklingError),
@@ -49,6 +52,7 @@ def _replies(path: Path, timed: bool) -> Generator[DecodedReply]:
     ):
         assert process.stdout
         try:
+            yield from repeat(None, OWN_CALLS)
             while True:
                 yield from pickle.load(process.stdout)
         finally:

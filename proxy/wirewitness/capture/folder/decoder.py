@@ -4,7 +4,7 @@ import pickle
 import sys
 from dataclasses import fields, is_dataclass
 from functools import partial
-from itertools import batched
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,10 @@ class _Pickler(pickle.Pickler):
 
 
 def main() -> None:
-    capture, timed = StoredCapture(Path(sys.argv[1])), sys.argv[2] == "timed"
+    path, skipped, mode = sys.argv[1:]
+    calls, timed = islice(StoredCapture(Path(path)), int(skipped), None), mode == "timed"
     replies = (
-        (call.reply_by_path, (call.first_token, call.duration) if timed else None)
-        for call in capture
+        (call.reply_by_path, (call.first_token, call.duration) if timed else None) for call in calls
     )
     for batch in batched(replies, _BATCH):
         _Pickler(sys.stdout.buffer).dump(batch)
