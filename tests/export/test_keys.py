@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from tests.export.helpers import KEY
 from wirewitness.export.keys import kinds
-from wirewitness.secrets.credentials import KEY_SHAPE, MASK, in_text
+from wirewitness.secrets.credentials import in_text
 from wirewitness.secrets.known import Secrets
+from wirewitness.secrets.masks import MASK
+from wirewitness.secrets.signs import KEY_SHAPE
 from wirewitness.secrets.spelling import unescaped
 
 BEDROCK_KEY = "ABSK" + "QmVk+m9j/0FQ" * 5 + "=="

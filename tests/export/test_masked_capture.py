@@ -15,7 +15,7 @@ from wirewitness.capture import open_capture
 from wirewitness.export.keys import kinds
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.model import Opaque, Reply, Text, Thinking, ToolCall, text_of
-from wirewitness.secrets.credentials import MASK
+from wirewitness.secrets.masks import MASK
 
 SIGNATURE = "AIza" + "Sy4kQ" * 8  # Valid base64 that happens to open like a key.
 

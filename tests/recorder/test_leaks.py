@@ -9,7 +9,7 @@ import pytest
 from tests.recorder import servers as s
 from tests.recorder.test_routes import PACKERS
 from wirewitness.capture.compression import Decompressor
-from wirewitness.secrets.credentials import MASK
+from wirewitness.secrets.masks import MASK
 
 KEY, MASKED = s.KEY.encode(), MASK.encode()
 HEADERS = {

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wirewitness.secrets import credentials
-from wirewitness.secrets.credentials import MASK
+from wirewitness.secrets import by_pattern, credentials, signs
 from wirewitness.secrets.known import Secrets
+from wirewitness.secrets.masks import MASK
 
 KEY = "sk-proj-Zq81mXw7Lp0aB3cD5eF9"
 SECRET_NAMES = """Authorization proxy-authorization X-Api-Key api-key apikey x-goog-api-key Cookie
@@ -21,7 +21,7 @@ PLAIN_NAMES = """content-type x-ratelimit-remaining-tokens anthropic-ratelimit-t
 
 @pytest.mark.parametrize("name", SECRET_NAMES + PLAIN_NAMES)
 def test_names(name):
-    assert credentials.is_secret_header(name) == (name in SECRET_NAMES)
+    assert signs.is_secret_header(name) == (name in SECRET_NAMES)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_names(name):
     ],
 )
 def test_headers(name, value, masked):
-    assert credentials.mask_headers(((name, value),)) == ((name, masked),)
+    assert by_pattern.mask_headers(((name, value),)) == ((name, masked),)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_headers(name, value, masked):
     ],
 )
 def test_urls(url, masked):
-    assert credentials.mask_url(url) == masked
+    assert by_pattern.mask_url(url) == masked
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_urls(url, masked):
     ids=" ".join,
 )
 def test_commands(argv):
-    masked = credentials.mask_command([word.replace("@", "abc12345") for word in argv])
+    masked = by_pattern.mask_command([word.replace("@", "abc12345") for word in argv])
     assert list(masked) == [word.replace("@", MASK) for word in argv]
 
 
@@ -92,7 +92,7 @@ def test_commands(argv):
     ],
 )
 def test_keys_in_text(key):
-    assert credentials.mask_text(f"a '{key}', b") == (f"a '{MASK}', b", [key])
+    assert by_pattern.mask_text(f"a '{key}', b") == (f"a '{MASK}', b", [key])
 
 
 @pytest.mark.parametrize(
@@ -100,13 +100,13 @@ def test_keys_in_text(key):
     ["risk-assessment-of-the-whole-task", "Ep8B/AIza" + "b" * 40, "hf_hub_download_to_a_folder"],
 )
 def test_text_that_holds_no_key(text):
-    assert credentials.mask_text(text) == (text, [])
+    assert by_pattern.mask_text(text) == (text, [])
 
 
 @given(st.lists(st.sampled_from(["?key=", "://", "@", "a", "&", " ", KEY, "--token", ":"])))
 def test_masking_twice_is_masking_once(parts):
-    once = credentials.mask_url("".join(parts))
-    assert credentials.mask_url(once) == once
+    once = by_pattern.mask_url("".join(parts))
+    assert by_pattern.mask_url(once) == once
 
 
 VALUE = "Zq001x7Lm93PwRt5vB8nC2dF"
@@ -213,12 +213,12 @@ def test_groups_of_credentials_in_a_request(fields):
 )
 def test_a_credential_inside_a_header(header):
     assert VALUE in credentials.in_head("https://h/", (header,))
-    assert MASK in credentials.mask_headers((header,))[0][1]
+    assert MASK in by_pattern.mask_headers((header,))[0][1]
 
 
 @pytest.mark.parametrize("words", ["mysql -p@", "a --api-key-2 @", "a --proxy me:@@h:80"])
 def test_a_random_value_in_a_command(words):
-    masked = credentials.mask_command(words.replace("@", VALUE, 1).split())
+    masked = by_pattern.mask_command(words.replace("@", VALUE, 1).split())
     assert " ".join(masked) == words.replace("@", MASK, 1)
 
 
@@ -234,7 +234,7 @@ def test_a_random_value_in_a_command(words):
     ],
 )
 def test_a_key_in_the_path_of_a_foreign_url(url, shown):
-    assert credentials.mask_foreign_url(url) == shown
+    assert by_pattern.mask_foreign_url(url) == shown
 
 
 @pytest.mark.parametrize(

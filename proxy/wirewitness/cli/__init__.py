@@ -118,14 +118,15 @@ def _crash_report(command: str | None) -> str:
     import traceback
     from importlib.metadata import version
 
-    from wirewitness.secrets import credentials
+    from wirewitness.secrets import by_pattern, credentials
+    from wirewitness.secrets.masks import MASK
 
     trace = traceback.format_exc()
     for key in credentials.in_environment(os.environ):
-        trace = trace.replace(key, credentials.MASK)
+        trace = trace.replace(key, MASK)
     versions = ", ".join(f"{name} {version(name)}" for name in ("wirewitness", "mitmproxy"))
     system = f"Python {platform.python_version()}, {platform.platform()}"
-    return printable(f"{credentials.mask_text(trace)[0]}In `{command}` with {versions}, {system}")
+    return printable(f"{by_pattern.mask_text(trace)[0]}In `{command}` with {versions}, {system}")
 
 
 def _drop_unwritable_output() -> bool:

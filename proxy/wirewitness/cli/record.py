@@ -19,7 +19,7 @@ from wirewitness.cli.options.recording import capture_folder, recorder_options
 from wirewitness.cli.output.outlet import Outlet
 from wirewitness.recorder import EndedCall, Proxy, Settings, put_traffic_first, standing
 from wirewitness.recorder.proxy import proxy_url
-from wirewitness.secrets.credentials import mask_url
+from wirewitness.secrets.by_pattern import mask_url
 
 
 @click.command()

@@ -11,7 +11,7 @@ from wirewitness.experiment.narrow import Narrowing
 from wirewitness.experiment.plan import Cell, Command, Plan
 from wirewitness.experiment.runner import Runner
 from wirewitness.replay import Destination, ReplayRequest
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern
 
 LONGER_WHEN_CHANGED = 10  # A model can think that much more without a system prompt or tools.
 LEAST_TOKENS = 200  # The recorded reply counts as this long, because it may have had no thinking.
@@ -91,8 +91,8 @@ def _command_line(command: Command) -> str:
     """
     words = [f"{name}={value}" for name, value in command.env.items()] + list(command.argv)
     shown = [
-        credentials.mask_text(word)[0] if _CODE.search(word) else masked
-        for word, masked in zip(words, credentials.mask_command(words), strict=True)
+        by_pattern.mask_text(word)[0] if _CODE.search(word) else masked
+        for word, masked in zip(words, by_pattern.mask_command(words), strict=True)
     ]
     return shlex.join(shown)
 

@@ -17,7 +17,7 @@ from wirewitness.diff.meaning import system_of
 from wirewitness.experiment.plan import Cell, CellName, Command, Plan
 from wirewitness.experiment.trial import Trial
 from wirewitness.model import Prompt, text_of, to_json
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern
 
 
 def first_calls(folder: Path, trials: Mapping[CellName, tuple[Trial, ...]]) -> dict[CellName, Call]:
@@ -79,7 +79,7 @@ def described(cell: Cell, call: Call | None) -> dict[str, Json]:
     """Make a cell's entry in configs.json."""
     entry: dict[str, Json] = {}
     if isinstance(cell.work, Command):
-        entry["command"] = list(credentials.mask_command(cell.work.argv))
+        entry["command"] = list(by_pattern.mask_command(cell.work.argv))
     if call:
         prompt = to_json(call.prompt)
         entry |= {"dialect": call.dialect and call.dialect.name, "url": call.url}

@@ -18,7 +18,7 @@ from wirewitness.export import keys
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.side_job import SideJob
 from wirewitness.model import Media, Opaque
-from wirewitness.secrets import credentials, lengths
+from wirewitness.secrets import by_pattern, lengths
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.findings import Card, Column, Highlight
 from wirewitness.viewer.one_file import OneFile
@@ -47,7 +47,7 @@ class _PageMasks:
 
     def __init__(self, capture: MaskedCapture) -> None:
         self._capture, self._secrets = capture, capture.secrets
-        self._masked_url = cache(credentials.mask_url if capture.masks else str)
+        self._masked_url = cache(by_pattern.mask_url if capture.masks else str)
 
     def calls(self, numbers: Sequence[int]) -> Iterator[Call]:
         return self._capture.searched_calls(numbers)

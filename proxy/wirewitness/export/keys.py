@@ -14,7 +14,7 @@ from wirewitness.export import key_scan
 from wirewitness.export.key_scan import CallTexts
 from wirewitness.export.side_job import SideJob
 from wirewitness.model import Opaque, Part, ToolCall
-from wirewitness.secrets import credentials
+from wirewitness.secrets import credentials, signs
 from wirewitness.secrets.known import SEAM, Secrets
 
 _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A[A-Za-z]{3}")
@@ -122,7 +122,7 @@ def _signatures(call: Call) -> Iterator[str]:
     groups += [message.parts for message in call.prompt.messages]
     for parts in groups:
         opaque = (part.data for part in parts if isinstance(part, Opaque))
-        yield from filter(credentials.KEY_SHAPE.search, opaque)
+        yield from filter(signs.KEY_SHAPE.search, opaque)
 
 
 def kinds(keys: Iterable[str]) -> Counter[str]:
@@ -131,7 +131,7 @@ def kinds(keys: Iterable[str]) -> Counter[str]:
 
 
 def _kind(key: str) -> str:
-    if not credentials.KEY_SHAPE.fullmatch(key):
+    if not signs.KEY_SHAPE.fullmatch(key):
         return "credential"
     if key.startswith("-----"):
         return "private key"

@@ -13,7 +13,7 @@ from wirewitness.capture.exchange import About
 from wirewitness.capture.masking import with_bodies, with_masked_reply
 from wirewitness.conversation import StepReader
 from wirewitness.export import keys
-from wirewitness.secrets import credentials, known
+from wirewitness.secrets import by_pattern, known
 from wirewitness.secrets.known import Secrets
 
 
@@ -75,7 +75,7 @@ class MaskedCapture(Capture):
     def about(self) -> About:
         about = self.source.about
         return replace(
-            about, command=tuple(map(self.clean, credentials.mask_command(about.command)))
+            about, command=tuple(map(self.clean, by_pattern.mask_command(about.command)))
         )
 
     def __len__(self) -> int:

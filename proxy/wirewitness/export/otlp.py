@@ -28,7 +28,7 @@ from wirewitness.export import genai
 from wirewitness.export.findings import FindingsByCall
 from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.values import storable
-from wirewitness.secrets.credentials import mask_url
+from wirewitness.secrets.by_pattern import mask_url
 from wirewitness.stats import Sample, samples_of_calls
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

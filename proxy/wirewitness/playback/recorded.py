@@ -23,7 +23,7 @@ from wirewitness.playback.provider import Provider
 from wirewitness.playback.routine import answer as routine_answer
 from wirewitness.playback.script import Request, Response, failure
 from wirewitness.recorder.hosts import is_loopback
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern
 
 # These describe the recorded connection and its coding, or the recording user's session.
 NOT_SERVED = {
@@ -196,4 +196,4 @@ def _difference(call: Call, request: Request) -> str:
     ]
     if call.head.websocket != request.websocket:
         lines.append(f"Only {'B' if request.websocket else 'A'} is on a WebSocket.")
-    return credentials.mask_text("\n".join(lines))[0]
+    return by_pattern.mask_text("\n".join(lines))[0]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wirewitness import agents, providers
 from wirewitness.probe.target import Target
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern, signs
+from wirewitness.secrets.masks import MASK
 
 KEY = "made-up-key-0000000000000000"
 
@@ -80,10 +81,10 @@ def environment(target: Target, home: Path) -> dict[str, str]:
 
 
 def _without_secrets(name: str, value: str) -> str:
-    secret = credentials.is_secret_header(name) or _SECRET_WORD.search(name)
+    secret = signs.is_secret_header(name) or _SECRET_WORD.search(name)
     if secret and value.lower() not in ("", "0", "1", "false", "true"):
         return KEY
-    return credentials.mask_text(credentials.mask_url(value))[0].replace(credentials.MASK, KEY)
+    return by_pattern.mask_text(by_pattern.mask_url(value))[0].replace(MASK, KEY)
 
 
 def _toolchains(target: Target) -> dict[str, str]:

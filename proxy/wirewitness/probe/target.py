@@ -9,7 +9,7 @@ from pathlib import Path
 from wirewitness import agents
 from wirewitness.agents import Agent
 from wirewitness.basics.errors import UserError
-from wirewitness.secrets.credentials import mask_command, mask_text
+from wirewitness.secrets.by_pattern import mask_command, mask_text
 
 TIMEOUT = 60.0
 

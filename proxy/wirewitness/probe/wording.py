@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from wirewitness.auditor import Audit, Finding
 from wirewitness.basics.text import one_line
-from wirewitness.secrets.credentials import mask_text
+from wirewitness.secrets.by_pattern import mask_text
 
 QUOTE_LIMIT = 300
 

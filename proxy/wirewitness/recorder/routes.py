@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from wirewitness.basics.errors import UserError
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern
 
 
 class Origin(NamedTuple):
@@ -71,7 +71,7 @@ def _parse(url: str, source: str, hint: str = "") -> Origin:
     with suppress(ValueError):
         if url.lower().startswith("http"):
             return origin_of(url)
-    problem = f"{source} is not an http:// or https:// URL: {credentials.mask_url(url)}."
+    problem = f"{source} is not an http:// or https:// URL: {by_pattern.mask_url(url)}."
     raise UserError(problem, hint)
 
 

@@ -13,7 +13,9 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import one_line
 from wirewitness.replay import urls
 from wirewitness.replay.request import ReplayRequest
-from wirewitness.secrets.credentials import MASK, is_secret_header, mask_text
+from wirewitness.secrets.by_pattern import mask_text
+from wirewitness.secrets.masks import MASK
+from wirewitness.secrets.signs import is_secret_header
 
 _SCHEMES = {"authorization": "Bearer ", "api-key": "", "x-api-key": "", "x-goog-api-key": ""}
 

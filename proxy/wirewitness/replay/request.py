@@ -16,8 +16,8 @@ from wirewitness.dialects import Dialect
 from wirewitness.dialects.shapes import dig, without
 from wirewitness.model import CHARACTERS_PER_TOKEN, Prompt, Reply, text_of, thinking_of
 from wirewitness.replay.subscriptions import Subscription, subscription_of
-from wirewitness.secrets.credentials import is_secret_header
 from wirewitness.secrets.masks import MASK, has_mask
+from wirewitness.secrets.signs import is_secret_header
 
 # Headers of the recorded connection or signature, those that would make a repeat get the stored
 # answer, and those with which a capture could have a gateway or a CDN pass the key on.

@@ -21,7 +21,7 @@ from wirewitness.capture.masking import ReplyMasker
 from wirewitness.capture.store import Writer
 from wirewitness.replay.keys import Key
 from wirewitness.replay.request import ReplayRequest
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern, credentials
 from wirewitness.secrets.known import Secrets
 
 CONNECT_TIMEOUT = 30.0
@@ -109,7 +109,7 @@ class _Recording:
         self._writer, self._lock, self._secrets = writer, lock, secrets
         self._reply = ReplyMasker(secrets)
         self._reads: list[Read] = []
-        url = credentials.mask_url(str(sent.url))
+        url = by_pattern.mask_url(str(sent.url))
         headers = secrets.mask_headers(as_headers(sent.headers.raw))
         started, stored = time.time(), secrets.mask_request(body)
         self._masked = stored != body

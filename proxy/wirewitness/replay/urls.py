@@ -9,7 +9,8 @@ from wirewitness.basics.errors import UserError
 from wirewitness.basics.text import one_line
 from wirewitness.dialects import for_path
 from wirewitness.replay.request import ReplayRequest
-from wirewitness.secrets.credentials import is_secret_header, mask_url
+from wirewitness.secrets.by_pattern import mask_url
+from wirewitness.secrets.signs import is_secret_header
 
 _ORIGIN = re.compile(r"^\w+://[^/?#]*")
 _VERSION = re.compile(r"v\d\w*")

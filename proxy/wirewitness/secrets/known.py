@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from wirewitness.basics.headers import Headers
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern, credentials
 from wirewitness.secrets.masks import MASK, PART_MASK
 from wirewitness.secrets.spelling import Edit, as_spelled, edited, unescaped
 
@@ -96,10 +96,10 @@ class Secrets:
         return self.mask(data.decode("latin-1")).encode("latin-1")
 
     def mask_url(self, url: str) -> str:
-        return self.mask(credentials.mask_url(url))
+        return self.mask(by_pattern.mask_url(url))
 
     def mask_headers(self, headers: Headers) -> Headers:
-        return tuple((name, self.mask(value)) for name, value in credentials.mask_headers(headers))
+        return tuple((name, self.mask(value)) for name, value in by_pattern.mask_headers(headers))
 
     def mask_request(self, body: bytes) -> bytes:
         """Learn the credentials in a request's fields, and return it masked.

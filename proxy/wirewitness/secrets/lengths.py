@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from itertools import product
 
 from wirewitness.secrets import known
-from wirewitness.secrets.credentials import looks_random
 from wirewitness.secrets.known import LONG_PIECE, Secrets
 from wirewitness.secrets.masks import MASK
+from wirewitness.secrets.signs import looks_random
 from wirewitness.secrets.spelling import unescaped
 
 # Each length, in decimal digits, and whether a credential of that length was masked in a body.

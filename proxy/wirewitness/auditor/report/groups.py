@@ -10,7 +10,7 @@ from wirewitness.auditor.facts import NOT_CHECKED, NOTES
 from wirewitness.auditor.result import Audit, Evidence, Finding
 from wirewitness.basics.text import count, printable
 from wirewitness.basics.units import moment
-from wirewitness.secrets.credentials import mask_text
+from wirewitness.secrets.by_pattern import mask_text
 
 _BEFORE, _AFTER = 30, 56  # Characters shown around the place where two texts part.
 _PLACES = {

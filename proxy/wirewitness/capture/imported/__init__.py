@@ -24,7 +24,8 @@ from wirewitness.capture.masking import with_masked_reply
 from wirewitness.capture.unread import looks_like_call
 from wirewitness.dialects.sockets import interrupts_turn
 from wirewitness.secrets import lengths
-from wirewitness.secrets.credentials import in_head, mask_foreign_url
+from wirewitness.secrets.by_pattern import mask_foreign_url
+from wirewitness.secrets.credentials import in_head
 from wirewitness.secrets.known import Secrets
 
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?(\[[^]]*]|[^:/?#]+)")

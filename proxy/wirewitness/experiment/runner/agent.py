@@ -13,7 +13,8 @@ from wirewitness.experiment.plan import Command
 from wirewitness.experiment.trial import Trial, failure_of, is_refusal
 from wirewitness.providers import KEY_VARIABLES
 from wirewitness.replay.keys import Key
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern, signs
+from wirewitness.secrets.masks import MASK
 
 if TYPE_CHECKING:  # Most experiments run no agent, and start sooner without the auditor.
     from wirewitness.launch import Child, Run
@@ -43,7 +44,7 @@ class AgentRunner:
         """Return the agent's variables. A stand-in gets only the key that is named for it."""
         if command.stand_in is None:
             return dict(os.environ)
-        names = KEY_VARIABLES.union(filter(credentials.is_secret_header, os.environ))
+        names = KEY_VARIABLES.union(filter(signs.is_secret_header, os.environ))
         key = Key(self._key_env).value() if self._key_env else PLACEHOLDER
         return dict(os.environ) | dict.fromkeys(names, key)
 
@@ -104,7 +105,7 @@ def _why(run: Run, env: dict[str, str]) -> str:
         return " ".join(("the agent made no model call.", *run.problems[:1])).rstrip(".")
     said = run.stderr.decode(errors="replace")
     for name, value in env.items():
-        if credentials.is_secret_header(name) and len(value) >= 4:
-            said = said.replace(value, credentials.MASK)
-    last = credentials.mask_text(said)[0].strip().rpartition("\n")[2]
+        if signs.is_secret_header(name) and len(value) >= 4:
+            said = said.replace(value, MASK)
+    last = by_pattern.mask_text(said)[0].strip().rpartition("\n")[2]
     return f"the agent exited with {run.status}" + (f": {one_line(last, 200)}" if last else "")

@@ -13,7 +13,7 @@ from wirewitness import replay
 from wirewitness.basics import files
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import locate, open_capture
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern, credentials
 
 
 class SpecFiles:
@@ -69,7 +69,7 @@ def _is_hidden(path: Path) -> bool:
 
 def _holds_credential(text: str) -> bool:
     known = credentials.in_environment(os.environ)
-    return any(key in text for key in known) or credentials.mask_text(text)[0] != text
+    return any(key in text for key in known) or by_pattern.mask_text(text)[0] != text
 
 
 def _refusal(path: Path, reason: str) -> UserError:

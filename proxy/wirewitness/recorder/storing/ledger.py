@@ -13,7 +13,7 @@ from wirewitness.capture.store import Writer
 from wirewitness.recorder import hosts
 from wirewitness.recorder.settings import Settings
 from wirewitness.recorder.status import Diagnosis, EndedCall
-from wirewitness.secrets import credentials, lengths
+from wirewitness.secrets import by_pattern, credentials, lengths
 from wirewitness.secrets.known import Secrets
 
 ROW_LIMIT = 1000  # In each of the capture's tables. What comes later is summed as OTHERS.
@@ -43,7 +43,7 @@ class Ledger:
         about = About(
             started=time.time(),
             mode=_mode(settings),
-            command=tuple(map(self._secrets.mask, credentials.mask_command(settings.command))),
+            command=tuple(map(self._secrets.mask, by_pattern.mask_command(settings.command))),
             cwd=str(settings.cwd) if settings.cwd else None,
         )
         self.writer = Writer(settings.out, about)

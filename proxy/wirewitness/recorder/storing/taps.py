@@ -17,7 +17,7 @@ from wirewitness.recorder import hosts
 from wirewitness.recorder.storing import sniff
 from wirewitness.recorder.storing.ledger import Ledger
 from wirewitness.recorder.storing.stored import Head, StoredCall
-from wirewitness.secrets import credentials
+from wirewitness.secrets import by_pattern
 
 BLOCK = 4 << 20  # A request is looked at, and stored, when it ends or has sent this much.
 OVERLAP = 1 << 16  # The end of a block waits for the next, so that no field is seen in part.
@@ -52,7 +52,7 @@ class Tap:
         """Note a message that is not stored, and return whether it looks like a model call."""
         head = self.head
         secrets = self.ledger.secrets_with(head.url, head.headers)
-        url = credentials.mask_foreign_url(secrets.mask(head.url))
+        url = by_pattern.mask_foreign_url(secrets.mask(head.url))
         if head.method == "POST":
             self.ledger.diagnosis.unrecognised.note(url)
         request = Exchange(head.method, head.url, head.time, head.headers)
