@@ -204,12 +204,8 @@ class Floor(Peer):
 
     def arguments(self) -> list[object]:
         script = Path(__file__).with_name("floor.py")
-        return [script, self.port, self.endpoint.port, self.endpoint.ca_file, self.home / self.ca]
-
-    async def connect(self, kind: type[Link] = Link) -> Link:
-        if kind is PlainLink:
-            raise NotImplementedError
-        return await super().connect(kind)
+        ports = self.port, self.endpoint.port, self.endpoint.plain_port
+        return [script, *ports, self.endpoint.ca_file, self.home / self.ca]
 
 
 def _cpu_seconds(process: psutil.Process) -> float:
