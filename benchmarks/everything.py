@@ -6,7 +6,11 @@ it says that it is ready; a page from its request to its last byte, on a server 
 nothing yet, so the audit or the pass that the page needs is included. Commands that send go to the
 built-in provider. The traffic is benchmarks.traffic's, with a seed that nothing was tuned on.
 
+`--other-version` names another wirewitness executable, such as the last release's, with a Python
+beside it. It gets a column next to each of ours, with a dash for a page that it lacks.
+
     python -m benchmarks.everything [--dialect NAME]… [--calls N]… [--only TEXT]
+                                    [--other-version PROGRAM]
 """
 
 import argparse
@@ -19,18 +23,20 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.request import ProxyHandler, build_opener
+from urllib.parse import urlsplit
 
 from benchmarks import traffic
 from wirewitness.model import Reply, Text, Thinking
 from wirewitness.playback import Provider
 
 SEED = 2027
-OURS = str(Path(sys.executable).with_name("wirewitness"))
+OURS = Path(sys.executable).with_name("wirewitness")
 SPEC = '[[config]]\nname = "full"\n[[config]]\nname = "bare"\nsystem = false\ntools = false\n'
 COMMANDS = [
     "ls {folder}",
@@ -65,6 +71,7 @@ PAGES = [
     "calls/{calls}/events",
     "diff?a=1&b={calls}",
     "audit",
+    "context",
     "stats",
     "calls?q=import",
 ]
@@ -78,7 +85,7 @@ class Job:
     ready: str | None = None  # What a server prints once it listens.
     page: str | None = None
 
-    def measure(self, scratch: Path) -> tuple[float, float]:
+    def measure(self, scratch: Path) -> tuple[float | None, float]:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         env = os.environ | {"HOME": str(scratch.parent), "WIREWITNESS_CAPTURES": str(scratch)}
@@ -99,19 +106,35 @@ class Job:
             )
         return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
-    def _serve(self, process: subprocess.Popen[str], began: float) -> float:
+    def _serve(self, process: subprocess.Popen[str], began: float) -> float | None:
         lines = process.stderr if self.page is None else process.stdout
         try:
             found = next(found for line in lines if (found := re.search(self.ready, line)))
-            if self.page is not None:
-                began = time.perf_counter()
-                build_opener(ProxyHandler({})).open(f"{found[0]}1/{self.page}").read()
-            return time.perf_counter() - began
+            return time.perf_counter() - began if self.page is None else self._fetch(found[0])
         finally:
             os.kill(process.pid, signal.SIGTERM)
 
+    def _fetch(self, address: str) -> float | None:
+        """Return the seconds that the page takes, or None if another version lacks it."""
+        url, began = urlsplit(address), time.perf_counter()
+        with closing(HTTPConnection(url.netloc)) as connection:
+            connection.request("GET", f"{url.path}1/{self.page}")
+            response = connection.getresponse()
+            response.read()
+        if response.status == 404 and self.command[0] != str(OURS):
+            return None
+        assert response.status == 200, f"{self.name} answered {response.status}"
+        return time.perf_counter() - began
 
-def jobs(folder: Path, calls: int, scratch: Path, provider: str) -> Iterator[Job]:
+
+def jobs_without_capture(program: Path) -> Iterator[Job]:
+    for line in ALONE:
+        yield Job(line, [str(program), *line.split()])
+    yield Job("record", [str(program), "record", "--port", "0"], "Recording on")
+
+
+def jobs(program: Path, folder: Path, calls: int, scratch: Path, provider: str) -> Iterator[Job]:
+    tool, python = str(program), str(program.with_name(Path(sys.executable).name))
     capture, transcripts = folder / "capture", folder / "transcripts"
     (folder / "spec.toml").write_text(SPEC)
     words = {
@@ -124,12 +147,12 @@ def jobs(folder: Path, calls: int, scratch: Path, provider: str) -> Iterator[Job
     for template in COMMANDS:
         command = template.replace("{send}", f"--url {provider} --yes").split()
         name = re.sub(r" (-o |--transcript )?\{(send|out|folder)\}|[{}]", "", template)
-        yield Job(name, [OURS, *(word.format(**words) for word in command)])
-    yield Job("playback capture", [OURS, "playback", str(capture), "--port", "0"], "Recording on")
+        yield Job(name, [tool, *(word.format(**words) for word in command)])
+    yield Job("playback capture", [tool, "playback", str(capture), "--port", "0"], "Recording on")
     for name, code in API.items():
-        program = f"import sys, wirewitness as w; _, p, t = sys.argv; {code}"
-        yield Job(f"API: {name}", [sys.executable, "-c", program, str(capture), str(transcripts)])
-    view = [OURS, "view", str(capture), str(transcripts), "--port", "0", "--no-open"]
+        script = f"import sys, wirewitness as w; _, p, t = sys.argv; {code}"
+        yield Job(f"API: {name}", [python, "-c", script, str(capture), str(transcripts)])
+    view = [tool, "view", str(capture), str(transcripts), "--port", "0", "--no-open"]
     for page in PAGES:
         yield Job(
             f"view /{page.format(calls='N')}", view, r"http://[^/]+/\w+/", page.format(calls=calls)
@@ -139,6 +162,8 @@ def jobs(folder: Path, calls: int, scratch: Path, provider: str) -> Iterator[Job
 def cell(job: Job, scratch: Path, apart: ProcessPoolExecutor) -> str:
     """Measured from a small process, since a child's peak memory starts at its parent's."""
     runs = [apart.submit(job.measure, scratch).result()]
+    if runs[0][0] is None:
+        return "–"
     if runs[0][0] < 1:
         runs += [apart.submit(job.measure, scratch).result() for _ in range(2)]
     return "{:.2f} s, {:.0f} MB".format(*min(runs))
@@ -156,7 +181,11 @@ def main() -> None:
     parser.add_argument("--dialect", action="append", choices=traffic.DIALECTS)
     parser.add_argument("--calls", action="append", type=int)
     parser.add_argument("--only", default="", help="only the rows with this in their name")
+    parser.add_argument("--other-version", type=Path, metavar="PROGRAM")
     options = parser.parse_args()
+    programs = {"": OURS}
+    if options.other_version:
+        programs[", other version"] = options.other_version.absolute()
     with (
         TemporaryDirectory() as name,
         ProcessPoolExecutor(1, get_context("spawn")) as apart,
@@ -165,16 +194,18 @@ def main() -> None:
         ) as provider,
     ):
         scratch = Path(name, "scratch")
-        alone = [Job(line, [OURS, *line.split()]) for line in ALONE]
-        alone.append(Job("record", [OURS, "record", "--port", "0"], "Recording on"))
-        alone[1].measure(scratch)  # Fills the bytecode cache and makes the CA.
-        table("no capture", {"": alone}, options.only, scratch, apart)
+        columns = {f"alone{label}": [*jobs_without_capture(it)] for label, it in programs.items()}
+        for alone in columns.values():
+            alone[1].measure(scratch)  # Fills the bytecode cache and makes the CA.
+        table("no capture", columns, options.only, scratch, apart)
         for dialect in options.dialect or traffic.DIALECTS:
             columns = {}
             for calls in options.calls or traffic.SIZES:
                 folder = Path(name, dialect, str(calls))
                 traffic.write(folder, calls, dialect, SEED)
-                columns[f"{calls:,} calls"] = list(jobs(folder, calls, scratch, provider.url))
+                for label, program in programs.items():
+                    own = jobs(program, folder, calls, scratch, provider.url)
+                    columns[f"{calls:,} calls{label}"] = list(own)
             table(dialect, columns, options.only, scratch, apart)
 
 
