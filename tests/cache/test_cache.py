@@ -9,7 +9,7 @@ from tests.support import DIALECTS, corpus
 from tests.trials import asking, exchange
 from wirewitness import cache, dialects
 from wirewitness.capture import Call, open_capture
-from wirewitness.model import Usage
+from wirewitness.model import Reply, Usage
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 BILLING = "x-anthropic-billing-header: cch={};\nBe brief."
@@ -225,3 +225,20 @@ def test_no_part_of_a_key_is_quoted():
     first = first_body() | {"system": f"Use {key} now."}
     found = explained(lambda body: body.update(system=f"Use {key} later."), first=first)
     assert ("Ab3_" in cache.describe(found), "later" in cache.describe(found)) == (False, True)
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses"])
+@pytest.mark.parametrize(
+    ("asked", "seconds"),
+    [
+        ({}, None),
+        ({"prompt_cache_retention": "24h"}, 86_400),
+        ({"prompt_cache_options": {"ttl": "30m"}}, 1800),
+    ],
+)
+def test_a_lifetime_is_read_from_the_settings_where_there_are_no_markers(dialect, asked, seconds):
+    url, body = asking(dialect)
+    calls = [Call(number, exchange(url, body | asked)) for number in (1, 2)]
+    for call in calls:
+        call.reply = Reply(usage=Usage(input=50_000, cache_read=0))
+    assert cache.explain(*calls).lifetime == seconds

@@ -83,7 +83,7 @@ def _missed(previous: Usage, usage: Usage, repeated: int) -> int:
 def explain(previous: Call, call: Call) -> CacheBreak | None:
     """Why `call` missed what `previous`, the last call of its thread that succeeded, had cached.
 
-    This parses both requests whole, but only where `is_broken` holds.
+    This reads both requests, but only where `is_broken` holds.
     """
     before, usage = previous.reply.usage, call.reply.usage
     if not (call.dialect and is_broken(before, usage)):
@@ -193,8 +193,9 @@ def _ends_a_turn_with_thinking(a: Prompt, b: Prompt) -> bool:
 
 def _lifetime(call: Call, caching: Caching) -> int | None:
     """The shortest lifetime that a request asks for. A marker with no `ttl` asks for the usual."""
-    asked = [dig(call.request, *path.split(".")) for path in caching.lifetimes]
-    asked += [marker.get("ttl", f"{USUAL_LIFETIME}s") for marker in _markers(call.request)]
+    asked = [dig(call.prompt.other, *path.split(".")) for path in caching.lifetimes]
+    if call.prompt.cache_markers:  # Only these are worth parsing the whole request for.
+        asked += [marker.get("ttl", f"{USUAL_LIFETIME}s") for marker in _markers(call.request)]
     found = (re.fullmatch(r"(\d{1,9})([smh])", str(value)) for value in asked)
     return min((int(match[1]) * _UNITS[match[2]] for match in found if match), default=None)
 

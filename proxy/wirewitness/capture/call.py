@@ -216,7 +216,9 @@ class Call:
     @cached_property
     def duration(self) -> float | None:
         """Seconds from the start of the request to the last read, or else to the end."""
-        last = self.head.reads[-1].time if self.head.reads else self.head.ended
+        reads, last = self.head.reads, self.head.ended
+        if reads:
+            last = reads.last_time if isinstance(reads, PackedReads) else reads[-1].time
         return None if last is None else last - self.head.started
 
     @cached_property

@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wirewitness import agents, auditor
-from wirewitness.auditor import Audit
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.exchange import About
 from wirewitness.capture.masking import with_bodies, with_masked_reply
-from wirewitness.conversation import StepReader
 from wirewitness.export import keys
 from wirewitness.secrets import by_pattern, known
 from wirewitness.secrets.known import Secrets
+
+if TYPE_CHECKING:  # The formats that hold no audit start sooner without the auditor.
+    from wirewitness.auditor import Audit
 
 
 class MaskedCapture(Capture):
@@ -63,8 +64,11 @@ class MaskedCapture(Capture):
         return map(self.call, numbers)
 
     @cached_property
-    def audit(self) -> Audit:
+    def audit(self) -> "Audit":
         """Audit the source, since a transcript has the keys unmasked. Its texts need `clean`."""
+        from wirewitness import agents, auditor
+        from wirewitness.conversation import StepReader
+
         if self._gathered or self.only is not None:
             return auditor.audit_run(self.source, self.transcripts)
         reader = StepReader(agents.of_command(self.source.about.command))

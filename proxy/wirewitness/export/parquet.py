@@ -100,11 +100,20 @@ def _row(call: Call, findings: FindingsByCall) -> dict[str, Json]:
         "system": prompt.system,
         "tools": [tool.name for tool in prompt.tools],
         "messages": len(prompt.messages),
-        "request": call.request_body.decode(errors="backslashreplace"),
+        "request": _valid_utf8(call.request_body),
         "response": call.response_body,
         "audit_status": findings.status(call.number),
         "findings": findings.of(call.number),
     }
+
+
+def _valid_utf8(body: bytes) -> bytes:
+    """Arrow takes bytes for text, which saves encoding every request again."""
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return body.decode(errors="backslashreplace").encode()
+    return body
 
 
 def _tool_call(call: ToolCall) -> Json:

@@ -92,15 +92,22 @@ class PackedReads(Sequence[Read]):
     def joined(self) -> bytes:
         return b"".join([each.data[_columns_size(_read_count(each)) :] for each in self._records])
 
+    @property
+    def last_time(self) -> float:
+        record = self._records[-1]
+        count, *values = _columns(_read_count(record)).unpack_from(record.data)
+        microseconds: int = record.microseconds + sum(values[: count - 1])
+        return microseconds / 1e6
+
     @cached_property
     def _reads(self) -> tuple[Read, ...]:
-        return tuple(chain.from_iterable(map(_unpack_reads, self._records)))
+        return tuple(self)
 
     def __len__(self) -> int:
         return self._size
 
     def __iter__(self) -> Iterator[Read]:
-        return iter(self._reads)
+        return chain.from_iterable(map(_unpack_reads, self._records))
 
     def __getitem__(self, index: Any) -> Any:
         return self._reads[index]

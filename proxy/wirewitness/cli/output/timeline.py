@@ -63,7 +63,7 @@ def _marks(audit: Audit) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
 
 def _row(call: Call, step: Step | None) -> list[str]:
     if step:
-        call.reply = step.reply  # It is decoded already.
+        call.dialect, call.reply = step.dialect, step.reply  # It is decoded already.
     parts, usage = call.reply.parts, call.reply.usage
     thinking = len(thinking_of(parts))
     hidden = not thinking and any(isinstance(part, Opaque) for part in parts)
