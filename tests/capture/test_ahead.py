@@ -10,6 +10,7 @@ import wirewitness
 from tests.auditor.building import Run, tool_call
 from wirewitness.capture.folder import ahead
 from wirewitness.model import Text, Thinking
+from wirewitness.viewer.dialogue import CaptureSnapshot
 
 
 @pytest.fixture
@@ -58,4 +59,11 @@ def test_a_reader_that_stops_early_leaves_no_process(capture):
     next(calls)
     assert set(psutil.Process().children()) > before
     calls.close()
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_viewer_goes_on_from_its_first_screen_to_the_same_rounds(capture):
+    before, run = set(psutil.Process().children()), CaptureSnapshot(capture)
+    run.rounds(1, 2)
+    assert repr(run.rounds()) == repr(CaptureSnapshot(capture).rounds(1, len(capture)))
     assert set(psutil.Process().children()) <= before

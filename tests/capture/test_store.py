@@ -18,7 +18,7 @@ from benchmarks import traffic
 from tests.captures import EVENTS, SSE, START, URL, exchange, stored
 from tests.support import posix_only
 from wirewitness.basics.errors import UserError
-from wirewitness.capture import open_capture
+from wirewitness.capture import Call, open_capture
 from wirewitness.capture.exchange import About, Exchange, Read, Traffic
 from wirewitness.capture.folder.appending import Appender
 from wirewitness.capture.folder.locks import is_locked
@@ -52,6 +52,12 @@ def read(path):
 @given(st.lists(exchanges, max_size=5))
 def test_exchanges_come_back_as_they_were(tmp_path_factory, written):
     assert read(stored(tmp_path_factory.mktemp("capture"), *written)) == written
+
+
+@given(st.lists(exchanges, max_size=5))
+def test_a_stored_call_took_as_long_as_it_did(tmp_path_factory, written):
+    calls = open_capture(stored(tmp_path_factory.mktemp("capture"), *written))
+    assert [call.duration for call in calls] == [Call(1, each).duration for each in written]
 
 
 @given(st.randoms(use_true_random=True))

@@ -61,7 +61,7 @@ def previous_call(capture: Capture, number: int) -> int | None:
 
 def successions(capture: Capture) -> Iterator[Succession]:
     reader, kept = _reader(capture), dict[int, Call]()
-    for call in with_prompts(capture):
+    for call in with_prompts(capture.decoded()):
         if not call.dialect:
             yield Succession(call.number, "call to no model")
             continue

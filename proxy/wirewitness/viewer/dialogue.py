@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from wirewitness import agents, auditor, stats
 from wirewitness.agents import Agent
 from wirewitness.agents.transcript import OtherRecord, Place, Transcript
 from wirewitness.auditor import Audit
+from wirewitness.basics import garbage
 from wirewitness.basics.text import count
 from wirewitness.capture import Call, Capture
 from wirewitness.capture.folder.reader import StoredCapture
@@ -111,6 +113,7 @@ class CaptureSnapshot(Dialogue):
         self._audit: Audit | None = None
         self.corrected = False  # The audit has changed rounds that a page may already show.
         self._reading, self._auditing = threading.Lock(), threading.Lock()
+        self._finishing = threading.Lock()
         self._agent = agents.of_command(self.about.command) or agent
         self._rounds = WireRounds(self._agent)
         self._calls = iter(capture)
@@ -147,6 +150,8 @@ class CaptureSnapshot(Dialogue):
 
     def rounds(self, first: int = 1, count: int | None = None) -> list[Round]:
         last = self.total if count is None else first - 1 + count
+        if count is None and len(self._rounds.all) < self.total:
+            self._read_rest()
         while len(self._rounds.all) < last and self._read_one():
             pass
         wanted = self._rounds.all[first - 1 : last]
@@ -191,6 +196,16 @@ class CaptureSnapshot(Dialogue):
         """A call that turned out to be a compaction is no conversation of its own."""
         self.rounds()
         return [each for each in self._rounds.threads.values() if not each.steps[0].side]
+
+    @garbage.young_objects_only()
+    def _read_rest(self) -> None:
+        """Read to the end, with a second process that decodes a large capture's replies ahead."""
+        with self._finishing:
+            with self._reading:
+                self._calls = islice(self.capture.decoded(), len(self._rounds.all), None)
+            while self._read_one():
+                pass
+            self._calls = iter(())  # This lets go of the second process.
 
     def _read_one(self) -> bool:
         with self._reading:

@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Container, Iterator, Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain, pairwise, repeat
 from operator import truediv
 from typing import Any, NamedTuple
@@ -58,6 +58,7 @@ def pack_reads(call: int, reads: Sequence[tuple[float, bytes]]) -> bytes:
     return pack(RecordKind.RECEIVED, call, times[0], b"".join((columns, *data)))
 
 
+@lru_cache(256)
 def _columns(count: int) -> struct.Struct:
     return struct.Struct(f"<I{count - 1}q{count}I")
 
