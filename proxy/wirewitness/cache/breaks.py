@@ -7,10 +7,16 @@ from typing import Literal
 
 from wirewitness import providers
 from wirewitness.basics.jsonio import Json
-from wirewitness.cache.prefix import PrefixChange, comparable_prompts, first_change, system_change
+from wirewitness.cache.prefix import (
+    PrefixChange,
+    comparable_prompts,
+    fields_at,
+    first_change,
+    system_change,
+)
 from wirewitness.capture import Call
 from wirewitness.dialects import Caching
-from wirewitness.dialects.shapes import as_list, as_object, dig
+from wirewitness.dialects.shapes import as_list, as_object
 from wirewitness.model import Prompt, Usage
 
 type MissReason = Literal[
@@ -193,7 +199,7 @@ def _ends_a_turn_with_thinking(a: Prompt, b: Prompt) -> bool:
 
 def _lifetime(call: Call, caching: Caching) -> int | None:
     """The shortest lifetime that a request asks for. A marker with no `ttl` asks for the usual."""
-    asked = [dig(call.prompt.other, *path.split(".")) for path in caching.lifetimes]
+    asked = list(fields_at(call.prompt, caching.lifetimes).values())
     if call.prompt.cache_markers:  # Only these are worth parsing the whole request for.
         asked += [marker.get("ttl", f"{USUAL_LIFETIME}s") for marker in _markers(call.request)]
     found = (re.fullmatch(r"(\d{1,9})([smh])", str(value)) for value in asked)

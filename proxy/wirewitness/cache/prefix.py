@@ -66,7 +66,7 @@ def first_change(a: Prompt, b: Prompt, caching: Caching) -> PrefixChange | None:
         b = replace(b, tools=b.tools or a.tools, system=b.system or a.system)
         a = replace(a, tools=a.tools or b.tools, system=a.system or b.system)
     return (
-        _value_change("key", _fields(a, caching.keys), _fields(b, caching.keys))
+        _value_change("key", fields_at(a, caching.keys), fields_at(b, caching.keys))
         or _tool_change(a.tools, b.tools)
         or system_change(a.system, b.system, skip_billing_line=bool(caching.skips_billing_line))
         or _value_change("setting", _settings(a, caching), _settings(b, caching))
@@ -74,13 +74,14 @@ def first_change(a: Prompt, b: Prompt, caching: Caching) -> PrefixChange | None:
     )
 
 
-def _fields(prompt: Prompt, paths: Sequence[str]) -> dict[str, Json]:
+def fields_at(prompt: Prompt, paths: Sequence[str]) -> dict[str, Json]:
+    """Return the request's values at those of the dotted paths that it has."""
     values = {path: dig(prompt.other, *path.split(".")) for path in paths}
     return {path: value for path, value in values.items() if value is not None}
 
 
 def _settings(prompt: Prompt, caching: Caching) -> dict[str, Json]:
-    return {**_fields(prompt, caching.settings), **prompt.thinking}
+    return {**fields_at(prompt, caching.settings), **prompt.thinking}
 
 
 def _tool_change(a: Sequence[Tool], b: Sequence[Tool]) -> PrefixChange | None:

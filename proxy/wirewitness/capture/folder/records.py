@@ -75,12 +75,18 @@ def _columns_size(count: int) -> int:
     return 12 * count - 4
 
 
+def _times_and_sizes(record: LogRecord) -> tuple[Iterator[float], list[int]]:
+    count, *values = _columns(_read_count(record)).unpack_from(record.data)
+    times = map(truediv, accumulate(values[: count - 1], initial=record.microseconds), repeat(1e6))
+    return times, values[count - 1 :]
+
+
 def _unpack_reads(record: LogRecord) -> Iterator[Read]:
     """A capture has a read for every token, so no Python code runs for each."""
-    data, columns = io.BytesIO(record.data), _columns(_read_count(record))
-    count, *values = columns.unpack(data.read(columns.size))
-    times = map(truediv, accumulate(values[: count - 1], initial=record.microseconds), repeat(1e6))
-    pairs = zip(times, map(data.read, values[count - 1 :]), strict=True)
+    times, sizes = _times_and_sizes(record)
+    data = io.BytesIO(record.data)
+    data.seek(_columns_size(len(sizes)))
+    pairs = zip(times, map(data.read, sizes), strict=True)
     return map(tuple.__new__, repeat(Read), pairs)
 
 
@@ -95,10 +101,8 @@ class PackedReads(Sequence[Read]):
 
     @property
     def last_time(self) -> float:
-        record = self._records[-1]
-        count, *values = _columns(_read_count(record)).unpack_from(record.data)
-        microseconds: int = record.microseconds + sum(values[: count - 1])
-        return microseconds / 1e6
+        times, _ = _times_and_sizes(self._records[-1])
+        return list(times)[-1]
 
     @cached_property
     def _reads(self) -> tuple[Read, ...]:
