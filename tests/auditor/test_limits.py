@@ -5,9 +5,10 @@ import io
 import pytest
 
 from tests.auditor.building import Run, losses, tool_call
-from wirewitness.auditor import report
+from wirewitness.auditor import report, summary
 from wirewitness.auditor.causes import caps
 from wirewitness.model import Text, Thinking
+from wirewitness.secrets import comparing
 
 DONE = Text("All done here.")
 
@@ -96,3 +97,17 @@ def test_a_report_shows_a_few_losses_in_full_and_an_excerpt_of_each(tmp_path):
     assert (len(losses(audit)), text.count("\n  wire "), text.count("lost on disk")) == (20, 3, 9)
     assert "a" * 40 not in text
     assert "z" * 60 not in text
+
+
+def test_only_the_beginning_of_a_long_prompt_is_searched_for_keys(tmp_path, monkeypatch):
+    """Each word that looks like a key is sought in the whole request, which would take long."""
+    searched = []
+
+    def hide_unsent(saved, sent):
+        searched.append(len(saved))
+        return comparing.hide_unsent(saved, sent)
+
+    monkeypatch.setattr(summary, "hide_unsent", hide_unsent)
+    audit = Run(tmp_path).ask("Read this log. " + "A line of it. " * 5000).reply(DONE).audit()
+    assert audit.checks[0].prompt.startswith("Read this log.")
+    assert searched == [4096]
