@@ -1,8 +1,11 @@
 """What tests of every layer need: the command line, and the corpus of real recordings."""
 
 import os
+import socket
 import subprocess
 import sys
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,21 @@ DIALECTS = [it.name for it in dialects.all_dialects() if it.content and not it.m
 NO_CORPUS = f"no corpus of third-party recordings at {CORPUS}; set WIREWITNESS_CORPUS"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs Linux or macOS")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(15_000 + 100 * _WORKER, 15_100 + 100 * _WORKER)
+_next_ports = cycle(_PORTS)
+
+
+def free_port():
+    """Return a port for a server that starts later.
+
+    Each worker has its own, below those that the system hands out. One of those could go to
+    another socket first, such as our own proxy's.
+    """
+    for port in islice(_next_ports, len(_PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError(f"every port in {_PORTS} is in use")
 
 
 def wirewitness(*arguments, **options):

@@ -14,6 +14,7 @@ import pytest
 import wirewitness
 from tests.agents import real
 from tests.auditor.building import ANTHROPIC, Run, losses, tool_call
+from tests.support import free_port
 from wirewitness import auditor, recorder, stats
 from wirewitness.model import Opaque, Reply, Text, Thinking
 from wirewitness.playback import Provider, in_turn
@@ -100,8 +101,7 @@ def test_one_question_to_two_providers_is_no_gateway(tmp_path):
 
 @contextmanager
 def litellm(folder, models, variables):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     listed = [
         {"model_name": name, "litellm_params": {"model": name, "api_key": "made-up-key"}}
         for name in models

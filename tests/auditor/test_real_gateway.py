@@ -14,8 +14,7 @@ import pytest
 
 from tests.agents import real
 from tests.agents.recipes import KEY, write_files
-from tests.probe.test_gateways import free_port
-from tests.support import cli, wirewitness
+from tests.support import cli, free_port, wirewitness
 from wirewitness.model import Reply, Text, Thinking, ToolCall, Usage
 from wirewitness.playback import Provider
 from wirewitness.probe.context import picture

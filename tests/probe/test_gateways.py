@@ -9,17 +9,13 @@ import pytest
 
 from scripts import probe_agents
 from tests.agents import real
+from tests.support import free_port
 from wirewitness.basics.errors import UserError
 from wirewitness.probe import GATEWAY_CHECKS, Target, probe
 from wirewitness.probe.gateway.process import answers
 
 GATEWAY = Path(__file__).with_name("gateway.py")
 PATHS = {"chat": "chat/completions", "anthropic": "messages", "responses": "responses"}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def gateway(folder, dialect, *faults):

@@ -1,7 +1,6 @@
 """Company proxies and CAs, base URLs, excluded hosts, IPv6, and who may connect."""
 
 import base64
-import socket
 import ssl
 import stat
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 import trustme
 
 from tests.recorder import servers as s
+from tests.support import free_port
 from wirewitness.basics.errors import UserError
 from wirewitness.launch.diagnosis import explain
 from wirewitness.recorder import environment, hosts, trust
@@ -67,8 +67,7 @@ def test_the_inherited_proxy_can_be_bypassed_and_the_call_is_still_recorded(rig,
 
 
 def test_an_inherited_proxy_that_is_this_one_is_no_loop(rig):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     rig.start(port=port, environ={"HTTPS_PROXY": f"localhost:{port}"})
     assert rig.post(rig.serve(s.Http1())).content == REPLY
     assert len(rig.finish()) == 1
