@@ -14,8 +14,9 @@ def test_the_function_gets_every_item_in_order(calls):
         assert job.result() == [1, b"x" * 300_000, 3]
 
 
-def test_a_process_that_fails_stops_the_export_and_says_why():
+@pytest.mark.parametrize("size", [1, 300_000])
+def test_a_process_that_fails_stops_the_export_and_says_why(size):
     with SideJob(os.fspath, FEW_CALLS + 1) as job:
-        job.send([b"x" * 300_000])
+        job.send([b"x" * size])
         with pytest.raises(UserError, match="second process failed: TypeError"):
             job.result()

@@ -267,6 +267,16 @@ def test_code_that_only_speaks_of_secrets(line):
     assert credentials.in_text(line) == []
 
 
+@pytest.mark.parametrize("name", ["DB_PASSWORD=", "password: ", "--api-key=", "'secret' : '"])
+def test_a_named_secret_keeps_its_colons_and_equals_signs(name):
+    assert credentials.in_text(f"{name}a1:b2=c3:d4==") == ["a1:b2=c3:d4=="]
+
+
+@pytest.mark.parametrize("spelling", ["PASSWORD%3D", "PASSWORD\\u003d", "PASSWORD=\x1b[31m"])
+def test_each_kind_of_escape_is_read_though_the_text_has_no_other(spelling):
+    assert credentials.in_text(spelling + VALUE) == [VALUE]
+
+
 def test_the_cookies_that_sign_a_user_in_are_credentials():
     cookies = 'theme=solarized-dark; sessionKey=q81mXw7Lp0aB3cD5; connect.sid="Zr4tY6uI8oP0aS2d"'
     found = credentials.in_head("", (("Cookie", cookies),))

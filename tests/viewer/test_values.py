@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from wirewitness.agents.transcript import Place, Transcript, Turn
 from wirewitness.basics.text import printable
 from wirewitness.capture import Call, open_capture
 from wirewitness.model import Media, Opaque, Text, ToolCall, ToolResult
-from wirewitness.viewer import breakdown, charts, markup, part_html, search
+from wirewitness.viewer import breakdown, charts, elements, markup, part_html, search
 from wirewitness.viewer.application import application
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.library import Library
@@ -194,3 +195,11 @@ def test_a_bar_is_the_providers_count_and_unchanged_tools_keep_their_share(repor
     (thread,) = CaptureSnapshot(capture).threads
     assert [it.tokens for it in thread.fillings] == [it.reply.usage.prompt_tokens for it in capture]
     assert len({it.shares["tools"] for it in thread.fillings}) == 1
+
+
+@pytest.mark.parametrize("around", ["", "word " * 40, "wörd " * 40])
+def test_a_text_of_any_length_has_its_control_characters_spelled_out(around):
+    for character in map(chr, range(256)):
+        hidden = unicodedata.category(character) == "Cc" and character not in "\t\n"
+        shown = ascii(character)[1:-1] if hidden else html.escape(character, quote=False)
+        assert elements.escaped(around + character) == around + shown

@@ -1,6 +1,6 @@
 """Scanning recorded bytes for what may be keys.
 
-The patterns read only some ten megabytes a second, so this runs in a second process. It imports
+The patterns read only some tens of megabytes a second, so this runs in a second process. It imports
 little, to start soon.
 """
 

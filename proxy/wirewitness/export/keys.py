@@ -15,7 +15,7 @@ from wirewitness.export.key_scan import CallTexts
 from wirewitness.export.side_job import SideJob
 from wirewitness.model import Opaque, Part, ToolCall
 from wirewitness.secrets import credentials, signs
-from wirewitness.secrets.known import SEAM, Secrets
+from wirewitness.secrets.known import SEAM, Secrets, after_shared_start
 
 _PREFIX = re.compile(r"sk-(ant|proj|or)-|[a-z]+_(pat|live)_|[a-z8]+[-_]|ya29\.|A[A-Za-z]{3}")
 
@@ -75,21 +75,12 @@ class _NewBytes:
         self._hashes: set[int] = set()
 
     def of(self, body: bytes) -> bytes:
-        start = max(0, body.rfind(SEAM, 0, self._shared_with_last(body)))
         # The last message ends at a bracket now, and at a comma in the next request.
-        stretches = body[start:].replace(b"}]", SEAM).split(SEAM)
+        stretches = after_shared_start(body, self._last).replace(b"}]", SEAM).split(SEAM)
         new = [each for each in stretches if hash(each) not in self._hashes]
         self._hashes.update(map(hash, new))
         self._last = body
         return SEAM.join(new)
-
-    def _shared_with_last(self, body: bytes) -> int:
-        """Return how far the two begin alike, in whole blocks."""
-        last, at = memoryview(self._last), 0
-        for size in (1 << 17, 1 << 14, 1 << 10):
-            while at + size <= len(last) and body.startswith(last[at : at + size], at):
-                at += size
-        return at
 
 
 def _texts(call: Call, request: bytes, events: bool) -> CallTexts:

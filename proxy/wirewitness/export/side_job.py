@@ -11,6 +11,9 @@ from wirewitness.basics.errors import UserError
 
 FEW_CALLS = 100  # For a capture of no more calls, a process would not pay for its start.
 
+# Waking the other process for each item is costly. So items go in portions of this many bytes,
+# which fit into a pipe without waiting.
+_BUFFER = 50_000
 _PROGRAM = f"import {__name__} as it; it.serve()"
 
 
@@ -25,8 +28,10 @@ class SideJob[Item, Result]:
         self._function, self._items, self._process = function, list[Item](), None
         if calls > FEW_CALLS:
             pipe, command = subprocess.PIPE, [sys.executable, "-P", "-c", _PROGRAM]
-            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
-            self._write(function)
+            self._process = subprocess.Popen(
+                command, bufsize=_BUFFER, stdin=pipe, stdout=pipe, stderr=pipe
+            )
+            self._write(function, flush=True)  # Its module is imported while the first items come.
 
     def __enter__(self) -> Self:
         return self
@@ -42,17 +47,18 @@ class SideJob[Item, Result]:
         else:
             self._items += items
 
-    def _write(self, value: object) -> None:
+    def _write(self, value: object, *, flush: bool = False) -> None:
         assert self._process
         assert self._process.stdin
         with suppress(OSError):  # If the process has died, `result` says so.
             self._process.stdin.write(pickle.dumps(value))
-            self._process.stdin.flush()
+            if flush:
+                self._process.stdin.flush()
 
     def close(self) -> None:
         """Say that no more items will come, so that the work can end before its result is asked."""
         if self._process:
-            self._write([])
+            self._write([], flush=True)
 
     def result(self) -> Result:
         if not self._process:

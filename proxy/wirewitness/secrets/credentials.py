@@ -32,9 +32,9 @@ SHORTEST, LONGEST = 6, 8000  # The lengths of the credentials that are looked fo
 
 _OPTION_IN_VALUE = re.compile(r"""(?i)(?:password|token|secret|api[-_]?key)[= ]["']?([^\s"']+)""")
 _CONNECTION_SETTING = re.compile(r"(?:^|;) *([A-Za-z ]{1,30})=([^;]+)")
-_SETTING_LINE = re.compile(r"""[=:] ?["']?(?=[^\s"']{0,40}\d)([^\s"',;]{8,}+)""")
+_ASSIGNED_VALUE = re.compile(r"""= ?+["']?+(?=[^\s"'\d]{0,40}+\d)([^\s"',;]{8,}+)""")
 _NAME_AFTER_COLON = re.compile(r": ?[a-z]+(_[a-z]+)+\d?")  # As in `if a == "AUTH": old_seq1 = b`.
-_LAST_WORD = re.compile(r"""\b([\w-]+)["']? ?\Z""")
+_NAME_BACKWARDS = re.compile(r""" ?["']?([\w-]*\w)""")
 _PLAINLY_SECRET = re.compile(
     r"(password|secret|(api|access|secret)[-_]?key|\w_token)$", re.IGNORECASE
 )
@@ -43,9 +43,11 @@ _KEY_CHARACTERS_AS_X = re.sub(rb"[\w+/=.:-]", b"x", bytes(range(256)))
 _LONG_RUN = re.compile(b"x" * 19 + b"x*")  # A literal beginning is searched for quickly.
 
 # A quote inside a JSON string is escaped, so this matches fields and never the text of a prompt.
-# It starts at a name's closing quote, and looks back at its last letters: that is the fast way.
+# It starts at a name's closing quote, looks ahead for a value, and then back at the name's last
+# letters: that is the fast way.
 _FIELD = re.compile(
-    rb"""" (?i: (?<=key") | (?<=token") | (?<=secret") | (?<=password") | (?<=passwd")
+    rb"""" (?= \s*+:\s*+" )
+        (?i: (?<=key") | (?<=token") | (?<=secret") | (?<=password") | (?<=passwd")
               | (?<=passphrase") | (?<=auth") | (?<=ation") | (?<=cookie") | (?<=credential")
               | (?<=credentials") | (?<=string") | (?<=key_id") | (?<=keyid") | (?<=url")
               | (?<=uri") | (?<=endpoint") | (?<=base") | (?<=pwd") | (?<=pass") | (?<=jwt")
@@ -65,20 +67,25 @@ _CONTENT = frozenset({"messages", "input", "contents", "properties"})
 def in_text(text: str) -> list[str]:
     """Return what a text, such as a `.env` file, shows to be secret by its shape or by its name."""
     plain = unescaped(text)
-    user_infos = USER_INFO.findall(plain) if "://" in plain else []
+    user_infos = USER_INFO.findall(plain) if "@" in plain and "://" in plain else []
     values = [info.partition(":")[2] for info in user_infos]
-    for found in _SETTING_LINE.finditer(plain):
-        if _NAME_AFTER_COLON.fullmatch(found[0]):
-            continue
-        name = _LAST_WORD.search(plain[max(0, found.start() - 60) : found.start()])
-        if (
-            name
-            and is_secret_variable(name[1])
-            and (name[1].isupper() or _is_literal(name[1], found[1]))
-        ):
-            values.append(found[1])
+    values += _in_settings(plain)
     named = (value for value in values if is_secret_value(value) and not _CODE.search(value))
     return _shaped_like_keys(plain) + list(named)
+
+
+def _in_settings(text: str) -> Iterator[str]:
+    """Yield the values in such lines as `API_KEY=…` and `password: …`."""
+    # A pattern that begins with one fixed character is searched for three times as fast.
+    for found in _ASSIGNED_VALUE.finditer(text.replace(":", "=")):
+        start, end = found.span()
+        backwards = _NAME_BACKWARDS.match(text[max(0, start - 60) : start][::-1])
+        if not backwards or not is_secret_variable(name := backwards[1][::-1]):
+            continue
+        value = text[found.start(1) : end]
+        is_code = _NAME_AFTER_COLON.fullmatch(text, start, end)
+        if not is_code and (name.isupper() or _is_literal(name, value)):
+            yield value
 
 
 def _shaped_like_keys(text: str) -> list[str]:

@@ -108,8 +108,8 @@ class Secrets:
         """
         if len(self._clean) > _REMEMBERED_STRETCHES:
             self._clean.clear()
-        start = max(0, body.rfind(SEAM, 0, _shared_start(body, self._last_clean)))
-        stretches, known = body[start:].split(SEAM), len(self)
+        rest = after_shared_start(body, self._last_clean)
+        stretches, known = rest.split(SEAM), len(self)
         fresh = [each for each in stretches if hash(each) not in self._clean]
         news = SEAM.join(fresh)
         # Only the whole body shows where a field stands.
@@ -123,7 +123,7 @@ class Secrets:
             return body
         masked = {each: self.mask_bytes(each) for each in fresh}
         self._clean.update(hash(old) for old, new in masked.items() if old == new)
-        return body[:start] + SEAM.join([masked.get(each, each) for each in stretches])
+        return body.removesuffix(rest) + SEAM.join([masked.get(each, each) for each in stretches])
 
     def may_be_in(self, data: bytes) -> bool:
         """Return False, and quickly, for nearly all data that holds no credential."""
@@ -224,13 +224,13 @@ def _agreement(text: bytes, at: int, form: bytes, offset: int) -> tuple[int, int
     return at - Prefix.similarity(*before), at + Prefix.similarity(*after)
 
 
-def _shared_start(body: bytes, earlier: bytes) -> int:
-    """Return how far the two begin alike, rounded down to a kilobyte."""
+def after_shared_start(body: bytes, earlier: bytes) -> bytes:
+    """Return a request from a seam that lies shortly before it differs from an earlier one."""
     view, shared = memoryview(earlier), 0
-    for step in (1 << 16, 1 << 10):
+    for step in (1 << 17, 1 << 14, 1 << 10):
         while shared + step <= len(view) and body.startswith(view[shared : shared + step], shared):
             shared += step
-    return shared
+    return body[max(0, body.rfind(SEAM, 0, shared)) :]
 
 
 def _shared_end(text: bytes, form: bytes) -> int:

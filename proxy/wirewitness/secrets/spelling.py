@@ -11,6 +11,7 @@ _ESCAPE = re.compile(
     r"""\\\\*+(?:u001[bB]\[[\d;]*m|u(?P<code>[\da-fA-F]{4})|(?P<letter>["/bfnrt]))?"""
     r"|%(?P<byte>[\dA-F]{2})|\x1b\[[\d;]*m"
 )
+_URL_ESCAPE = re.compile(r"%[\dA-F]{2}")
 _LETTERS = {'"': '"', "/": "/"}
 
 
@@ -28,7 +29,8 @@ def unescaped(text: str) -> str:
         while "\\\\" in text:
             text = text.replace("\\\\", "\\")
         text = text.replace("\\n", " ").replace('\\"', '"')
-    return _ESCAPE.sub(_character, text)
+    has_more = "\\" in text or "\x1b" in text or _URL_ESCAPE.search(text)
+    return _ESCAPE.sub(_character, text) if has_more else text
 
 
 def _character(escape: re.Match[str]) -> str:
