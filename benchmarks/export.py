@@ -50,6 +50,7 @@ def main(calls: str = "6000") -> None:
             "export": (export, env),
             "export, with a key in the environment": (export, env | KEY),
         }
+        measure(export, env)  # This fills the cache of bytecode.
         rounds = [[measure(*job) for job in jobs.values()] for _ in range(3)]
         size = page.stat().st_size / 1e6
     best = [min(runs) for runs in zip(*rounds, strict=True)]
