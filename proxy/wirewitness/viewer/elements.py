@@ -17,12 +17,11 @@ type Inner = str | None  # None is left out.
 # This is `Markup(html)`, without the time that its constructor takes.
 trusted: Callable[[str], Markup] = partial(str.__new__, Markup)
 NOTHING = Markup()
-_HARMLESS = b"\t\n" + bytes(range(ord(" "), ord("~") + 1))
 
 
 def visible(text: str) -> str:
     """Return recorded text with its control characters spelled out."""
-    if text.isascii() and not text.encode().translate(None, _HARMLESS):  # The quickest test.
+    if text.isprintable() or text.replace("\n", " ").isprintable():  # It is the quicker test.
         return text
     return printable(text.replace("\r\n", "\n"))
 
@@ -33,7 +32,7 @@ def escaped(text: Inner) -> str:
         return ""
     if type(text) is Markup:
         return text
-    if len(text) > 100 or not text.isprintable():  # For a long text, `visible` tests sooner.
+    if not text.isprintable():
         text = visible(text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
