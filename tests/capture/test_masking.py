@@ -58,6 +58,8 @@ LAYOUTS = {
     "padded": 'event: content_block_delta\ndata: {"delta":{"text":%(text)s}%(spaces)s}\n\n',
     "never alike": 'data: {"delta":%(text)s,"tokens":%(n)d}\n\n',
     "two choices": 'data: {"index":0,"text":%(text)s}\n\ndata: {"index":1,"text":"w%(n)d"}\n\n',
+    "with pings": 'data: {"delta":%(text)s}\n\n: ping\n\n',
+    "after pings": 'data: {"type":"ping"}\n\ndata: {"delta":%(text)s}\n\n',
     "a message": '{"sequence_number":%(n)d,"delta":%(text)s}',
 }
 
@@ -73,7 +75,8 @@ def test_a_batch_is_masked_as_its_events_are_when_each_is_parsed(layout, monkeyp
             LAYOUTS[layout] % {"text": json.dumps(text[a:b]), "n": n, "spaces": " " * (n % 3)}
             for n, (a, b) in enumerate(pairwise(ends))
         ]
-        pieces = [event.encode() for event in events]
+        per_read = 1 if websocket else chance.choice([1, 1, 2, 5])
+        pieces = ["".join(each).encode() for each in batched(events, per_read)]
         with monkeypatch.context() as patch:
             patch.setattr(replies, "count_clear", lambda *_: 0)
             wanted = masked(pieces, websocket)

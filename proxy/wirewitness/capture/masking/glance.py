@@ -7,9 +7,10 @@ texts are joined, and searched once for all such events.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from wirewitness.capture.masking.events import LABELS
 from wirewitness.secrets.known import Secrets
@@ -26,43 +27,67 @@ _texts = itemgetter(slice(1, None, 2))
 type Pieces = Sequence[bytes]  # The pieces of one text, one from each event.
 
 
-def count_clear(run: bytes, ending: bytes, secrets: Secrets) -> int:
-    """Return how many of a run's first events neither hold a credential nor may begin one.
+class Series(NamedTuple):
+    """Successive events that have one outline."""
 
-    Each event ends with `ending`. No text may have been left unsettled before the run.
+    length: int
+    outline: list[bytes]
+    texts: list[Pieces]
+
+
+def count_clear(reads: list[bytes], ending: bytes, secrets: Secrets) -> int:
+    """Return how many of the first reads neither hold a credential nor may begin one.
+
+    Each read is of whole events, and each event ends with `ending`. No text may have been left
+    unsettled before them.
     """
-    clear = 0
-    for count, outline, texts in _alike(run, ending):
-        joined = [b"".join(text) for text in texts]
-        if secrets.may_be_in(b'"'.join([*outline, *joined])):
-            break
-        doubtful = 0
-        for text, unsettled in zip(texts, map(secrets.unsettled_bytes, joined), strict=True):
-            doubtful = max(doubtful, _count_covering(text, unsettled))
-        clear += count - doubtful
-        if doubtful:
-            break
+    series = _with_one_text(reads)
+    if series and series.length == len(reads):  # Mostly a read is one event, and needs no cutting.
+        return _count_clear_events([series], secrets)
+    events = _events_of(b"".join(reads), ending)
+    doubtful = len(events) - _count_clear_events(_alike(events), secrets)
+    clear = len(reads)
+    while clear and doubtful > 0:
+        clear -= 1
+        doubtful -= reads[clear].count(ending)
     return clear
 
 
-def _alike(run: bytes, ending: bytes) -> Iterator[tuple[int, list[bytes], list[Pieces]]]:
-    """Yield the length, the outline and the texts of each series of events with one outline."""
-    events = run.split(ending)[:-1]
-    if len(events) > 1 and _COUNTER.search(events[0]):
-        events = _COUNTER.sub(b"", run).split(ending)[:-1]
+def _count_clear_events(every_series: Iterable[Series], secrets: Secrets) -> int:
+    clear = 0
+    for length, outline, texts in every_series:
+        joined = list(map(b"".join, texts))
+        if secrets.may_be_in(b'"'.join(outline + joined)):
+            break
+        clear += length
+        unsettled = list(map(secrets.unsettled_bytes, joined))
+        if any(unsettled):
+            return clear - max(map(_count_covering, texts, unsettled))
+    return clear
+
+
+def _events_of(run: bytes, ending: bytes) -> list[bytes]:
+    """Cut a run into its events, and leave out their counters and their padding."""
+    first_end = run.find(ending)
+    if first_end + len(ending) < len(run) and _COUNTER.search(run, 0, first_end):
+        run = _COUNTER.sub(b"", run)
     elif run.startswith(b"event: content_block"):
-        events = _SPACE_PADDING.sub(b"", run).split(ending)[:-1]
+        run = _SPACE_PADDING.sub(b"", run)
+    return run.split(ending)[:-1]
+
+
+def _alike(events: list[bytes]) -> Iterator[Series]:
+    events = events.copy()
     while len(events) > 1 and (series := _with_one_text(events)):
-        outline, text = series
-        yield len(text), outline, [text]
-        del events[: len(text)]
+        yield series
+        del events[: series.length]
     for outline, group in groupby(map(_TEXT_FIELD.split, events), _outline):
         rows = list(map(_texts, group))
-        yield len(rows), outline, list(zip(*rows, strict=True))
+        yield Series(len(rows), outline, list(zip(*rows, strict=True)))
 
 
-def _with_one_text(events: list[bytes]) -> tuple[list[bytes], Pieces] | None:
-    """Return the outline and the text of the first series, if its events have only one text.
+def _with_one_text(events: list[bytes]) -> Series | None:
+    """Return the first series, if its events have only one text.
 
     That is the usual case, in which slices can do the work of the pattern.
     """
@@ -70,12 +95,14 @@ def _with_one_text(events: list[bytes]) -> tuple[list[bytes], Pieces] | None:
     if not found or _TEXT_FIELD.search(events[0], found.end()):
         return None
     before, after = events[0][: found.start(1)], events[0][found.end(1) :]
-    inside, text = slice(len(before), -len(after)), []
+    start, end, text = len(before), -len(after), []
     for event in events:
-        if not (event.startswith(before) and event.endswith(after, len(before))):
+        if not (event.startswith(before) and event.endswith(after, start)):
             break
-        text.append(event[inside])
-    return ([before, after], text) if _INSIDE_QUOTES.fullmatch(b"\n".join(text)) else None
+        text.append(event[start:end])
+    if not _INSIDE_QUOTES.fullmatch(b"\n".join(text)):
+        return None
+    return Series(len(text), [before, after], [text])
 
 
 def _count_covering(text: Pieces, size: int) -> int:

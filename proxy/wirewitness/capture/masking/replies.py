@@ -11,8 +11,7 @@ from base64 import b64encode
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Hashable, Sequence
-from itertools import accumulate, takewhile
-from operator import methodcaller
+from itertools import accumulate
 
 from wirewitness import framing
 from wirewitness.capture.exchange import Read
@@ -87,15 +86,10 @@ class ReplyMasker:
             ending, whole = _MESSAGE_END, [data + _MESSAGE_END for _, data in reads]
         elif self._is_event_stream(reads[0].data):
             ending = b"\r\n\r\n" if reads[0].data.endswith(b"\r\n") else b"\n\n"
-            whole = list(takewhile(methodcaller("endswith", ending), [data for _, data in reads]))
+            whole = _whole_events(reads, ending)
         else:
             return 0, 0
-        run = b"".join(whole)
-        doubtful = run.count(ending) - count_clear(run, ending, self._secrets)
-        clear = len(whole)
-        while clear and doubtful > 0:
-            clear -= 1
-            doubtful -= whole[clear].count(ending)
+        clear = count_clear(whole, ending, self._secrets) if whole else 0
         return clear, len(whole)
 
     def _is_event_stream(self, data: bytes) -> bool:
@@ -161,8 +155,7 @@ class ReplyMasker:
             self._settle_events()
 
     def _is_clear(self, event: HeldFrame) -> bool:
-        run = event.payload + _MESSAGE_END
-        return count_clear(run, _MESSAGE_END, self._secrets) == run.count(_MESSAGE_END)
+        return count_clear([event.payload + _MESSAGE_END], _MESSAGE_END, self._secrets) == 1
 
     def _follow(self, event: HeldFrame) -> None:
         for place, piece in event.pieces():
@@ -242,6 +235,16 @@ class ReplyMasker:
             self._changes.popleft()
             at = stop
         return b"".join([*pieces, self._span(at, end)])
+
+
+def _whole_events(reads: list[Read], ending: bytes) -> list[bytes]:
+    """Return the data of the first reads, as far as each ends where an event does."""
+    whole = []
+    for _, data in reads:
+        if not data.endswith(ending):
+            break
+        whole.append(data)
+    return whole
 
 
 def _shared_out(edits: Sequence[Edit], ends: Sequence[int]) -> list[list[Edit]]:
