@@ -25,6 +25,7 @@ class TlsSession:
         self.below = below
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.tls = context.wrap_bio(self.incoming, self.outgoing, not server_name, server_name)
+        self.outer: TlsSession | None = None  # Behind an https:// proxy, it lies inside another.
         self.notified = False  # The other party has sent close_notify.
         self._inside_record = False  # The last bytes that came were not a record's last.
 
@@ -39,12 +40,13 @@ class TlsSession:
 
     def decrypt(self, data: bytes) -> bytes:
         """Return the plaintext that these bytes complete."""
-        incoming, pieces = self.incoming, []
-        incoming.write(data)
-        # Room for the largest record is slow to get, and a record is larger than its plaintext.
-        room = _RECORD_SIZE if self._inside_record else min(incoming.pending, _RECORD_SIZE)
+        self.incoming.write(self.outer.decrypt(data) if self.outer else data)
+        pieces = []
         try:
-            while incoming.pending and not self.notified:
+            while not self.notified and (room := self.incoming.pending):
+                # Room for the largest record is slow to get. A record is larger than its plaintext.
+                if self._inside_record or room > _RECORD_SIZE:
+                    room = _RECORD_SIZE
                 piece = self.tls.read(room)
                 pieces.append(piece)
                 self.notified, self._inside_record = not piece, False
@@ -78,7 +80,7 @@ class End(asyncio.Protocol):
 
     def __init__(self, on_connect: Callable[["End"], None] | None = None) -> None:
         self.peer: End | None = None  # It is not read while we cannot write.
-        self.sessions: list[TlsSession] = []  # Behind an https:// proxy, one lies inside another.
+        self.session: TlsSession | None = None  # The innermost one.
         self.write: OnData = self._send
         self.ended = False  # The other party will send no more.
         self.error: Exception | None = None
@@ -161,7 +163,7 @@ class End(asyncio.Protocol):
             if check:
                 check(answer)
         self.write(answer)
-        self.sessions.append(session)
+        session.outer, self.session = self.session, session
         self.write = session.write
         self.unread(session.decrypt(b""))
         if session.notified:
@@ -170,7 +172,7 @@ class End(asyncio.Protocol):
     @property
     def notified(self) -> bool:
         """Return whether the other party has ended its TLS session in order."""
-        return bool(self.sessions) and self.sessions[-1].notified
+        return self.session is not None and self.session.notified
 
     # Writing and closing
 
@@ -182,8 +184,8 @@ class End(asyncio.Protocol):
         """Say that we will send no more, and go on reading."""
         if self._finished or self.transport.is_closing():
             return
-        if notify and self.sessions:
-            self.sessions[-1].notify()
+        if notify and self.session:
+            self.session.notify()
         self.write, self._finished = self._send, True
         with suppress(OSError):  # If it has been reset, reading will tell.
             self.transport.write_eof()
@@ -220,13 +222,13 @@ class End(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         try:
-            for session in self.sessions:
-                data = session.decrypt(data)
+            if self.session:
+                data = self.session.decrypt(data)
             if data:
                 self._on_data(data)
         except ssl.SSLError as error:
             self._end(error)
-        if self.sessions and self.sessions[-1].notified:
+        if self.session and self.session.notified:
             self._end(None)
 
     def eof_received(self) -> bool:

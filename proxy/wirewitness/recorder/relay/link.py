@@ -69,7 +69,7 @@ class Link:
         if self._client_left is None:
             self.defer(self.seen.server_finished, None)
             self._tell("server closed")
-        self.client.finish(notify=self.server.notified or not self.server.sessions)
+        self.client.finish(notify=self.server.notified or not self.server.session)
         if self.client.ended:
             self.close()
 
@@ -80,7 +80,7 @@ class Link:
             self.server.reset()
             self.close("client closed")
             return
-        self.server.finish(notify=self.client.notified or not self.client.sessions)
+        self.server.finish(notify=self.client.notified or not self.client.session)
         if self.server.ended:
             self.close("client closed")
         else:

@@ -183,7 +183,8 @@ class Tunnel:
         except OSError as error:
             self.state.note_failure(self.address, error)
             raise
-        return self.server.sessions[-1].tls.selected_alpn_protocol()
+        assert self.server.session
+        return self.server.session.tls.selected_alpn_protocol()
 
     def _is_included(self) -> bool:
         patterns = map(hosts.host_of_pattern, self.state.settings.include)
