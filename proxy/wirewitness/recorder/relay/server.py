@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,12 +49,16 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
-async def _wait_for(event: threading.Event) -> None:
-    """The waiting thread is a daemon, so that a proxy that is never stopped holds no exit up."""
+async def _repeat_until(event: threading.Event, action: Callable[[], None], seconds: float) -> None:
+    """A thread keeps the time, since a timer in the event loop makes each of its waits cost more.
+
+    It is a daemon, so that a proxy that is never stopped holds no exit up.
+    """
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 
     def wait() -> None:
-        event.wait()
+        while not event.wait(seconds):
+            loop.call_soon_threadsafe(action)
         loop.call_soon_threadsafe(done.set)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -69,10 +74,8 @@ class RelayServer:
         listening = await asyncio.get_running_loop().create_server(
             lambda: End(self._welcome), sock=listener, backlog=socket.SOMAXCONN
         )
-        watchdog = asyncio.create_task(self._drop_idle_clients())
-        await _wait_for(stop)
+        await _repeat_until(stop, self._drop_idle_clients, self.state.settings.idle_timeout / 4)
         listening.close()
-        watchdog.cancel()
         if self.clients:
             await asyncio.wait(self.clients, timeout=GRACE)
         self.state.stopping = True
@@ -123,13 +126,10 @@ class RelayServer:
         if password and not hmac.compare_digest(given, password.encode()):
             raise Rejection(407, "this proxy needs its password")
 
-    async def _drop_idle_clients(self) -> None:
-        limit = self.state.settings.idle_timeout
-        while True:
-            await asyncio.sleep(limit / 4)
-            for task, client in self.clients.items():
-                if time.time() - client.active >= limit:
-                    task.cancel()
+    def _drop_idle_clients(self) -> None:
+        for task, client in self.clients.items():
+            if time.time() - client.active >= self.state.settings.idle_timeout:
+                task.cancel()
 
 
 async def _refuse(client: End, refusal: Rejection) -> None:
