@@ -76,10 +76,10 @@ def test_events_arrive_as_they_are_written_and_end_with_the_recorder(tmp_path):
         assert next(events) == "call_started"
         writer.sent(call, START, request())
         writer.answered(call, START, 200, SSE)
-        writer.received(call, START, EVENTS[0] + EVENTS[1][:20])
+        writer.received(call, (START, EVENTS[0] + EVENTS[1][:20]))
         writer.flush()
         assert [next(events), next(events)] == thought("Let me ")[:2]
-        writer.received(call, START, EVENTS[1][20:])
+        writer.received(call, (START, EVENTS[1][20:]))
     ending = ["reasoning_completed Let me think.", "call_completed cut"]
     assert list(events) == ["reasoning_delta think.", *ending]
 

@@ -33,7 +33,7 @@ def small(tmp_path):
         writer.sent(call, START, request())
         writer.answered(call, START, 200, SSE)
         for event, question in zip(EVENTS, ("Why?", "How?"), strict=False):
-            writer.received(call, START, event)
+            writer.received(call, (START, event))
             writer.add(exchange(request=request(question)))
         writer.end(call, START, "client closed")
     return tmp_path

@@ -71,7 +71,7 @@ def test_interleaved_calls_come_apart_wherever_the_flushes_fall(tmp_path_factory
         yield writer.sent(call, START, it.request[10:])
         yield writer.answered(call, START, it.status, it.response_headers)
         for each in it.reads:
-            yield writer.received(call, *each)
+            yield writer.received(call, each)
         writer.end(call, it.ended, it.ending)
 
     with Writer(path, About()) as writer:
@@ -88,7 +88,7 @@ def test_a_call_that_outlasts_many_segments_is_whole(tmp_path):
     with Writer(tmp_path, About()) as writer:
         slow = writer.begin(START, "GET", "https://example.com/stream", ())
         for n in range(1200):
-            writer.received(slow, START + n, b"%d" % n)
+            writer.received(slow, (START + n, b"%d" % n))
             writer.add(exchange(request=b"%d" % n))
         writer.end(slow, START, "complete")
     first, *rest = read(tmp_path)
@@ -133,11 +133,11 @@ def test_a_second_answer_replaces_the_first(tmp_path):
     with Writer(tmp_path, About()) as writer:
         call = writer.begin(START, "POST", URL, ())
         writer.answered(call, START, 200, (("content-encoding", "gzip"),))
-        writer.received(call, START, b"flushed")
+        writer.received(call, (START, b"flushed"))
         writer.flush()
-        writer.received(call, START, b"queued")
+        writer.received(call, (START, b"queued"))
         writer.answered(call, START, 200, SSE)
-        writer.received(call, START, b"kept")
+        writer.received(call, (START, b"kept"))
     [found] = read(tmp_path)
     assert (found.response_headers, found.reads) == (SSE, (Read(START, b"kept"),))
 

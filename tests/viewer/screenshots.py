@@ -41,7 +41,7 @@ def stop_in_the_third_call(writer, capture):
     writer.sent(call, last.started, last.request)
     writer.answered(call, last.started, last.status, last.response_headers)
     for time, data in last.reads[:64]:
-        writer.received(call, time, data)
+        writer.received(call, (time, data))
     writer.flush()
 
 

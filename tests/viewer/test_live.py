@@ -35,7 +35,7 @@ def begin(writer, body, status=200):
 
 def send(writer, call, *events, last=False):
     for event in (*events, *(ENDING if last else ())):
-        writer.received(call, time.time(), event)
+        writer.received(call, (time.time(), event))
     if last:
         writer.end(call, time.time(), "complete")
     writer.flush()
@@ -146,7 +146,7 @@ new MutationObserver((all) => all.forEach((it) => it.addedNodes.forEach((n) => t
 def finish(writer, number, call, status, chance):
     """End a call in some way, and give the state and the text that the page should show."""
     if status != 200:
-        writer.received(call, time.time(), b'{"error": {"message": "Slow down."}}')
+        writer.received(call, (time.time(), b'{"error": {"message": "Slow down."}}'))
         writer.end(call, time.time(), "complete")
         return "error 429", ""
     send(writer, call, chunk(content="Answer "), chunk(content=f"{number}."))

@@ -106,8 +106,10 @@ class Writer:
         self._reads.pop(call, None)
         self._heads.append(pack(RecordKind.ANSWERED, call, time, jsonio.dumps([status, headers])))
 
-    def received(self, call: int, time: float, data: bytes) -> None:
-        self._reads[call].append((time, data))
+    def received(self, call: int, *reads: tuple[float, bytes]) -> None:
+        """Add reads to the response. Each is a time and the data that came then."""
+        if reads:
+            self._reads[call] += reads
 
     def interrupted(self, call: int, time: float, message: bytes) -> None:
         """Keep the message in which the client asked the server to end the reply early."""
@@ -129,8 +131,7 @@ class Writer:
         self.sent(call, started, it.request)
         if it.status is not None:
             self.answered(call, started, it.status, it.response_headers)
-        for read in it.reads:
-            self.received(call, *read)
+        self.received(call, *it.reads)
         if it.interrupt:
             self.interrupted(call, *it.interrupt)
         if it.masked:

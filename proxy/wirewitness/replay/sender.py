@@ -140,7 +140,7 @@ class _Recording:
             if read.data:
                 self._reads.append(read)
                 with self._lock:
-                    self._writer.received(self._number, *read)
+                    self._writer.received(self._number, read)
 
     def end(self, ending: Ending) -> Call:
         self._keep(self._reply.finish())

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Container, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain, pairwise, repeat
-from operator import truediv
+from itertools import accumulate, chain, repeat
+from operator import sub, truediv
 from typing import Any, NamedTuple
 
 from wirewitness.basics import jsonio
@@ -53,7 +53,7 @@ def pack_reads(call: int, reads: Sequence[tuple[float, bytes]]) -> bytes:
     """Times, sizes and data stand in columns, which zstd packs far better than rows."""
     times, data = zip(*reads, strict=True)
     ticks = [round(time * 1e6) for time in times]
-    steps = [later - earlier for earlier, later in pairwise(ticks)]
+    steps = map(sub, ticks[1:], ticks)
     columns = _columns(len(reads)).pack(len(reads), *steps, *map(len, data))
     return pack(RecordKind.RECEIVED, call, times[0], b"".join((columns, *data)))
 

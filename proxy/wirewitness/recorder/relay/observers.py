@@ -11,6 +11,7 @@ from wirewitness.capture.exchange import Ending
 from wirewitness.recorder import hosts
 from wirewitness.recorder.relay.frames import Http2, Unreadable, WebSocket
 from wirewitness.recorder.routes import Origin
+from wirewitness.recorder.storing.backlog import Work
 from wirewitness.recorder.storing.ledger import Ledger
 from wirewitness.recorder.storing.stored import Head
 from wirewitness.recorder.storing.taps import Tap, open_tap
@@ -119,6 +120,7 @@ class _Messages(ABC):
         self.fields: list[tuple[bytes, bytes]] = []
         self.body: list[bytes] = []  # What the present read holds of it.
         self.on_body = self.body.append
+        self.deliver: Work | None = None  # It takes the body, unless no request waits for that.
         self.time, self.target = 0.0, b""
         self.restart()
 
@@ -153,12 +155,9 @@ class _Messages(ABC):
         self.fields.append((name, value.rstrip()))
 
     def pass_body(self) -> None:
-        if self.body:
-            self.deliver(b"".join(self.body))
-            self.body.clear()
-
-    @abstractmethod
-    def deliver(self, data: bytes) -> None: ...
+        if self.body and self.deliver:
+            self.deliver(self.time, b"".join(self.body))
+        self.body.clear()
 
     @abstractmethod
     def upgraded(self, rest: bytes) -> None: ...
@@ -175,10 +174,8 @@ class _Requests(_Messages):
         method, headers = self.parser.get_method().decode(), as_headers(self.fields)
         host, target = header(headers, "host") or "", self.target.decode("latin-1")
         self.tap = self.connection.open(self.time, method, host, target, headers)
+        self.deliver = self.tap.sent
         self.waiting.append(self.tap)
-
-    def deliver(self, data: bytes) -> None:
-        self.tap.sent(self.time, data)
 
     def on_message_complete(self) -> None:
         self.pass_body()
@@ -200,19 +197,16 @@ class _Responses(_Messages):
         if not self.waiting or (status < 200 and status != 101):
             return
         self.tap = self.waiting[0]
+        self.deliver = self.tap.received
         self.tap.answered(self.time, (status, self.headers))
         if self.tap.head.method == "HEAD":  # The parser would wait for a body.
             self.on_message_complete()
             self.restart()
 
-    def deliver(self, data: bytes) -> None:
-        if self.tap:
-            self.tap.received(self.time, data)
-
     def on_message_complete(self) -> None:
         self.pass_body()
         if self.tap and self.parser.get_status_code() != 101:
-            self.tap = None
+            self.tap = self.deliver = None
             self.waiting.popleft().end(self.time, "complete")
 
     def at_eof(self, time: float) -> None:

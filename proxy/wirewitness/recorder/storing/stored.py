@@ -110,9 +110,7 @@ class StoredCall:
     def keep(self, reads: Iterable[Read]) -> None:
         if self.reply.changed:
             self._mark()
-        for time, data in reads:
-            if data:
-                self.writer.received(self.number, time, data)
+        self.writer.received(self.number, *[read for read in reads if read.data])
 
     def end(self, time: float, ending: Ending) -> None:
         if ending.endswith("closed") and time - self.latest >= self.ledger.settings.idle_timeout:
