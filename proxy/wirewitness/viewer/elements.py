@@ -17,13 +17,21 @@ type Inner = str | None  # None is left out.
 # This is `Markup(html)`, without the time that its constructor takes.
 trusted: Callable[[str], Markup] = partial(str.__new__, Markup)
 NOTHING = Markup()
+_PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def visible(text: str) -> str:
     """Return recorded text with its control characters spelled out."""
-    if text.isprintable() or text.replace("\n", " ").isprintable():  # It is the quicker test.
+    if text.isprintable() or _is_plain(text):
         return text
     return printable(text.replace("\r\n", "\n"))
+
+
+def _is_plain(text: str) -> bool:
+    """Tell, sooner than `printable` would, that a text of several lines needs no change."""
+    if text.isascii():
+        return not text.encode().translate(None, _PLAIN_ASCII)
+    return text.replace("\n", " ").isprintable()
 
 
 def escaped(text: Inner) -> str:
