@@ -64,6 +64,7 @@ class Step:
     orphans: tuple[ToolCall | ToolResult, ...] = ()  # Calls with no result, results with no call.
     earlier_replies: frozenset[Sign] = frozenset()  # In a first request: what its history holds.
     retried_by: "Step | None" = None  # The call that asks again for what this one did not deliver.
+    attempt: "Step | None" = None  # The other way: the call that this one asks again for.
     summary: "Step | None" = None  # The compaction that came between `previous` and this call.
     compacted: tuple[str, ...] = ()  # After a compaction, each text and payload that is left.
     started_by: "Step | None" = None  # The reply whose tool call began this sub-agent.

@@ -67,7 +67,7 @@ class Threads:
                 step.follows = held
             attempt = self._failed_attempt(step)
             if attempt and not (attempt.whole and _refuses(attempt)):
-                attempt.retried_by = step
+                step.attempt, attempt.retried_by = attempt, step
             if not step.side:
                 self._join(step, attempt, messages, held)
         if step.prompt.purpose in (None, COMPACTION):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from wirewitness.stats import Sample, grouped
 
@@ -17,13 +16,7 @@ _MEASURES: dict[tuple[str, str], Callable[[Sample], float | None]] = {
     ("Whole call", "seconds"): lambda sample: sample.duration,
 }
 
-
-class Dot(NamedTuple):
-    x: float
-    y: float
-    value: float
-    series: int
-    call: int | None
+type Dot = tuple[float, float, float, int, int | None]  # x, y, the value, its series and its call.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +59,7 @@ def over_time(samples: Sequence[Sample]) -> list[Chart]:
     period = (min(times), max(times)) if timed else None
     places = times if period else [float(at) for at in range(len(samples))]
     low, high = period or (-0.5, len(samples) - 0.5)
+    places = [100 * (place - low) / (high - low) for place in places]
     series = {id(it): at for at, own in enumerate(grouped(samples).values()) for it in own}
     charts = []
     for (title, unit), measure in _MEASURES.items():
@@ -73,7 +67,7 @@ def over_time(samples: Sequence[Sample]) -> list[Chart]:
         if any(values):
             ticks = ticks_to(max(filter(None, values)))
             dots = [
-                Dot(100 * (x - low) / (high - low), 100 * y / ticks[-1], y, series[id(it)], it.call)
+                (x, 100 * y / ticks[-1], y, series[id(it)], it.call)
                 for x, y, it in zip(places, values, samples, strict=True)
                 if y is not None
             ]

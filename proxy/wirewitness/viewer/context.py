@@ -72,14 +72,11 @@ def tool_weight(tool: Tool) -> float:
     return size / _CHARACTERS_PER_TOKEN
 
 
-def weights_of(
-    messages: Iterable[Message], summaries: Container[str] = (), start: Weights = _NOTHING
-) -> Weights:
-    """Add the messages' weights to `start`."""
-    weights = list(start)
+def weights_of(messages: Iterable[Message]) -> Weights:
+    weights = list(_NOTHING)
     for message in messages:
         for part in message.parts:
-            weights[CATEGORIES.index(category_of(message.role, part, summaries))] += weight_of(part)
+            weights[CATEGORIES.index(category_of(message.role, part))] += weight_of(part)
     return tuple(weights)
 
 
@@ -101,7 +98,7 @@ class PromptFilling(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        return round(sum(self.amounts))
+        return self.counted or round(sum(self.amounts))
 
     @property
     def shares(self) -> dict[str, int]:
@@ -166,53 +163,54 @@ class ThreadContext:
         self.history: list[Message] = []
         self._sums: list[Weights] = [_NOTHING]  # Of the history up to each message.
         self._alive: list[list[tuple[Part, PartLife]]] = []  # For each message of the history.
-        self._setup, self._tools = Prompt(), 0.0
+        self._system, self._tools, self._tools_weight = "", tuple[Tool, ...](), 0.0
         self._summaries: set[str] = set()
 
     def add(self, step: Step, history: list[Message], shared: int) -> None:
         """The first `shared` messages of the history are as they were in the call before."""
         self._summaries |= summaries_in(step)
-        del self._sums[shared + 1 :]
-        for message in history[shared:]:
-            self._sums.append(weights_of([message], self._summaries, self._sums[-1]))
+        self._follow_lives(step.number, shared, history[shared:])
         self._note_setup(step.prompt)
-        weights = with_setup(self._sums[-1], self._setup.system, self._tools)
+        weights = with_setup(self._sums[-1], self._system, self._tools_weight)
         last = self.fillings[-1] if self.fillings else None
         self.fillings.append(filling_of(step.number, step.reply.usage.prompt_tokens, weights, last))
-        self._follow_lives(step.number, shared, history[shared:])
         self.steps.append(step)
         self.history = history
 
     def _note_setup(self, prompt: Prompt) -> None:
         """Note the system prompt and tools. Those that a request leaves to the server stay."""
-        old = self._setup
         system, tools = prompt.system, prompt.tools
         if prompt.continues:
-            system, tools = old.system or system, tools or old.tools
-        if tools is not old.tools:
-            self._tools = sum(map(tool_weight, tools))
-        self._setup = Prompt(system=system, tools=tools)
+            system, tools = self._system or system, tools or self._tools
+        if tools is not self._tools:
+            self._tools_weight = sum(map(tool_weight, tools))
+        self._system, self._tools = system, tools
 
     def _follow_lives(self, call: int, shared: int, messages: Sequence[Message]) -> None:
+        """Weigh the messages that follow the shared ones, and find their parts' earlier selves."""
         earlier = defaultdict[Hashable, deque[tuple[Part, PartLife]]](deque)
         for pieces in self._alive[shared:]:
             for part, life in pieces:
                 earlier[_identity(part)].append((part, life))
-        del self._alive[shared:]
+        del self._alive[shared:], self._sums[shared + 1 :]
+        weights = list(self._sums[-1])
         for message in messages:
-            self._alive.append([])
+            alive = []
             for part in message.parts:
                 if isinstance(part, Opaque) and part.signature:
                     continue
+                category, weight = category_of(message.role, part, self._summaries), weight_of(part)
+                weights[CATEGORIES.index(category)] += weight
                 if earlier and (twins := earlier.get(_identity(part))):
                     was, life = twins.popleft()
                     if content_of(was) != content_of(part):
                         life.replaced.append((call, part))
                 else:
-                    category = category_of(message.role, part, self._summaries)
-                    life = PartLife(category, part, call, weight_of(part))
+                    life = PartLife(category, part, call, weight)
                     self.lives.append(life)
-                self._alive[-1].append((part, life))
+                alive.append((part, life))
+            self._alive.append(alive)
+            self._sums.append(tuple(weights))
         for twins in earlier.values():
             for _, life in twins:
                 life.left = call

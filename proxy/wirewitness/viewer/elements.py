@@ -42,7 +42,14 @@ def escaped(text: Inner) -> str:
         return text
     if not text.isprintable():
         text = visible(text)
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # `in` finds out several times as fast as `replace` that a character is not there.
+    if "&" in text:
+        text = text.replace("&", "&amp;")
+    if "<" in text:
+        text = text.replace("<", "&lt;")
+    if ">" in text:
+        text = text.replace(">", "&gt;")
+    return text
 
 
 def tag(selector: str, *children: Inner, **attributes: object) -> Markup:

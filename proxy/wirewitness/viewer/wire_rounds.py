@@ -1,7 +1,7 @@
 """The rounds of a capture. How its calls belong together is the conversation model's to say."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 
 from wirewitness.agents import Agent
 from wirewitness.auditor import CallCheck
@@ -80,9 +80,8 @@ class WireRounds:
         new.follows = step.previous.number if step.previous else None
         new.started_by = step.started_by.number if step.started_by else None
         new.serves = step.serves.number if step.serves else None
-        for attempt in islice(reversed(self.steps.values()), RECENT + 1):
-            if attempt.retried_by is step:
-                new.retry_of, self.round_of(attempt).retried_by = attempt.number, new.number
+        if attempt := step.attempt:
+            new.retry_of, self.round_of(attempt).retried_by = attempt.number, new.number
         now, before = step.prompt, step.previous.prompt if step.previous else None
         if not before or (now.system is not before.system and system_of(now) != system_of(before)):
             new.system = now.system
@@ -120,7 +119,9 @@ class WireRounds:
                 new.dropped = len(step.changes.dropped)
             else:
                 new.earlier = tuple(RoundMessage(each.role, each.parts) for each in history[:start])
-        new.inputs = [*_with_summaries_apart(results.file(messages, last), summaries_in(step))]
+        new.inputs = results.file(messages, last)
+        if summaries := summaries_in(step):
+            new.inputs = list(_with_summaries_apart(new.inputs, summaries))
         thread.add(step, history, shared)
 
 
