@@ -18,6 +18,7 @@ type AnyPath = str | os.PathLike[str]
 
 SIZE_LIMIT = 1 << 30
 _STEP = 1 << 24
+_WRITE_BUFFER = 1 << 17  # With the usual 8 kB, an export makes a system call for each piece.
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5": zstd.open,
@@ -100,7 +101,7 @@ def _private(name: str, flags: int) -> int:
 
 def create_private(path: Path) -> BinaryIO:
     """Open a file for writing from its start; a new file is private to the user."""
-    return open(path, "wb", opener=_private)
+    return open(path, "wb", buffering=_WRITE_BUFFER, opener=_private)
 
 
 def write_private(path: Path, data: bytes) -> None:
