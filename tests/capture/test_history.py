@@ -40,12 +40,26 @@ def test_any_sequence_of_edits(edits, indent, escaped):
         assert prompts.read(each).prompt == whole(each)
 
 
+@given(st.lists(EDIT, max_size=8), st.sampled_from([None, 2]))
+def test_new_items_hold_all_that_no_earlier_request_had(edits, indent):
+    prompts, messages, seen = Prompts(), [], []
+    for at, removed, added in edits:
+        messages[at : at + removed] = added
+        each = call({"messages": messages, "model": "m" * removed}, indent=indent)
+        prompts.read(each)
+        content = [*messages, each.request["model"]]
+        seen += content if each.new_items is None else map(json.loads, each.new_items)
+        assert [item for item in content if item not in seen] == []
+
+
 def test_only_new_and_changed_messages_are_fresh():
     prompts, messages = Prompts(), [{"role": "user", "content": str(n)} for n in range(6)]
     first = prompts.read(call({"messages": messages[:4]}))
     messages[2] = {"role": "user", "content": "edited"}
-    second = prompts.read(call({"messages": messages}))
+    later = call({"messages": messages})
+    second = prompts.read(later)
     assert (first.fresh, second.fresh) == ([0, 1, 2, 3], [2, 4, 5])
+    assert list(map(json.loads, later.new_items)) == [messages[at] for at in second.fresh]
     assert second.prompt.messages[3] is first.prompt.messages[3]
 
 

@@ -125,6 +125,13 @@ def test_history_is_masked_in_every_request_and_its_signatures_stay(tmp_path):
     assert capture.masked_calls == {1, 2, 3}
 
 
+def test_a_key_that_a_later_request_lists_is_masked_in_an_earlier_reply(tmp_path):
+    key = "Zq7Lm2Vx9Rt4Kp8Wn3Yb6Hd1"
+    early = exchange([chunk(content=key), *ENDING])
+    first, _ = shared(tmp_path, early, exchange(request=captures.request(api_keys=[key])))
+    assert text_of(first.reply.parts) == MASK
+
+
 def test_errors_and_traffic_that_is_no_model_call(tmp_path):
     page = exchange([b"<p>Bad key: " + KEY[:9].encode(), KEY[9:].encode() + b"</p>"], status=401)
     other = exchange([b"token=" + KEY.encode()], url="https://example.com/x", request=b"\xff\xfe")

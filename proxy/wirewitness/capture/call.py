@@ -34,6 +34,8 @@ class Call:
         self.number = number
         self.head = head  # The exchange, perhaps without its request: reading it costs nothing.
         self._fetch_request = request
+        # `Prompts` notes these items of the history, if all else repeats an earlier request.
+        self.new_items: list[bytes] | None = None
 
     def __repr__(self) -> str:
         return f"<Call {self.number}: {self.head.method} {self.url}>"

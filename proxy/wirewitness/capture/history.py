@@ -121,16 +121,19 @@ class Prompts:
     def _incremental(self, call: Call, dialect: Dialect) -> Parsed:
         start, earlier = self._find(call, dialect)
         request, fresh = _Request(call.url, call.request_body, [start]), dict[int, Json]()
+        new_items = []
         while True:
             if earlier:
                 request.take_shared(earlier)
             if not (span := _next_item(request.body, request.bounds[-1])):
                 break
-            item = fresh[len(request.messages)] = jsonio.loads(request.body[span])
+            new_items.append(request.body[span])
+            item = fresh[len(request.messages)] = jsonio.loads(new_items[-1])
             request.messages.append(dialect.message(item))
             request.bounds.append(span.stop)
         if earlier and request.has_the_settings_of(earlier):
             request.opening, request.settings = earlier.opening, earlier.settings
+            call.new_items = new_items
         else:
             request.opening = request.body[: request.bounds[1]]
             request.settings = self._shared(_settings(request, dialect))

@@ -32,12 +32,13 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
     run = CaptureSnapshot(capture.source, capture.transcripts)
     with (
         lengths.in_use(capture.source.about.credential_lengths),
-        SideJob(stats.by_model, run.total) as statistics,  # Prices are slow to load and to apply.
+        SideJob(stats.by_model, run.total, deferred=True) as statistics,  # Prices are slow.
     ):
-        run.read_all(capture.unmasked_calls(events=False, timed=True))
-        statistics.send(run.samples)
+        with capture.unmasked_calls(for_page=True) as calls:
+            run.read_all(calls)
+            capture.audit = run.audit
+            statistics.send(run.samples)
         statistics.close()
-        capture.audit = run.audit
         page = OneFile(run, _PageMasks(capture), statistics.result)
         file.writelines(piece.encode("utf-8", "backslashreplace") for piece in page.html())
 

@@ -5,16 +5,12 @@ little, to start soon.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from wirewitness.secrets import credentials
 
-
-class CallTexts(NamedTuple):
-    number: int
-    request: bytes  # Only what no earlier request had.
-    response: bytes
-    decoded: list[bytes]  # The reply with its streamed pieces joined.
+# A call's number, what is new in its request, its response, and its reply with the streamed pieces
+# joined. A plain tuple crosses to the second process several times as fast as a named one.
+type CallTexts = tuple[int, bytes, bytes, list[bytes]]
 
 
 def suspects(calls: Iterable[CallTexts]) -> dict[int, set[str]]:
@@ -24,12 +20,12 @@ def suspects(calls: Iterable[CallTexts]) -> dict[int, set[str]]:
     cannot be judged without the whole request.
     """
     found, seen = {}, set[str]()
-    for call in calls:
+    for number, request, response, decoded in calls:
         # No key holds a quote, and most of what stands between a stream's quotes is repeated.
-        response = b'" "'.join(dict.fromkeys(call.response.split(b'"')))
-        texts = [text.decode("latin-1") for text in (call.request, response, *call.decoded)]
+        strings = b'" "'.join(dict.fromkeys(response.split(b'"')))
+        texts = [text.decode("latin-1") for text in (request, strings, *decoded)]
         new = {key for text in texts for key in credentials.in_text(text)} - seen
         seen |= new
-        if new or any(map(credentials.in_body, (call.request, *call.decoded))):
-            found[call.number] = new
+        if new or any(map(credentials.in_body, (request, *decoded))):
+            found[number] = new
     return found

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import orjson
 
@@ -30,19 +30,37 @@ class KeyGatherer:
         self._source, self._secrets = source, secrets
         self._signatures: set[str] = set()
 
-    def through(self, calls: Iterable[Call], *, events: bool) -> Iterator[Call]:
-        """Yield some calls of the source. After the last, the keys in their bodies are known.
+    @contextmanager
+    def watching(
+        self, calls: Iterable[Call], *, events: bool, deferred: bool
+    ) -> Iterator[Iterator[Call]]:
+        """Lend some calls of the source. After the block, the keys in all their bodies are known.
 
-        Without `events`, a complete reply of a model is searched only as it is decoded.
+        Without `events`, a complete reply of a model is searched only as it is decoded. A
+        `deferred` search mostly waits for the last call, and runs beside the rest of the block.
         """
-        requests = _NewBytes()
-        with SideJob(key_scan.suspects, len(self._source)) as scan:
-            for call in calls:
-                yield call
-                scan.send([_texts(call, requests.of(call.request_body), events)])
+        with SideJob(key_scan.suspects, len(self._source), deferred=deferred) as scan:
+            watched = self._sent_to(scan, calls, events)
+            yield watched
+            for _ in watched:  # The block need not have taken them all.
+                pass
             suspects = scan.result()
         for number, shaped in suspects.items():
             self._examine(self._source.call(number), shaped)
+
+    def _sent_to(
+        self, scan: SideJob[CallTexts, dict[int, set[str]]], calls: Iterable[Call], events: bool
+    ) -> Iterator[Call]:
+        """Yield each call before it is sent, so that a reader of prompts can note its new items."""
+        requests = _NewBytes()
+        for call in calls:
+            yield call
+            news = requests.of(call)
+            scan.send([_texts(call, news, events)])
+            # A field such as `api_keys` counts outside the history, as only the whole body shows.
+            if call.new_items is None and credentials.has_groups(news):
+                self._secrets.learn(credentials.in_body(call.request_body))
+        scan.close()
 
     def read_events(self, calls: Iterable[Call]) -> None:
         """Learn the keys in the raw responses of a few calls."""
@@ -74,23 +92,26 @@ class _NewBytes:
         self._last = b""
         self._hashes: set[int] = set()
 
-    def of(self, body: bytes) -> bytes:
-        # The last message ends at a bracket now, and at a comma in the next request.
-        stretches = after_shared_start(body, self._last).replace(b"}]", SEAM).split(SEAM)
+    def of(self, call: Call) -> bytes:
+        stretches = self._cut(call.request_body) if call.new_items is None else call.new_items
         new = [each for each in stretches if hash(each) not in self._hashes]
         self._hashes.update(map(hash, new))
-        self._last = body
         return SEAM.join(new)
+
+    def _cut(self, body: bytes) -> list[bytes]:
+        rest, self._last = after_shared_start(body, self._last), body
+        # The last message ends at a bracket now, and at a comma in the next request.
+        return rest.replace(b"}]", SEAM).split(SEAM)
 
 
 def _texts(call: Call, request: bytes, events: bool) -> CallTexts:
     decoded = as_json(call.reply) if call.dialect else None
     if decoded and not events and call.outcome == "complete":
-        return CallTexts(call.number, request, b"", [decoded])
+        return call.number, request, b"", [decoded]
     if decoded and not is_aws(response := call.response_body):
-        return CallTexts(call.number, request, response, [decoded])
+        return call.number, request, response, [decoded]
     response, *joined = texts_of_reply(call)
-    return CallTexts(call.number, request, response, joined)
+    return call.number, request, response, joined
 
 
 def as_json(value: object) -> bytes | None:

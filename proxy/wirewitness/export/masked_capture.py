@@ -1,6 +1,8 @@
 """A capture as it is handed on. Every format reads this, so every format is masked alike."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -43,25 +45,32 @@ class MaskedCapture(Capture):
     @property
     def secrets(self) -> Secrets:
         if not self._gathered:
-            for _ in self.unmasked_calls():
+            with self.unmasked_calls():
                 pass
         return self._secrets
 
-    def unmasked_calls(self, *, events: bool = True, timed: bool = False) -> Iterator[Call]:
-        """Yield the source's calls and gather their keys meanwhile, to save a second reading.
+    @contextmanager
+    def unmasked_calls(self, *, for_page: bool = False) -> Iterator[Iterator[Call]]:
+        """Lend the source's calls and gather their keys meanwhile, to save a second reading.
 
-        A format that shows the raw events of only a few calls need not have all `events` searched.
-        It gets those calls from `searched_calls`. `timed` is as for `Capture.decoded`.
+        The HTML page needs each call's times. It shows the raw events of only a few calls, which
+        it gets from `searched_calls`, so the others' are not searched. And it audits in this
+        block, which leaves a core free for the search.
         """
-        calls = islice(self.source, self.only) if self.only else self.source.decoded(timed=timed)
-        yield from self._gatherer.through(calls, events=events) if self.masks else calls
+        calls = islice(self.source, self.only) if self.only else self.source.decoded(timed=for_page)
+        if self.masks:
+            with self._gatherer.watching(calls, events=not for_page, deferred=for_page) as watched:
+                yield watched
+        else:
+            yield calls
         self._gathered = True
 
     def searched_calls(self, numbers: Sequence[int]) -> Iterator[Call]:
         """Learn the keys in these calls' raw events now. The calls are masked as they are taken."""
+        calls = deque(map(self.source.call, numbers))
         if self.masks:
-            self._gatherer.read_events(map(self.source.call, numbers))
-        return map(self.call, numbers)
+            self._gatherer.read_events(calls)
+        return (self._masked(calls.popleft()) for _ in numbers)  # No request stays in memory.
 
     @cached_property
     def audit(self) -> "Audit":
@@ -72,8 +81,9 @@ class MaskedCapture(Capture):
         if self._gathered or self.only is not None:
             return auditor.audit_run(self.source, self.transcripts)
         reader = StepReader(agents.of_command(self.source.about.command))
-        steps = [reader.add(call) for call in self.unmasked_calls() if call.dialect]
-        return auditor.audit_run(self.source, self.transcripts, steps=steps)
+        with self.unmasked_calls() as calls:
+            steps = [reader.add(call) for call in calls if call.dialect]
+            return auditor.audit_run(self.source, self.transcripts, steps=steps)
 
     @property
     def about(self) -> About:
