@@ -6,11 +6,10 @@ the pages show is masked afterwards, so a message that every request repeats is 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from wirewitness import stats
 from wirewitness.basics import garbage
 from wirewitness.basics.errors import UserError
 from wirewitness.capture import Call
@@ -19,8 +18,10 @@ from wirewitness.export.masked_capture import MaskedCapture
 from wirewitness.export.side_job import SideJob
 from wirewitness.model import Media, Opaque
 from wirewitness.secrets import by_pattern, lengths
+from wirewitness.viewer.charts import statistics_of
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.findings import Card, Column, Highlight
+from wirewitness.viewer.links import in_one_file
 from wirewitness.viewer.one_file import OneFile
 from wirewitness.viewer.rounds import Round
 
@@ -32,7 +33,7 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
     run = CaptureSnapshot(capture.source, capture.transcripts)
     with (
         lengths.in_use(capture.source.about.credential_lengths),
-        SideJob(stats.by_model, run.total, deferred=True) as statistics,  # Prices are slow.
+        SideJob(partial(statistics_of, link=in_one_file), run.total, deferred=True) as statistics,
     ):
         with capture.unmasked_calls(for_page=True) as calls:
             run.read_all(calls)

@@ -1,5 +1,6 @@
 """Work that goes on in a second process, while the export reads and writes in the first."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -86,6 +87,8 @@ def serve(backlog: int) -> None:
     values = map(pickle.loads, _held_back(_received(), backlog))
     function = next(values)
     pickle.dump(function(chain.from_iterable(values)), sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    os._exit(0)  # The export is waiting, and need not wait for each object to be freed.
 
 
 def _received() -> Iterator[bytes]:

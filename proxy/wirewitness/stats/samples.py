@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from wirewitness.agents.transcript import Transcript, Turn
@@ -15,8 +15,7 @@ from wirewitness.model import Opaque, Part, Thinking, ToolCall, Usage, text_of, 
 UNKNOWN_MODEL = "(unknown)"
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(NamedTuple):
     """The measurements of one reply."""
 
     model: str

@@ -3,7 +3,6 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -59,7 +58,7 @@ class SavedDialogue(Dialogue):
     def samples(self) -> list[Sample]:
         numbers = {each.time: each.number for each in self._rounds if each.time}
         samples = stats.samples_of_transcripts(self.transcripts)
-        return [replace(each, call=numbers.get(each.time or 0)) for each in samples]
+        return [each._replace(call=numbers.get(each.time or 0)) for each in samples]
 
     @property
     def records(self) -> dict[str, list[OtherRecord]]:

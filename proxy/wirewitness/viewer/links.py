@@ -14,3 +14,10 @@ def in_conversation(link: Linker, call: int, words: str | None = None) -> str:
 def to_call(link: Linker, call: int) -> str:
     """Return a call's own page. The one file has such pages for only some of the calls."""
     return link("call", number=call) or in_conversation(link, call)
+
+
+def in_one_file(page: str, number: int = 0, _anchor: str = "", **values: object) -> str:
+    """This is the Linker of the one file, whose pages are sections of it."""
+    if page in ("audit", "conversation", "context", "stats", "call", "events"):
+        return f"#{_anchor}" if _anchor else f"#page-{page}-{number}".removesuffix("-0")
+    return ""

@@ -4,8 +4,7 @@ Templates know this module as `lists`. Most are written as plain strings, in whi
 a number or an address of our own passes through `escaped`.
 """
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cache
+from collections.abc import Container, Iterable, Sequence
 
 from markupsafe import Markup
 
@@ -14,7 +13,6 @@ from wirewitness.basics.text import count, one_line
 from wirewitness.model import Delta
 from wirewitness.viewer import markup
 from wirewitness.viewer.breakdown import EventRow
-from wirewitness.viewer.charts import Chart, figure
 from wirewitness.viewer.context import PromptFilling
 from wirewitness.viewer.elements import escaped, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation, to_call
@@ -77,24 +75,6 @@ def prompt_bars(fillings: Iterable[PromptFilling], link: Linker) -> Markup:
             f"<title>Call {filling.call}: {total}{shares}</title></a>"
         )
     return trusted("".join(bars))
-
-
-def dot_drawer(link: Linker) -> Callable[[Chart], Markup]:
-    """Return a function that draws a chart's dots. Every chart leads to the same calls."""
-
-    @cache
-    def opening(call: int | None) -> str:
-        return f'<a href="{in_conversation(link, call)}" tabindex="-1">' if call else "<a>"
-
-    def draw(chart: Chart) -> Markup:
-        dots = [
-            f'{opening(call)}<circle class="series-{series % 6}" cx="{x:.2f}%" cy="{100 - y:.1f}%" '
-            f'r="4"><title>{figure(value)} {chart.unit}</title></circle></a>'
-            for x, y, value, series, call in chart.dots
-        ]
-        return trusted("".join(dots))
-
-    return draw
 
 
 def events(rows: Sequence[EventRow], call: int, lost: Container[int]) -> Markup:

@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from wirewitness.capture import Call
 from wirewitness.capture.listing import with_prompts
-from wirewitness.stats import ModelStats
-from wirewitness.viewer import breakdown, charts, findings, rendering
+from wirewitness.viewer import breakdown, findings, rendering
+from wirewitness.viewer.charts import Statistics
 from wirewitness.viewer.context_page import picture_of
 from wirewitness.viewer.dialogue import CaptureSnapshot
+from wirewitness.viewer.links import in_one_file
 
 DETAILED = 50  # This many calls get pages of their own; those with a loss come first.
 
@@ -32,10 +33,10 @@ class OneFile:
     """This writes the audit, the conversation, the context, some calls and the statistics."""
 
     def __init__(
-        self, run: CaptureSnapshot, masks: PageMasks, models: Callable[[], dict[str, ModelStats]]
+        self, run: CaptureSnapshot, masks: PageMasks, statistics: Callable[[], Statistics]
     ) -> None:
-        """`models` gives the run's statistics, and is asked last."""
-        self._run, self._audit, self._masks, self._models = run, run.audit, masks, models
+        """`statistics` is asked last, so that another process can work them out meanwhile."""
+        self._run, self._audit, self._masks, self._statistics = run, run.audit, masks, statistics
         calls = [each.call for each in self._audit.losses] + list(range(1, run.total + 1))
         self._detailed = set(list(dict.fromkeys(calls))[:DETAILED])
         self._detailed_calls = masks.calls(sorted(self._detailed))
@@ -55,9 +56,7 @@ class OneFile:
             return ""
         if page == "audit" and values.get("call") in self._with_card:
             return f"#findings-{values['call']}"
-        if page in ("audit", "conversation", "context", "stats", "call", "events"):
-            return f"#{_anchor}" if _anchor else f"#page-{page}-{number}".removesuffix("-0")
-        return ""
+        return in_one_file(page, number, _anchor)
 
     def html(self) -> Iterator[str]:
         style, script = rendering.asset("style.css"), rendering.asset("page.js")
@@ -93,8 +92,8 @@ class OneFile:
         for call in with_prompts(self._detailed_calls):
             first = setups.setdefault(repr((call.prompt.system, call.prompt.tools)), call.number)
             yield from self._call(call, same_as=first if first != call.number else None)
-        models = of_wire(self._models())
-        yield from self._section("stats", models=models, charts=charts.over_time(run.samples))
+        shown = self._statistics()
+        yield from self._section("stats", models=of_wire(shown.models), charts=shown.charts)
 
     def _call(self, call: Call, same_as: int | None) -> Iterator[str]:
         stream, number, filling = call.stream(), call.number, self._run.filling(call)

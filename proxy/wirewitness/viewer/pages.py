@@ -6,7 +6,6 @@ from dataclasses import fields
 from flask import Response, abort, g, redirect, request
 from flask.typing import ResponseReturnValue
 
-from wirewitness import stats
 from wirewitness.viewer import charts, context_page, findings, search
 from wirewitness.viewer.dialogue import CaptureSnapshot
 from wirewitness.viewer.sources import ExperimentSource
@@ -89,8 +88,8 @@ def audit() -> str:
 
 @pages.get("/stats", endpoint="stats")
 def statistics() -> str:
-    samples = dialogue().samples
-    return render("stats", models=stats.by_model(samples), charts=charts.over_time(samples))
+    shown = charts.statistics_of(dialogue().samples, link)
+    return render("stats", models=shown.models, charts=shown.charts)
 
 
 @pages.get("/live")
