@@ -1,11 +1,12 @@
 """The HTML export against the audit of the same capture.
 
 Both are whole commands in fresh processes, timed by the clock, with bytecode cached as it is after
-an install. They take turns, and the best of three runs counts. Memory is the highest sum over the
-command's processes, read every 50 ms. With a key in the environment, the export also has to look
-for that key in all that it shows.
+an install. They take turns, and the mean counts, since single runs differ by a third. Memory is the
+highest sum over the command's processes, read every 20 ms in a run of its own: the reading would
+take a core from the command. With a key in the environment, the export also has to look for that
+key in all that it shows.
 
-    python -m benchmarks.export [CALLS]
+    python -m benchmarks.export [CALLS] [ROUNDS] [DIALECT]
 """
 
 import os
@@ -14,6 +15,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -24,23 +26,31 @@ SEED = 2027
 KEY = {"OPENAI_API_KEY": "sk-proj-" + "Zq7Lm2Vx9Rt4Kp8Wn3Yb6Hd1"}
 
 
-def measure(arguments: list[object], env: dict[str, str]) -> tuple[float, float]:
-    """Return the seconds and the peak megabytes of one command."""
+def start(arguments: list[object], env: dict[str, str]) -> psutil.Popen:
     command, quiet = [sys.executable, "-m", "wirewitness", *map(str, arguments)], subprocess.DEVNULL
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, env=env, stdout=quiet, stderr=quiet)
-    while True:
+    return psutil.Popen(command, env=env, stdout=quiet, stderr=quiet)
+
+
+def seconds(arguments: list[object], env: dict[str, str]) -> float:
+    began = time.perf_counter()
+    assert start(arguments, env).wait() == 0, arguments
+    return time.perf_counter() - began
+
+
+def peak_megabytes(arguments: list[object], env: dict[str, str]) -> float:
+    process, peak = start(arguments, env), 0
+    while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children()]
             peak = max(peak, sum(each.memory_info().rss for each in family))
-        with suppress(psutil.TimeoutExpired):
-            assert process.wait(0.05) == 0, arguments
-            return time.perf_counter() - began, peak / 1e6
+        time.sleep(0.02)
+    assert process.returncode == 0, arguments
+    return peak / 1e6
 
 
-def main(calls: str = "6000") -> None:
+def main(calls: str = "6000", rounds: str = "15", dialect: str = "openai-chat") -> None:
     with TemporaryDirectory() as folder:
-        capture, transcripts = traffic.write(Path(folder), int(calls), seed=SEED)
+        capture, transcripts = traffic.write(Path(folder), int(calls), dialect, seed=SEED)
         env = {"HOME": folder, "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         env |= {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
         page = Path(folder, "page.html")
@@ -50,13 +60,16 @@ def main(calls: str = "6000") -> None:
             "export": (export, env),
             "export, with a key in the environment": (export, env | KEY),
         }
-        measure(export, env)  # This fills the cache of bytecode.
-        rounds = [[measure(*job) for job in jobs.values()] for _ in range(3)]
+        seconds(export, env)  # This fills the cache of bytecode.
+        peaks = [peak_megabytes(*job) for job in jobs.values()]
+        turns = [[seconds(*job) for job in jobs.values()] for _ in range(int(rounds))]
         size = page.stat().st_size / 1e6
-    best = [min(runs) for runs in zip(*rounds, strict=True)]
-    print(f"| {int(calls):,} calls | seconds | times the audit | peak MB |\n|---|--:|--:|--:|")
-    for name, (seconds, peak) in zip(jobs, best, strict=True):
-        print(f"| {name} | {seconds:.2f} | {seconds / best[0][0]:.2f} | {peak:.0f} |")
+    times = list(zip(*turns, strict=True))
+    print(f"| {int(calls):,} calls | mean s | least to most | times the audit | peak MB |")
+    print("|---|--:|--:|--:|--:|")
+    for name, own, peak in zip(jobs, times, peaks, strict=True):
+        spread, ratio = f"{min(own):.2f}–{max(own):.2f}", fmean(own) / fmean(times[0])
+        print(f"| {name} | {fmean(own):.2f} | {spread} | {ratio:.2f} | {peak:.0f} |")
     print(f"\nThe page has {size:.0f} MB.")
 
 
