@@ -21,12 +21,16 @@ def join(pieces: Iterable[str]) -> str:
 
 def printable(text: str) -> str:
     """Spell out every character that could drive a terminal or fail to encode."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str, limit: int = 80) -> str:
     """A printable preview of at most about `limit` characters."""
-    line = " ".join(text[: limit * 4].split())
+    line = text[: limit * 4].strip()
+    if "  " in line or not line.isprintable():  # Other white space is not printable.
+        line = " ".join(line.split())
     cut = len(line) > limit or len(text) > limit * 4
     return printable(line[: limit - 1] + "…" if cut else line)
 

@@ -61,11 +61,16 @@ def tag(selector: str, *children: Inner, **attributes: object) -> Markup:
     opening, closing = _opening_and_closing(selector)
     if attributes:
         opening += _attributes(attributes)
-    return trusted(f"{opening}>{''.join(map(escaped, children))}{closing}")
+    return trusted(f"{opening}>{html_of(children)}{closing}")
 
 
 def joined(children: Iterable[Inner]) -> Markup:
-    return trusted("".join(map(escaped, children)))
+    return trusted(html_of(children))
+
+
+def html_of(children: Iterable[Inner]) -> str:
+    """This is `joined` for a plain string that is being put together."""
+    return "".join([it if type(it) is Markup else escaped(it) for it in children])
 
 
 def _attributes(values: Mapping[str, object]) -> str:

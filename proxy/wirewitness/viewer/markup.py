@@ -19,7 +19,6 @@ from wirewitness.viewer.elements import trusted, visible
 MARKDOWN_LIMIT = 100_000  # Longer texts are shown plain, and longer JSON without colours.
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(:?)')
 _WORD = re.compile(r"[^\W_]+")
-_INLINE_MARKS = ("**", "`", "](", "<http")
 _BLOCK_MARK = re.compile(r"\n(?: {4}|\t|[ \t]*(?:[-+*#>_~|:]|\d+[.)]))")
 _BEFORE_A_WORD = ("", " ", "(", "[", '"', "“", "：", "，", "。")
 _BULLETS = {"-": "minus", "+": "plus", "*": "star"}
@@ -91,7 +90,8 @@ def markdown(text: str) -> Markup | None:
     """
     if len(text) > MARKDOWN_LIMIT:
         return None
-    if not (any(mark in text for mark in _INLINE_MARKS) or _BLOCK_MARK.search("\n" + text)):
+    has_inline_mark = "`" in text or "**" in text or "](" in text or "<http" in text
+    if not (has_inline_mark or _BLOCK_MARK.search("\n" + text)):
         return None
     text = visible(text)
     rendered = _parser().render(text)

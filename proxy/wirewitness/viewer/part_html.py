@@ -28,7 +28,7 @@ from wirewitness.model import (
     to_json,
 )
 from wirewitness.viewer import markup
-from wirewitness.viewer.elements import NOTHING, Inner, escaped, joined, tag, trusted
+from wirewitness.viewer.elements import NOTHING, Inner, escaped, html_of, joined, tag, trusted
 from wirewitness.viewer.rounds import RoundMessage, injected
 from wirewitness.viewer.tools import EditLine, ToolUse, use_of
 
@@ -46,7 +46,7 @@ def chip(label: str, value: str | None = None, tone: str = "") -> Markup:
 
 
 def chips(values: Mapping[str, Json]) -> Markup:
-    return joined(chip(name, None if it is True else compact(it)) for name, it in values.items())
+    return joined([chip(name, None if it is True else compact(it)) for name, it in values.items()])
 
 
 def outcome(state: str) -> Markup:
@@ -76,7 +76,7 @@ def _field_names(kind: type, without: tuple[str, ...]) -> list[str]:
 
 def _other_fields(part: Part, *shown: str) -> Inner:
     rest = others(part, *shown)
-    return tag("div.chips", chips(rest)) if rest else None
+    return trusted(f'<div class="chips">{chips(rest)}</div>') if rest else None
 
 
 def copy(text: str, label: str = "Copy") -> Markup:
@@ -93,10 +93,10 @@ def clamp(text: str, style: str = "plain", html: Markup | None = None) -> Markup
     return tag(f"div.{style}.clamp", html or text, button)
 
 
-def table(values: Mapping[str, Json] | Iterable[tuple[str, Json]], quoted: bool = False) -> Markup:
+def table(values: dict[str, Json] | Iterable[tuple[str, Json]], quoted: bool = False) -> Markup:
     """With `quoted`, a string is shown as JSON, which tells "1000" from the number."""
     rows = []
-    for name, value in values.items() if isinstance(values, Mapping) else values:
+    for name, value in values.items() if isinstance(values, dict) else values:
         text = compact(value)
         if quoted or not isinstance(value, str):
             shown = markup.pretty(value) if len(text) > 60 else markup.as_json(value)
@@ -121,7 +121,7 @@ def fold(
         f'<details class="fold {style}"{" open" if open else ""}><summary>{icon(icon_name)}'
         f'<b>{escaped(title)}</b><span class="preview">{escaped(one_line(preview, 200))}</span>'
         f'<span class="note">{escaped(note)}</span></summary>'
-        f'<div class="inside">{"".join(map(escaped, inside))}</div></details>'
+        f'<div class="inside">{html_of(inside)}</div></details>'
     )
 
 
@@ -142,7 +142,7 @@ def reply(
         pieces.append(fold("other", "branch", title, inside, preview=text_of(choice), open=open))
     if shown.error is not None:
         pieces.append(tag("div.notice.bad", tag("b", "Error"), tag("span.plain", shown.error)))
-    return joined(pieces)
+    return joined(pieces) if len(pieces) > 1 else pieces[0]
 
 
 def message(shown: Message | RoundMessage, number: int | None = None) -> Markup:
@@ -211,18 +211,16 @@ def _part(part: Part, role: str, open: bool = False) -> Markup:
 
 def _thinking(part: Thinking, signature: Opaque | None, open: bool) -> Markup:
     title = "Thinking summary" if part.summary else "Thinking"
-    inside = joined(
-        [
-            clamp(part.text) if part.text else None,
-            _other_fields(part, "text"),
-            _opaque(signature) if signature else None,
-        ]
-    )
+    inside = [
+        clamp(part.text) if part.text else None,
+        _other_fields(part, "text"),
+        _opaque(signature) if signature else None,
+    ]
     if part.text.strip():
         size = _size(part.text)
-        return fold("thinking", "spark", title, inside, preview=part.text, note=size, open=open)
+        return fold("thinking", "spark", title, *inside, preview=part.text, note=size, open=open)
     why = "encrypted: signed, but not shown" if signature else "empty"
-    return fold("thinking hidden", "lock", title, inside, preview=why)
+    return fold("thinking hidden", "lock", title, *inside, preview=why)
 
 
 def _opaque(part: Opaque) -> Markup:
@@ -281,7 +279,7 @@ def _tool_call(call: ToolCall, results: Sequence[Part], open: bool, unanswered: 
     if open and call.raw and call.arguments is not None:
         as_sent = tag("pre.json.scroll", markup.coloured(call.raw))
         inside.append(fold("opaque", "code", "Arguments as sent", as_sent))
-    inside += (_result(it) if isinstance(it, ToolResult) else _part(it, "tool") for it in results)
+    inside += [_result(it) if isinstance(it, ToolResult) else _part(it, "tool") for it in results]
     note = chip("no result", tone="warn") if unanswered else _size_of_change(use)
     return fold(
         "tool failed" if failed else "tool",

@@ -9,7 +9,7 @@ from wirewitness.basics.text import count
 from wirewitness.basics.units import moment, number, seconds
 from wirewitness.model import Reply, text_of
 from wirewitness.viewer import part_html
-from wirewitness.viewer.elements import NOTHING, Inner, joined, tag, trusted
+from wirewitness.viewer.elements import NOTHING, Inner, escaped, html_of, joined, tag, trusted
 from wirewitness.viewer.links import Linker, in_conversation
 from wirewitness.viewer.part_html import chip, every, fold
 from wirewitness.viewer.rounds import Round, RoundMessage, injected
@@ -32,9 +32,9 @@ class RoundWriter:
     def __call__(self, shown: Round) -> Markup:
         inputs, answer = joined(self._inputs(shown)), self._answer(shown)
         if shown.side:
-            body = _side_call(shown, inputs, answer)
+            body: str = _side_call(shown, inputs, trusted(answer))
         else:
-            body = joined([tag("div.inputs.stack", inputs), answer if shown.reply else None])
+            body = f'<div class="inputs stack">{inputs}</div>{answer if shown.reply else ""}'
         classes = {
             "subagent": shown.subagent,
             "side": shown.side,
@@ -89,7 +89,7 @@ class RoundWriter:
             inside.append(tag("div.chips", tag("a.button", "What went", href=self.link("context"))))
         return fold("setup", "pen", "History edited", *inside, preview=", ".join(changes))
 
-    def _answer(self, shown: Round) -> Markup:
+    def _answer(self, shown: Round) -> str:
         call, reply, parts = shown.number, shown.reply, NOTHING
         if reply:
             parts = part_html.reply(reply, shown.results, results_due=not self.live)
@@ -97,9 +97,9 @@ class RoundWriter:
                 parts += tag("p.remark", self._why_empty(shown))
         page = self.link("call", number=call) if self.recorded else in_conversation(self.link, call)
         badge = tag("a.number", str(call), href=page or None, title=shown.place, data_go=True)
-        return trusted(
+        return (
             f'<article class="answer">{badge}<div class="stack">'
-            f'<div class="chips meta">{joined(self._facts(shown))}</div>{parts}</div></article>'
+            f'<div class="chips meta">{html_of(self._facts(shown))}</div>{parts}</div></article>'
         )
 
     def _why_empty(self, shown: Round) -> str:
@@ -114,7 +114,8 @@ class RoundWriter:
         if shown.subagent:
             yield chip("sub-agent", tone="sub")
         if self.recorded:  # It is hidden unless the audit has a loss in this call.
-            yield tag("a.chip.bad.lost", "loss", href=self.link("audit", call=shown.number))
+            findings = self.link("audit", call=shown.number)
+            yield trusted(f'<a class="chip bad lost" href="{escaped(findings)}">loss</a>')
         yield part_html.outcome(shown.state)
         if shown.reply and shown.reply.out_of_tokens:
             yield chip("out of tokens", tone="warn")
@@ -136,7 +137,7 @@ class RoundWriter:
             yield from _tokens(shown.reply)
         took = f"{seconds(shown.duration)} · " if shown.duration else ""
         when = moment(shown.time)
-        yield tag("time", took + when.partition(" ")[2], title=when)
+        yield trusted(f'<time title="{when}">{took}{when.partition(" ")[2]}</time>')
 
 
 def _after_other_calls(shown: Round) -> bool:
