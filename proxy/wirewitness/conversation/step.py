@@ -60,6 +60,7 @@ class Step:
     root: "Step | None" = None  # The conversation's first call, unless this is it. See `first`.
     sent_back: list[SentBack] = field(default_factory=list)  # The replies that are new or changed.
     changes: HistoryChanges = field(default_factory=HistoryChanges)  # Against `previous`.
+    unchanged: int = 0  # So many messages at the start of its history are as in `previous`.
     opening: tuple[Part, ...] = ()  # The request's first message.
     orphans: tuple[ToolCall | ToolResult, ...] = ()  # Calls with no result, results with no call.
     earlier_replies: frozenset[Sign] = frozenset()  # In a first request: what its history holds.

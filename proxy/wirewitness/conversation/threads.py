@@ -21,6 +21,7 @@ from wirewitness.conversation.changes import (
 )
 from wirewitness.conversation.orphans import find_orphans
 from wirewitness.conversation.replies import Replies
+from wirewitness.conversation.server import ServerHistories
 from wirewitness.conversation.signs import (
     DISTINCTIVE,
     Sign,
@@ -34,7 +35,7 @@ from wirewitness.conversation.signs import (
     tool_calls,
 )
 from wirewitness.conversation.step import COMPACTION, Step
-from wirewitness.model import Message, Opaque, Refusal, ToolCall, ToolResult, text_of
+from wirewitness.model import Message, Opaque, Refusal, text_of
 
 # A retry, a sub-agent's first call and the call after a compaction come soon after the call that
 # they go back to. Looking no further than this keeps the work for each call constant.
@@ -45,7 +46,7 @@ class Threads:
     """This links each new step to the earlier ones on its side of any gateway."""
 
     def __init__(self) -> None:
-        self._replies = Replies()
+        self._replies, self._at_the_server = Replies(), ServerHistories()
         self._recent: deque[Step] = deque(maxlen=RECENT)  # The latest comes first.
         self._by_name: dict[str, Step] = {}
         self._latest: dict[Step, Step] = {}  # For each conversation's first step, its last one.
@@ -192,33 +193,29 @@ class Threads:
         """Set what the request changes, its size and its orphans, and remember its history."""
         previous, old = step.previous, self._history.get(step.first, [])
         if step.prompt.continues and not (held and held.prompt.purpose):
-            history, unchanged = _history_at_the_server(step, old, messages, held)
+            known, new = self._at_the_server.add(step, messages, held, old)
+            history = [*known, *new]
+            unchanged = shared_length(old, history)
+            step.changes = _changes_at_the_server(step, messages, held)
+            # Of what came before, only the reply that it names bears on the request's results.
+            recent = new if held and held.whole else []
         else:
             history, unchanged = list(messages), shared_length(old, messages)
             step.changes = _changes(step, old, history, unchanged)
+            recent = _from_last_reply(history, unchanged)
         size = self._sizes.get(step.first, 0) - size_of(old[unchanged:]) if unchanged else 0
-        self._history[step.first] = history
+        self._history[step.first], step.unchanged = history, unchanged
         self._sizes[step.first] = size + size_of(history[unchanged:])
         step.characters += self._sizes[step.first]
         if not previous:
             step.earlier_replies = _replies_in(history)
-        step.orphans = tuple(_new_orphans(step, history, unchanged, held))
+        step.orphans = tuple(find_orphans(recent, by_name=step.dialect.pairs_by_name))
 
 
-def _new_orphans(
-    step: Step, history: Sequence[Message], unchanged: int, held: Step | None
-) -> list[ToolCall | ToolResult]:
-    """Find the orphans that this request brings, by searching from its last unchanged reply.
-
-    Where the server keeps the history, we know of it only the reply `held`.
-    """
-    if not step.prompt.continues or (held and held.prompt.purpose):
-        start = run_start(history, run_start(history, unchanged, of_model=False), of_model=True)
-    elif held and held.whole:
-        start = unchanged
-    else:
-        return []
-    return find_orphans(history[start:], by_name=step.dialect.pairs_by_name)
+def _from_last_reply(history: list[Message], unchanged: int) -> list[Message]:
+    """Return a history from its last unchanged reply on, which is where new orphans can be."""
+    inputs = run_start(history, unchanged, of_model=False)
+    return history[run_start(history, inputs, of_model=True) :]
 
 
 def _replies_in(history: Sequence[Message]) -> frozenset[Sign]:
@@ -232,20 +229,13 @@ def _all_new(history: Sequence[Message]) -> HistoryChanges:
     return HistoryChanges(additions(history))
 
 
-def _history_at_the_server(
-    step: Step, history: list[Message], messages: Sequence[Message], held: Step | None
-) -> tuple[list[Message], int]:
-    """Set the changes of a request that names an earlier reply in place of sending a history.
-
-    Return the history that the server has, as far as we saw it, and how many of its messages were
-    there before.
-    """
-    step.changes = _all_new(messages)
+def _changes_at_the_server(
+    step: Step, messages: Sequence[Message], held: Step | None
+) -> HistoryChanges:
+    """Return what a request changes that names an earlier reply in place of sending a history."""
     if skipped := _skipped(step.previous, held):
-        step.changes = HistoryChanges(step.changes.added, dropped=skipped, span="end")
-    known = history if held is step.previous else []
-    reply = [Message("assistant", held.parts)] if held else []
-    return [*known, *reply, *messages], len(known)
+        return HistoryChanges(additions(messages), dropped=skipped, span="end")
+    return _all_new(messages)
 
 
 def _skipped(last: Step | None, held: Step | None) -> tuple[Message, ...]:

@@ -160,22 +160,24 @@ class ThreadContext:
         self.steps: list[Step] = []
         self.fillings: list[PromptFilling] = []
         self.lives: list[PartLife] = []
-        self.history: list[Message] = []
         self._sums: list[Weights] = [_NOTHING]  # Of the history up to each message.
         self._alive: list[list[tuple[Part, PartLife]]] = []  # For each message of the history.
         self._system, self._tools, self._tools_weight = "", tuple[Tool, ...](), 0.0
         self._summaries: set[str] = set()
 
-    def add(self, step: Step, history: list[Message], shared: int) -> None:
-        """The first `shared` messages of the history are as they were in the call before."""
+    @property
+    def length(self) -> int:
+        """Return how many messages the latest call's history has."""
+        return len(self._alive)
+
+    def add(self, step: Step, history: list[Message]) -> None:
         self._summaries |= summaries_in(step)
-        self._follow_lives(step.number, shared, history[shared:])
+        self._follow_lives(step.number, step.unchanged, history[step.unchanged :])
         self._note_setup(step.prompt)
         weights = with_setup(self._sums[-1], self._system, self._tools_weight)
         last = self.fillings[-1] if self.fillings else None
         self.fillings.append(filling_of(step.number, step.reply.usage.prompt_tokens, weights, last))
         self.steps.append(step)
-        self.history = history
 
     def _note_setup(self, prompt: Prompt) -> None:
         """Note the system prompt and tools. Those that a request leaves to the server stay."""
@@ -188,7 +190,7 @@ class ThreadContext:
 
     def _follow_lives(self, call: int, shared: int, messages: Sequence[Message]) -> None:
         """Weigh the messages that follow the shared ones, and find their parts' earlier selves."""
-        earlier = defaultdict[Hashable, deque[tuple[Part, PartLife]]](deque)
+        earlier: dict[Hashable, deque[tuple[Part, PartLife]]] = defaultdict(deque)
         for pieces in self._alive[shared:]:
             for part, life in pieces:
                 earlier[_identity(part)].append((part, life))

@@ -93,10 +93,10 @@ def clamp(text: str, style: str = "plain", html: Markup | None = None) -> Markup
     return tag(f"div.{style}.clamp", html or text, button)
 
 
-def table(values: dict[str, Json] | Iterable[tuple[str, Json]], quoted: bool = False) -> Markup:
+def table(values: Mapping[str, Json] | Iterable[tuple[str, Json]], quoted: bool = False) -> Markup:
     """With `quoted`, a string is shown as JSON, which tells "1000" from the number."""
     rows = []
-    for name, value in values.items() if isinstance(values, dict) else values:
+    for name, value in values.items() if isinstance(values, Mapping) else values:
         text = compact(value)
         if quoted or not isinstance(value, str):
             shown = markup.pretty(value) if len(text) > 60 else markup.as_json(value)

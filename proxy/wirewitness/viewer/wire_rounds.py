@@ -8,7 +8,6 @@ from wirewitness.auditor import CallCheck
 from wirewitness.capture import Call
 from wirewitness.capture.live import state_of
 from wirewitness.conversation import Step, StepReader
-from wirewitness.conversation.changes import shared_length
 from wirewitness.conversation.signs import parts_of, tool_calls
 from wirewitness.conversation.threads import RECENT
 from wirewitness.diff.content import tool_content
@@ -108,9 +107,8 @@ class WireRounds:
         history = self._reader.history(step)
         if not (thread := self.threads.get(step.first.number)):
             thread = self.threads[step.first.number] = ThreadContext()
-        shared = shared_length(thread.history, history)
-        if step.previous and shared == len(thread.history):
-            messages = _without_replies(history[shared:], step)
+        if step.previous and step.unchanged == thread.length:
+            messages = _without_replies(history[step.unchanged :], step)
         else:
             messages = _only_new(step.prompt.messages, step)
             start = max(len(history) - len(step.prompt.messages), 0)
@@ -122,7 +120,7 @@ class WireRounds:
         new.inputs = results.file(messages, last)
         if summaries := summaries_in(step):
             new.inputs = list(_with_summaries_apart(new.inputs, summaries))
-        thread.add(step, history, shared)
+        thread.add(step, history)
 
 
 def _without_replies(messages: Sequence[Message], step: Step) -> list[Message]:
