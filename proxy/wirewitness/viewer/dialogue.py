@@ -137,6 +137,7 @@ class CaptureSnapshot(Dialogue):
         rounds = WireRounds(agent)
         for call in self.capture:
             rounds.add(call)
+        rounds.close()
         self._rounds, self.corrected = rounds, True
 
     @property
@@ -170,6 +171,7 @@ class CaptureSnapshot(Dialogue):
             return call
 
         samples = list(stats.samples_of_calls(map(added, calls)))
+        self._rounds.close()
         passed_on = {number for number, step in self._rounds.steps.items() if step.upstream}
         self.samples = [each for each in samples if each.call not in passed_on]
 
@@ -205,6 +207,7 @@ class CaptureSnapshot(Dialogue):
             while self._read_one():
                 pass
             self._calls = iter(())  # This lets go of the second process.
+            self._rounds.close()
 
     def _read_one(self) -> bool:
         with self._reading:

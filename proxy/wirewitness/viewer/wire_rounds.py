@@ -48,6 +48,10 @@ class WireRounds:
         self.all.append(new)
         number_turns(self.all, changed_from - 1)
 
+    def close(self) -> None:
+        """No more calls will come. The reader goes, with the whole requests that it remembers."""
+        self._reader = StepReader()
+
     def correct(self, checks: Iterable[CallCheck]) -> bool:
         """Take the audit's word on where the user spoke, and say whether that changed anything.
 
