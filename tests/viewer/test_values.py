@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from benchmarks import traffic
 from tests.captures import START, chunk, exchange, request
 from wirewitness.agents.transcript import Place, Transcript, Turn
-from wirewitness.basics.text import printable
+from wirewitness.basics.text import one_line, printable
 from wirewitness.capture import Call, open_capture
 from wirewitness.model import Media, Opaque, Text, ToolCall, ToolResult
 from wirewitness.viewer import breakdown, charts, elements, markup, part_html, search
@@ -203,3 +203,8 @@ def test_a_text_of_any_length_has_its_control_characters_spelled_out(around):
         hidden = unicodedata.category(character) == "Cc" and character not in "\t\n"
         shown = ascii(character)[1:-1] if hidden else html.escape(character, quote=False)
         assert elements.escaped(around + character) == around + shown
+
+
+@given(st.text(" \t\n\x1c\x85\xa0\u2003a\x1bé", max_size=12))
+def test_a_preview_has_single_spaces_between_its_words(text):
+    assert one_line(text) == printable(" ".join(text.split()))

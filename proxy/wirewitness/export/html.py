@@ -35,6 +35,8 @@ def write(capture: MaskedCapture, file: BinaryIO) -> None:
         lengths.in_use(capture.source.about.credential_lengths),
         SideJob(partial(statistics_of, link=in_one_file), run.total, deferred=True) as statistics,
     ):
+        # A second core decodes during the reading, searches for keys during the audit, and works
+        # out the statistics while the page is written.
         with capture.unmasked_calls(for_page=True) as calls:
             run.read_all(calls)
             capture.audit = run.audit
