@@ -257,7 +257,7 @@ def _changes(step: Step, old: list[Message], new: list[Message], shared: int) ->
         return _all_new(new[shared:])
     # The last reply is taken as it was sent back, so that a change to it doesn't read as its loss.
     reply = last.parts if last else step.previous.parts
-    if step.previous.retried_by is step or not reply:
+    if step.is_retry or not reply:
         return compare_histories(old, new, shared)
     return compare_histories([*old, Message("assistant", reply)], new, shared)
 
